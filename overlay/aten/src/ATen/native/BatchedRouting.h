@@ -1,0 +1,67 @@
+#pragma once
+
+#include <c10/core/ScalarType.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+// The lane kernels are written in the vector extension of GCC and Clang.
+#if defined(__GNUC__)
+#define AT_BATCHED_LANES_ENABLED() 1
+#else
+#define AT_BATCHED_LANES_ENABLED() 0
+#endif
+
+// Note [Batched linalg routes]
+// An op's structured kernel first offers the call to a batched::try_ function,
+// which asks choose_route() and returns false if the rest of the kernel is to
+// run. A route depends on the op, the dtype, the shapes and the instruction
+// set. It never depends on values or on the number of threads.
+//
+// Python reaches the controls below as torch.ops.batched_linalg.
+
+namespace at::native::batched {
+
+constexpr int64_t kMaxLaneSize = 64;
+
+enum class Op { LuFactor, Lu, LuSolve, Solve, Inv, Det, Slogdet };
+constexpr const char* kOpNames[] = {"lu_factor", "lu", "lu_solve", "solve", "inv", "det", "slogdet"};
+
+enum class Route {
+  Stock, // the rest of the op's own kernel
+  Lanes, // one matrix to a SIMD lane
+  Lapack, // one LAPACK call a matrix, spread over threads
+  Blocked, // LU without pivoting, by matrix products
+};
+constexpr const char* kRouteNames[] = {"stock", "lanes", "lapack", "blocked"};
+
+// Lanes forces them wherever they can run, Lapack forbids them, and Stock turns
+// every route off.
+enum class Policy { Auto, Lanes, Lapack, Stock };
+constexpr const char* kPolicyNames[] = {"auto", "lanes", "lapack", "stock"};
+
+struct Problem {
+  Op op;
+  ScalarType dtype;
+  int64_t batch, rows, cols;
+  int64_t right_hand_sides = 0;
+  bool pivot = true;
+  // Why the call has to stay with the op's own kernel, if it has to.
+  const char* obstacle = nullptr;
+};
+
+// Chooses the route of a call, and counts and traces it.
+Route choose_route(const Problem& problem);
+
+// For the whole process. Returns the policy that held before.
+Policy set_policy(Policy policy);
+
+int64_t route_count(Op op, Route route);
+
+// While a thread traces, each of its decisions leaves three strings: the op, the
+// route and the reason.
+void start_trace();
+std::vector<std::string> stop_trace();
+
+} // namespace at::native::batched

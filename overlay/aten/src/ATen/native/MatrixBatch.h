@@ -1,0 +1,101 @@
+#pragma once
+
+#include <ATen/core/TensorBase.h>
+#include <c10/util/SmallVector.h>
+
+#include <utility>
+
+namespace at::native::batched {
+
+// Where the matrices of a tensor lie, once it is broadcast to a batch shape.
+// Any strides will do, and neither a view nor a copy is made. Matrices are
+// numbered in the row-major order of that shape. Strides count elements.
+struct MatrixBatch {
+  struct Dim {
+    int64_t size, stride;
+  };
+
+  void* data = nullptr;
+  ScalarType dtype = ScalarType::Undefined;
+  int64_t count = 1;
+  int64_t rows = 1, cols = 1;
+  int64_t row_stride = 1, col_stride = 1;
+  // Innermost first, merged where the strides allow, and never empty.
+  c10::SmallVector<Dim, 4> dims;
+
+  // Each element of the batch takes the last `rank` dimensions of the tensor: 2
+  // for a matrix, 1 for a column, 0 for a number.
+  MatrixBatch(const TensorBase& tensor, void* pointer, int rank, IntArrayRef shape)
+      : data(pointer), dtype(tensor.scalar_type()) {
+    const IntArrayRef sizes = tensor.sizes(), strides = tensor.strides();
+    int64_t own = tensor.dim() - rank;
+    if (rank >= 1) {
+      rows = sizes[own];
+      row_stride = strides[own];
+    }
+    if (rank == 2) {
+      cols = sizes[own + 1];
+      col_stride = strides[own + 1];
+    }
+    for (auto size = shape.rbegin(); size != shape.rend(); ++size) {
+      --own;
+      if (*size == 1) {
+        continue; // The stride of such a dimension is arbitrary.
+      }
+      const int64_t stride = own >= 0 && sizes[own] != 1 ? strides[own] : 0;
+      if (!dims.empty() && stride == dims.back().size * dims.back().stride) {
+        dims.back().size *= *size;
+      } else {
+        dims.push_back({*size, stride});
+      }
+      count *= *size;
+    }
+    if (dims.empty()) {
+      dims.push_back({1, 0});
+    }
+  }
+
+  int64_t offset(int64_t index) const {
+    int64_t result = 0;
+    for (size_t d = 0; d + 1 < dims.size(); ++d) {
+      result += index % dims[d].size * dims[d].stride;
+      index /= dims[d].size;
+    }
+    return result + index * dims.back().stride;
+  }
+
+  template <typename T>
+  T* matrix(int64_t index) const {
+    return static_cast<T*>(data) + offset(index);
+  }
+
+  MatrixBatch transposed(bool transpose = true) const {
+    MatrixBatch result = *this;
+    if (transpose) {
+      std::swap(result.rows, result.cols);
+      std::swap(result.row_stride, result.col_stride);
+    }
+    return result;
+  }
+
+  MatrixBatch first_columns(int64_t number) const {
+    MatrixBatch result = *this;
+    result.cols = number;
+    return result;
+  }
+};
+
+// Kernels never write to an input, so a copy-on-write tensor stays shared.
+inline MatrixBatch input(const TensorBase& tensor, int rank, IntArrayRef shape) {
+  return {tensor, const_cast<void*>(tensor.const_data_ptr()), rank, shape};
+}
+
+inline MatrixBatch output(const TensorBase& tensor, int rank, IntArrayRef shape) {
+  return {tensor, tensor.mutable_data_ptr(), rank, shape};
+}
+
+inline IntArrayRef batch_shape(const TensorBase& tensor, int rank = 2) {
+  return tensor.sizes().slice(0, tensor.dim() - rank);
+}
+
+} // namespace at::native::batched

@@ -1,0 +1,149 @@
+#pragma once
+
+#include <c10/macros/Macros.h>
+
+#include <cmath>
+#include <type_traits>
+
+// Note [Lane types]
+// The algorithms in this folder are written for one matrix, over a lane type V
+// that stands for one real entry. V is float or double when a thread works on
+// one matrix, or a SIMD register that holds the same entry of several matrices
+// (cpu/batched/Simd.h). An entry type E is V or Complex<V>.
+//
+// A lane type is constructible from a number and has + - * /, the comparisons
+// == and >, which give a mask, and the functions below. Data never steers a
+// branch: it goes through select(). No lane can therefore affect another.
+//
+// Row numbers are held in V too, so that one kind of mask serves everywhere.
+
+#define BATCHED_INLINE C10_HOST_DEVICE C10_ALWAYS_INLINE
+
+// Precedes loops over a register tile, whose trip count is a constant.
+#if defined(__CUDACC__) || defined(__clang__)
+#define BATCHED_UNROLL _Pragma("unroll")
+#elif defined(__GNUC__)
+#define BATCHED_UNROLL _Pragma("GCC unroll 16")
+#else
+#define BATCHED_UNROLL
+#endif
+
+namespace at::native::batched {
+
+template <typename T>
+using if_scalar_t = std::enable_if_t<std::is_floating_point_v<T>, T>;
+
+template <typename T>
+BATCHED_INLINE if_scalar_t<T> select(bool mask, T yes, T no) {
+  return mask ? yes : no;
+}
+
+// c - a * b
+template <typename T>
+BATCHED_INLINE if_scalar_t<T> fnmadd(T a, T b, T c) {
+  return c - a * b;
+}
+
+// The size by which LAPACK compares pivots.
+template <typename T>
+BATCHED_INLINE if_scalar_t<T> abs1(T x) {
+  return std::abs(x);
+}
+
+// a where a > b, else b. A NaN in a is thus passed over, and one in b stays.
+template <typename T>
+BATCHED_INLINE if_scalar_t<T> larger(T a, T b) {
+  return a > b ? a : b;
+}
+
+template <typename V>
+struct Complex {
+  V re, im;
+
+  Complex() = default;
+  BATCHED_INLINE explicit Complex(V real) : re(real), im(0) {}
+  BATCHED_INLINE Complex(V real, V imag) : re(real), im(imag) {}
+};
+
+template <typename E>
+struct RealOf {
+  using type = E;
+};
+template <typename V>
+struct RealOf<Complex<V>> {
+  using type = V;
+};
+template <typename E>
+using real_t = typename RealOf<E>::type;
+
+template <typename E>
+constexpr bool is_complex_v = !std::is_same_v<E, real_t<E>>;
+
+template <typename Mask, typename V>
+BATCHED_INLINE Complex<V> select(Mask mask, Complex<V> yes, Complex<V> no) {
+  return {select(mask, yes.re, no.re), select(mask, yes.im, no.im)};
+}
+
+template <typename V>
+BATCHED_INLINE Complex<V> operator*(Complex<V> a, Complex<V> b) {
+  return {fnmadd(a.im, b.im, a.re * b.re), fnmadd(-a.im, b.re, a.re * b.im)};
+}
+
+template <typename V>
+BATCHED_INLINE Complex<V> operator/(Complex<V> a, V b) {
+  return {a.re / b, a.im / b};
+}
+
+template <typename V>
+BATCHED_INLINE Complex<V> fnmadd(Complex<V> a, Complex<V> b, Complex<V> c) {
+  return {
+      fnmadd(-a.im, b.im, fnmadd(a.re, b.re, c.re)),
+      fnmadd(a.im, b.re, fnmadd(a.re, b.im, c.im))};
+}
+
+template <typename V>
+BATCHED_INLINE V abs1(Complex<V> z) {
+  return abs1(z.re) + abs1(z.im);
+}
+
+// The larger part in size. z divided by it can be squared safely.
+template <typename V>
+BATCHED_INLINE V scale_of(Complex<V> z) {
+  return larger(abs1(z.re), abs1(z.im));
+}
+
+template <typename V>
+BATCHED_INLINE V squared_modulus(Complex<V> z) {
+  return fnmadd(-z.im, z.im, z.re * z.re);
+}
+
+// Divides many entries by one. It forms no reciprocal, which would overflow for
+// a subnormal divisor and would not give x / x == 1, on which it depends that
+// two equal rows leave an exactly zero pivot.
+template <typename V>
+struct Divisor {
+  V d;
+
+  BATCHED_INLINE explicit Divisor(V divisor) : d(divisor) {}
+  BATCHED_INLINE V divide(V x) const {
+    return x / d;
+  }
+};
+
+template <typename V>
+struct Divisor<Complex<V>> {
+  V scale;
+  Complex<V> scaled_inverse;
+
+  BATCHED_INLINE explicit Divisor(Complex<V> divisor)
+      : scale(scale_of(divisor)) {
+    const Complex<V> d = divisor / scale;
+    const V r = V(1) / squared_modulus(d);
+    scaled_inverse = {d.re * r, -d.im * r};
+  }
+  BATCHED_INLINE Complex<V> divide(Complex<V> x) const {
+    return (x * scaled_inverse) / scale;
+  }
+};
+
+} // namespace at::native::batched

@@ -1,0 +1,241 @@
+#pragma once
+
+#include <ATen/native/batched/Matrix.h>
+#include <ATen/native/batched/Triangular.h>
+
+// Note [Pivoting in lanes]
+// Every lane has a pivot row of its own, so a swap visits all candidate rows
+// and selects by the mask `pivot == row`. That costs more than the arithmetic,
+// so the factorization folds the swaps into the update's pass over a column.
+// Pivots are LAPACK's: step k swapped row k with the row numbered pivots[k],
+// counting from 1.
+
+namespace at::native::batched {
+namespace detail {
+
+// Swaps row k of `Width` columns with the pivot row, which is not above `first`.
+template <int Width, typename E>
+BATCHED_INLINE void
+swap_row(E* a, int64_t ld, int64_t m, int64_t k, int64_t first, real_t<E> pivot) {
+  using V = real_t<E>;
+  E down[Width], up[Width];
+  BATCHED_UNROLL
+  for (int t = 0; t < Width; ++t) {
+    down[t] = up[t] = a[k + t * ld];
+  }
+  V row(first + 1);
+  for (int64_t i = first; i < m; ++i, row = row + V(1)) {
+    const auto here = pivot == row;
+    BATCHED_UNROLL
+    for (int t = 0; t < Width; ++t) {
+      const E x = a[i + t * ld];
+      up[t] = select(here, x, up[t]);
+      a[i + t * ld] = select(here, down[t], x);
+    }
+  }
+  BATCHED_UNROLL
+  for (int t = 0; t < Width; ++t) {
+    a[k + t * ld] = up[t];
+  }
+}
+
+// Applies the steps [begin, end), swap and update, to the columns from j. Each
+// pass also picks out the pivot row of the next step.
+template <int Width, typename E>
+BATCHED_INLINE void eliminate(
+    Matrix<E> A,
+    const real_t<E>* pivots,
+    int64_t begin,
+    int64_t end,
+    int64_t j) {
+  using V = real_t<E>;
+  E* const a = A.column(j);
+  E next[Width];
+  BATCHED_UNROLL
+  for (int t = 0; t < Width; ++t) {
+    next[t] = a[begin + t * A.ld];
+  }
+  V next_pivot = pivots[begin];
+  V first_row(begin + 2);
+  V row = first_row;
+  for (int64_t i = begin + 1; i < A.rows; ++i, row = row + V(1)) {
+    const auto here = next_pivot == row;
+    BATCHED_UNROLL
+    for (int t = 0; t < Width; ++t) {
+      next[t] = select(here, a[i + t * A.ld], next[t]);
+    }
+  }
+
+  for (int64_t k = begin; k < end; ++k, first_row = first_row + V(1)) {
+    const V pivot = next_pivot;
+    next_pivot = pivots[k + 1 < end ? k + 1 : k]; // unused after the last step
+    E u[Width], down[Width];
+    BATCHED_UNROLL
+    for (int t = 0; t < Width; ++t) {
+      u[t] = next[t];
+      down[t] = a[k + t * A.ld];
+      a[k + t * A.ld] = u[t];
+    }
+    const E* const l = A.column(k);
+    row = first_row;
+    for (int64_t i = k + 1; i < A.rows; ++i, row = row + V(1)) {
+      const auto here = pivot == row;
+      const auto next_here = next_pivot == row;
+      const E multiplier = l[i];
+      BATCHED_UNROLL
+      for (int t = 0; t < Width; ++t) {
+        E& x = a[i + t * A.ld];
+        const E updated = fnmadd(multiplier, u[t], select(here, down[t], x));
+        next[t] = select(next_here, updated, next[t]);
+        x = updated;
+      }
+    }
+  }
+}
+
+// Chooses the pivot of column k, swaps it up and divides by it. Returns its row.
+template <typename E>
+BATCHED_INLINE real_t<E> factor_column(E* a, int64_t m, int64_t k, bool pivot) {
+  using V = real_t<E>;
+  const E top = a[k];
+  const V top_row(k + 1);
+  E best = top;
+  V best_row = top_row;
+  V largest = abs1(top);
+  V row = top_row;
+  for (int64_t i = k + 1; i < m; ++i) {
+    row = row + V(1);
+    const V size = abs1(a[i]);
+    const auto better = size > largest;
+    best = select(better, a[i], best);
+    best_row = select(better, row, best_row);
+    largest = larger(size, largest);
+  }
+  if (!pivot) {
+    best = top;
+    best_row = top_row;
+  }
+
+  // A zero column stays zero, as in LAPACK. Without pivoting, a zero above
+  // other numbers means that there is no factorization: that shows as Inf.
+  const Divisor<E> divisor(select(largest == V(0), E(V(1)), best));
+  a[k] = best;
+  row = top_row;
+  for (int64_t i = k + 1; i < m; ++i) {
+    row = row + V(1);
+    a[i] = divisor.divide(select(best_row == row, top, a[i]));
+  }
+  return best_row;
+}
+
+} // namespace detail
+
+// getrf: overwrites A with L and U, and fills min(rows, cols) pivots. It works
+// left-looking, so that the tile in hand stays in the nearest cache.
+template <typename E>
+C10_HOST_DEVICE void lu_factor(Matrix<E> A, real_t<E>* pivots, bool pivot) {
+  const int64_t steps = A.rows < A.cols ? A.rows : A.cols;
+  const auto eliminate = [&](int64_t begin, int64_t end, int64_t j0, int64_t j1) {
+    for_each_tile<kTile<E>>(j0, j1, [&](int64_t j, auto width) {
+      detail::eliminate<decltype(width)::value>(A, pivots, begin, end, j);
+    });
+  };
+  for (int64_t j0 = 0; j0 < A.cols; j0 += kTile<E>) {
+    const int64_t j1 = j0 + kTile<E> < A.cols ? j0 + kTile<E> : A.cols;
+    if (j0 > 0) {
+      eliminate(0, j0 < steps ? j0 : steps, j0, j1);
+    }
+    for (int64_t k = j0; k < j1 && k < steps; ++k) {
+      pivots[k] = detail::factor_column(A.column(k), A.rows, k, pivot);
+      eliminate(k, k + 1, k + 1, j1);
+    }
+  }
+
+  // Each column of L still has the row order of its own step.
+  for (int64_t j0 = 0; pivot && j0 < steps; j0 += kTile<E>) {
+    for (int64_t k = j0 + 1; k < steps && k + 1 < A.rows; ++k) {
+      const int64_t j1 = j0 + kTile<E> < k ? j0 + kTile<E> : k;
+      for_each_tile<kTile<E>>(j0, j1, [&](int64_t j, auto width) {
+        detail::swap_row<decltype(width)::value>(
+            A.column(j), A.ld, A.rows, k, k + 1, pivots[k]);
+      });
+    }
+  }
+}
+
+// getrf's info: the place of the first zero on U's diagonal, from 1, or 0.
+template <typename E>
+BATCHED_INLINE real_t<E> lu_info(Matrix<E> LU) {
+  using V = real_t<E>;
+  V info(0);
+  for (int64_t k = LU.rows < LU.cols ? LU.rows : LU.cols; k > 0; --k) {
+    info = select(abs1(LU(k - 1, k - 1)) == V(0), V(k), info);
+  }
+  return info;
+}
+
+template <typename V>
+struct RowSwaps {
+  const V* pivots;
+  int64_t count;
+  // Whether a pivot may name an earlier row. getrf never makes such pivots, but
+  // getrs takes them.
+  bool upwards = false;
+};
+
+// laswp: applies the swaps to the rows of B, or undoes them.
+template <typename E>
+C10_HOST_DEVICE void swap_rows(RowSwaps<real_t<E>> swaps, bool undo, Matrix<E> B) {
+  for_each_tile<kTile<E>>(0, B.cols, [&](int64_t j, auto width) {
+    for (int64_t s = 0; s < swaps.count; ++s) {
+      const int64_t k = undo ? swaps.count - 1 - s : s;
+      detail::swap_row<decltype(width)::value>(
+          B.column(j), B.ld, B.rows, k, swaps.upwards ? 0 : k + 1, swaps.pivots[k]);
+    }
+  });
+}
+
+// getrs: B := inv(A) B, or inv(A^T) B.
+template <typename E>
+C10_HOST_DEVICE void
+lu_solve(Matrix<E> LU, RowSwaps<real_t<E>> swaps, bool transpose, Matrix<E> B) {
+  if (transpose) {
+    solve_triangular(LU, Triangle::Upper, Diagonal::Stored, true, B);
+    solve_triangular(LU, Triangle::Lower, Diagonal::Unit, true, B);
+    swap_rows(swaps, /*undo=*/true, B);
+  } else {
+    swap_rows(swaps, /*undo=*/false, B);
+    solve_triangular(LU, Triangle::Lower, Diagonal::Unit, false, B);
+    solve_triangular(LU, Triangle::Upper, Diagonal::Stored, false, B);
+  }
+}
+
+// Writes the matrix that applies the swaps: P^T, where A = P L U. `order` is
+// scratch for a column.
+template <typename E>
+C10_HOST_DEVICE void
+swaps_as_matrix(RowSwaps<real_t<E>> swaps, real_t<E>* order, Matrix<E> Pt) {
+  using V = real_t<E>;
+  const int64_t m = Pt.rows;
+  for (int64_t i = 0; i < m; ++i) {
+    order[i] = V(i);
+  }
+  swap_rows(swaps, /*undo=*/false, Matrix<V>{order, m, 1, m});
+  for (int64_t j = 0; j < m; ++j) {
+    const V column(j);
+    for (int64_t i = 0; i < m; ++i) {
+      Pt(i, j) = E(select(order[i] == column, V(1), V(0)));
+    }
+  }
+}
+
+// X := inv(A), by solving A X = I, which keeps the residual I - A X small.
+template <typename E>
+C10_HOST_DEVICE void
+lu_inverse(Matrix<E> LU, RowSwaps<real_t<E>> swaps, real_t<E>* order, Matrix<E> X) {
+  swaps_as_matrix(swaps, order, X);
+  solve_triangular(LU, Triangle::Lower, Diagonal::Unit, false, X);
+  solve_triangular(LU, Triangle::Upper, Diagonal::Stored, false, X);
+}
+
+} // namespace at::native::batched

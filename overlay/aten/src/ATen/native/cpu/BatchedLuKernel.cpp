@@ -1,0 +1,282 @@
+#define TORCH_ASSERT_NO_OPERATORS
+#include <ATen/native/BatchedLuStubs.h>
+#include <ATen/native/BatchedRouting.h>
+
+#if AT_BATCHED_LANES_ENABLED()
+
+#include <ATen/Dispatch.h>
+#include <ATen/native/batched/Determinant.h>
+#include <ATen/native/batched/Lu.h>
+#include <ATen/native/cpu/batched/Launch.h>
+
+#include <atomic>
+
+namespace at::native::batched {
+namespace {
+
+template <typename E>
+using Pivots = std::array<real_t<E>, kMaxLaneSize>;
+template <typename E>
+using PivotTransfer = IndexTransfer<real_t<E>, kMaxLaneSize>;
+
+// Loads and factors every group of A, then calls finish(group, LU, pivots,
+// scratch), which has `extra_scratch` entries and costs about `extra_cost`.
+template <typename E, typename Finish>
+void factor_groups(
+    const MatrixBatch& A,
+    bool pivot,
+    int64_t extra_scratch,
+    int64_t extra_cost,
+    const Finish& finish) {
+  const Transfer<E> input(A);
+  const int64_t m = A.rows, n = A.cols;
+  const int64_t size = scratch_size(m, n);
+  const int64_t cost = m * n * (std::min(m, n) / 2 + 4) + extra_cost;
+  for_each_group<E>(A.count, size + extra_scratch, cost, [&](Group group, E* scratch) {
+    const Matrix<E> LU = scratch_matrix(scratch, m, n);
+    Pivots<E> pivots;
+    input.load(group, LU.data);
+    lu_factor(LU, pivots.data(), pivot);
+    finish(group, LU, RowSwaps<real_t<E>>{pivots.data(), std::min(m, n)}, scratch + size);
+  });
+}
+
+template <typename E>
+struct FactorsTransfer {
+  Transfer<E> LU;
+  PivotTransfer<E> pivots;
+
+  explicit FactorsTransfer(const Factors& factors) : LU(factors.LU), pivots(factors.pivots) {}
+
+  void store(Group group, Matrix<E> matrix, RowSwaps<real_t<E>> swaps) const {
+    LU.store(group, matrix.data);
+    pivots.store(group, swaps.pivots);
+  }
+};
+
+template <typename E>
+struct InfoTransfer {
+  IndexTransfer<real_t<E>, 1> info;
+
+  explicit InfoTransfer(const MatrixBatch& batch) : info(batch) {}
+
+  void store(Group group, Matrix<E> LU) const {
+    const real_t<E> value = lu_info(LU);
+    info.store(group, &value);
+  }
+};
+
+// Solves for any number of right-hand sides, a panel of them at a time.
+template <typename E>
+class Solver {
+ public:
+  explicit Solver(const RightHandSides& sides)
+      : sides_(sides),
+        full_(sides, sides.B.cols < kPanel ? 0 : kPanel),
+        last_(sides, sides.B.cols % kPanel) {}
+
+  int64_t scratch() const {
+    return scratch_size(sides_.B.rows, std::min(kPanel, sides_.B.cols));
+  }
+  int64_t cost() const {
+    return sides_.B.rows * sides_.B.cols * (sides_.B.rows + 4);
+  }
+
+  void solve(Group group, Matrix<E> LU, RowSwaps<real_t<E>> swaps, E* scratch) const {
+    for (int64_t j = 0; j < sides_.B.cols; j += kPanel) {
+      const int64_t width = std::min(kPanel, sides_.B.cols - j);
+      const Panel& panel = width == kPanel ? full_ : last_;
+      const Matrix<E> X = scratch_matrix(scratch, LU.rows, width);
+      panel.B.load(group, X.data, j);
+      if (sides_.conjugate_B) {
+        conjugate(X);
+      }
+      lu_solve(LU, swaps, sides_.transpose_A, X);
+      if (sides_.conjugate_X) {
+        conjugate(X);
+      }
+      panel.X.store(group, X.data, j);
+    }
+  }
+
+ private:
+  static constexpr int64_t kPanel = 16;
+
+  struct Panel {
+    Transfer<E> B, X;
+
+    Panel(const RightHandSides& sides, int64_t width)
+        : B(sides.B.first_columns(width)), X(sides.X.first_columns(width)) {}
+  };
+
+  const RightHandSides& sides_;
+  Panel full_, last_;
+};
+
+template <typename E>
+void apply_lu_factor(const MatrixBatch& A, bool pivot, const Factors& factors, const MatrixBatch& info) {
+  const FactorsTransfer<E> factors_out(factors);
+  const InfoTransfer<E> info_out(info);
+  factor_groups<E>(A, pivot, 0, 0, [&](Group group, Matrix<E> LU, auto swaps, E*) {
+    factors_out.store(group, LU, swaps);
+    info_out.store(group, LU);
+  });
+}
+
+template <typename E>
+void apply_lu(const MatrixBatch& A, const MatrixBatch* P, const MatrixBatch& L, const MatrixBatch& U) {
+  using V = real_t<E>;
+  // L and U are stored straight from LU, and from a 0 and a 1 that follow it.
+  const int64_t m = A.rows;
+  const ColumnMajorSlots slot{scratch_ld(m)};
+  const int64_t zero = scratch_size(m, A.cols), one = zero + 1;
+  const Transfer<E> L_out(L, [&](int64_t i, int64_t j) { return i > j ? slot(i, j) : i == j ? one : zero; });
+  const Transfer<E> U_out(U, [&](int64_t i, int64_t j) { return i > j ? zero : slot(i, j); });
+  const Transfer<E> Pt_out(P ? P->transposed() : L.first_columns(0));
+  factor_groups<E>(
+      A, P != nullptr, 2 + scratch_size(m, m), 4 * m * m, [&](Group group, Matrix<E> LU, auto swaps, E* scratch) {
+        scratch[0] = E(V(0));
+        scratch[1] = E(V(1));
+        L_out.store(group, LU.data);
+        U_out.store(group, LU.data);
+        if (P) {
+          const Matrix<E> Pt = scratch_matrix(scratch + 2, m, m);
+          Pivots<E> order;
+          swaps_as_matrix(swaps, order.data(), Pt);
+          Pt_out.store(group, Pt.data);
+        }
+      });
+}
+
+template <typename E>
+bool apply_lu_solve(const Factors& factors, const RightHandSides& sides) {
+  using V = real_t<E>;
+  const FactorsTransfer<E> factors_in(factors);
+  const Solver<E> solver(sides);
+  const int64_t n = factors.LU.rows;
+  const int64_t size = scratch_size(n, n);
+  std::atomic<bool> valid{true};
+  for_each_group<E>(
+      sides.X.count, size + solver.scratch(), 2 * n * n + solver.cost(), [&](Group group, E* scratch) {
+        Pivots<E> pivots;
+        factors_in.pivots.load(group, pivots.data());
+        V row(1), below_range(0), above_range(0), upwards(0);
+        for (int64_t k = 0; k < n; ++k, row = row + V(1)) {
+          below_range = larger(V(1) - pivots[k], below_range);
+          above_range = larger(pivots[k] - V(n), above_range);
+          upwards = larger(row - pivots[k], upwards);
+        }
+        if (any(larger(below_range, above_range) > V(0))) {
+          valid = false;
+          return;
+        }
+        const Matrix<E> LU = scratch_matrix(scratch, n, n);
+        factors_in.LU.load(group, LU.data);
+        solver.solve(group, LU, {pivots.data(), n, any(upwards > V(0))}, scratch + size);
+      });
+  return valid;
+}
+
+template <typename E>
+void apply_solve(const MatrixBatch& A, const RightHandSides& sides, const Factors& factors, const MatrixBatch& info) {
+  const FactorsTransfer<E> factors_out(factors);
+  const InfoTransfer<E> info_out(info);
+  const Solver<E> solver(sides);
+  factor_groups<E>(A, true, solver.scratch(), solver.cost(), [&](Group group, Matrix<E> LU, auto swaps, E* scratch) {
+    solver.solve(group, LU, swaps, scratch);
+    factors_out.store(group, LU, swaps);
+    info_out.store(group, LU);
+  });
+}
+
+template <typename E>
+void apply_inv(const MatrixBatch& A, const MatrixBatch& X, const MatrixBatch& info) {
+  const Transfer<E> X_out(X);
+  const InfoTransfer<E> info_out(info);
+  const int64_t n = A.rows;
+  factor_groups<E>(A, true, scratch_size(n, n), n * n * n, [&](Group group, Matrix<E> LU, auto swaps, E* scratch) {
+    Pivots<E> order;
+    lu_inverse(LU, swaps, order.data(), scratch_matrix(scratch, n, n));
+    X_out.store(group, scratch);
+    info_out.store(group, LU);
+  });
+}
+
+template <typename E>
+void apply_det(const MatrixBatch& A, const MatrixBatch& det, const Factors& factors) {
+  const FactorsTransfer<E> factors_out(factors);
+  const Transfer<E> det_out(det);
+  factor_groups<E>(A, true, 0, 0, [&](Group group, Matrix<E> LU, auto swaps, E*) {
+    const E value = lu_det(LU, swaps.pivots);
+    det_out.store(group, &value);
+    factors_out.store(group, LU, swaps);
+  });
+}
+
+template <typename E>
+void apply_slogdet(const MatrixBatch& A, const MatrixBatch& sign, const MatrixBatch& logabsdet, const Factors& factors) {
+  const FactorsTransfer<E> factors_out(factors);
+  const Transfer<E> sign_out(sign);
+  const Transfer<real_t<E>> log_out(logabsdet);
+  factor_groups<E>(A, true, 0, 0, [&](Group group, Matrix<E> LU, auto swaps, E*) {
+    E phase;
+    real_t<E> log;
+    lu_slogdet(LU, swaps.pivots, phase, log);
+    sign_out.store(group, &phase);
+    log_out.store(group, &log);
+    factors_out.store(group, LU, swaps);
+  });
+}
+
+#define DISPATCH_ENTRY_TYPE(dtype, apply, ...)                        \
+  AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(dtype, "lanes_" #apply, [&] { \
+    return apply<entry_t<scalar_t>>(__VA_ARGS__);                     \
+  })
+
+void lu_factor_kernel(const MatrixBatch& A, bool pivot, const Factors& factors, const MatrixBatch& info) {
+  DISPATCH_ENTRY_TYPE(A.dtype, apply_lu_factor, A, pivot, factors, info);
+}
+
+void lu_kernel(const MatrixBatch& A, const MatrixBatch* P, const MatrixBatch& L, const MatrixBatch& U) {
+  DISPATCH_ENTRY_TYPE(A.dtype, apply_lu, A, P, L, U);
+}
+
+bool lu_solve_kernel(const Factors& factors, const RightHandSides& sides) {
+  return DISPATCH_ENTRY_TYPE(sides.X.dtype, apply_lu_solve, factors, sides);
+}
+
+void solve_kernel(const MatrixBatch& A, const RightHandSides& sides, const Factors& factors, const MatrixBatch& info) {
+  DISPATCH_ENTRY_TYPE(A.dtype, apply_solve, A, sides, factors, info);
+}
+
+void inv_kernel(const MatrixBatch& A, const MatrixBatch& X, const MatrixBatch& info) {
+  DISPATCH_ENTRY_TYPE(A.dtype, apply_inv, A, X, info);
+}
+
+void det_kernel(const MatrixBatch& A, const MatrixBatch& det, const Factors& factors) {
+  DISPATCH_ENTRY_TYPE(A.dtype, apply_det, A, det, factors);
+}
+
+void slogdet_kernel(const MatrixBatch& A, const MatrixBatch& sign, const MatrixBatch& logabsdet, const Factors& factors) {
+  DISPATCH_ENTRY_TYPE(A.dtype, apply_slogdet, A, sign, logabsdet, factors);
+}
+
+} // namespace
+} // namespace at::native::batched
+
+#define LANE_KERNEL(name) &batched::name
+#else
+#define LANE_KERNEL(name) nullptr
+#endif
+
+namespace at::native {
+
+ALSO_REGISTER_AVX512_DISPATCH(lanes_lu_factor_stub, LANE_KERNEL(lu_factor_kernel))
+ALSO_REGISTER_AVX512_DISPATCH(lanes_lu_stub, LANE_KERNEL(lu_kernel))
+ALSO_REGISTER_AVX512_DISPATCH(lanes_lu_solve_stub, LANE_KERNEL(lu_solve_kernel))
+ALSO_REGISTER_AVX512_DISPATCH(lanes_solve_stub, LANE_KERNEL(solve_kernel))
+ALSO_REGISTER_AVX512_DISPATCH(lanes_inv_stub, LANE_KERNEL(inv_kernel))
+ALSO_REGISTER_AVX512_DISPATCH(lanes_det_stub, LANE_KERNEL(det_kernel))
+ALSO_REGISTER_AVX512_DISPATCH(lanes_slogdet_stub, LANE_KERNEL(slogdet_kernel))
+
+} // namespace at::native

@@ -1,0 +1,157 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+
+#if defined(CPU_CAPABILITY_AVX512) || defined(CPU_CAPABILITY_AVX2)
+#include <immintrin.h>
+#endif
+
+// All that the lane kernels know of an instruction set. The rest is written in
+// the vector extension of GCC and Clang. at::vec::Vectorized would not do: it
+// has no mask registers, and its fallback is an array, not a register.
+
+namespace at::native::batched {
+inline namespace CPU_CAPABILITY {
+
+template <typename T, int N>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(N * sizeof(T))));
+};
+template <typename T, int N>
+using Vector = typename VectorOf<T, N>::type;
+
+namespace isa {
+
+#if defined(CPU_CAPABILITY_AVX512) || defined(CPU_CAPABILITY_AVX2)
+
+// One expansion for float (ps) and one for double (pd).
+#define BATCHED_X86_ARITHMETIC(Reg, mm, type)  \
+  inline Reg fnmadd(Reg a, Reg b, Reg c) {     \
+    return mm##_fnmadd_##type(a, b, c);        \
+  }                                            \
+  inline Reg larger(Reg a, Reg b) {            \
+    return mm##_max_##type(a, b);              \
+  }                                            \
+  inline Reg sqrt(Reg a) {                     \
+    return mm##_sqrt_##type(a);                \
+  }
+
+// join and split work on any element type, as bits.
+inline __m256i join(__m128i low, __m128i high) {
+  return _mm256_inserti128_si256(_mm256_castsi128_si256(low), high, 1);
+}
+inline void split(__m256i x, __m128i& low, __m128i& high) {
+  low = _mm256_castsi256_si128(x);
+  high = _mm256_extracti128_si256(x, 1);
+}
+
+#endif
+
+#if defined(CPU_CAPABILITY_AVX512)
+
+constexpr int kBytes = 64;
+
+#define BATCHED_X86_MASKS(Reg, Mask, type)              \
+  inline Mask equal(Reg a, Reg b) {                     \
+    return _mm512_cmp_##type##_mask(a, b, _CMP_EQ_OQ);  \
+  }                                                     \
+  inline Mask greater(Reg a, Reg b) {                   \
+    return _mm512_cmp_##type##_mask(a, b, _CMP_GT_OQ);  \
+  }                                                     \
+  inline Reg select(Mask mask, Reg yes, Reg no) {       \
+    return _mm512_mask_blend_##type(mask, no, yes);     \
+  }                                                     \
+  inline bool any(Mask mask) {                          \
+    return mask != 0;                                   \
+  }
+
+BATCHED_X86_ARITHMETIC(__m512, _mm512, ps)
+BATCHED_X86_ARITHMETIC(__m512d, _mm512, pd)
+BATCHED_X86_MASKS(__m512, __mmask16, ps)
+BATCHED_X86_MASKS(__m512d, __mmask8, pd)
+
+inline __m512i join(__m256i low, __m256i high) {
+  return _mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
+}
+inline void split(__m512i x, __m256i& low, __m256i& high) {
+  low = _mm512_castsi512_si256(x);
+  high = _mm512_extracti64x4_epi64(x, 1);
+}
+
+#elif defined(CPU_CAPABILITY_AVX2)
+
+constexpr int kBytes = 32;
+
+#define BATCHED_X86_MASKS(Reg, type)              \
+  inline Reg equal(Reg a, Reg b) {                \
+    return _mm256_cmp_##type(a, b, _CMP_EQ_OQ);   \
+  }                                               \
+  inline Reg greater(Reg a, Reg b) {              \
+    return _mm256_cmp_##type(a, b, _CMP_GT_OQ);   \
+  }                                               \
+  inline Reg select(Reg mask, Reg yes, Reg no) {  \
+    return _mm256_blendv_##type(no, yes, mask);   \
+  }                                               \
+  inline bool any(Reg mask) {                     \
+    return _mm256_movemask_##type(mask) != 0;     \
+  }
+
+BATCHED_X86_ARITHMETIC(__m256, _mm256, ps)
+BATCHED_X86_ARITHMETIC(__m256d, _mm256, pd)
+BATCHED_X86_MASKS(__m256, ps)
+BATCHED_X86_MASKS(__m256d, pd)
+
+#else
+
+// The width of SSE2, NEON, VSX and z/Architecture vectors.
+constexpr int kBytes = 16;
+
+template <typename Reg>
+Reg fnmadd(Reg a, Reg b, Reg c) {
+  return c - a * b;
+}
+template <typename Reg>
+Reg larger(Reg a, Reg b) {
+  return a > b ? a : b;
+}
+template <typename Reg>
+Reg sqrt(Reg a) {
+  for (unsigned lane = 0; lane < sizeof(a) / sizeof(a[0]); ++lane) {
+    a[lane] = std::sqrt(a[lane]);
+  }
+  return a;
+}
+template <typename Reg>
+auto equal(Reg a, Reg b) {
+  return a == b;
+}
+template <typename Reg>
+auto greater(Reg a, Reg b) {
+  return a > b;
+}
+template <typename Mask, typename Reg>
+Reg select(Mask mask, Reg yes, Reg no) {
+  return (Reg)((mask & (Mask)yes) | (~mask & (Mask)no));
+}
+template <typename Mask>
+bool any(Mask mask) {
+  const auto halves = (Vector<int64_t, 2>)mask;
+  return (halves[0] | halves[1]) != 0;
+}
+
+// Never instantiated: these registers are too narrow to be loaded in parts.
+template <typename Half>
+void join(Half, Half) = delete;
+template <typename Whole, typename Half>
+void split(Whole, Half&, Half&) = delete;
+
+#endif
+
+#undef BATCHED_X86_ARITHMETIC
+#undef BATCHED_X86_MASKS
+
+} // namespace isa
+} // namespace CPU_CAPABILITY
+} // namespace at::native::batched

@@ -1,0 +1,24 @@
+"""Fast batched torch.linalg in a stock torch. Importing this changes nothing, and loads no torch.
+
+import aten_overlay
+aten_overlay.enable()
+"""
+
+from .dropin.explain import Explanation, Step, explain
+from .dropin.switch import disable, enable, enabled, forced, is_enabled, route_counts
+from .errors import OverlayError
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Explanation",
+    "OverlayError",
+    "Step",
+    "disable",
+    "enable",
+    "enabled",
+    "explain",
+    "forced",
+    "is_enabled",
+    "route_counts",
+]

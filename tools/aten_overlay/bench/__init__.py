@@ -1,0 +1,1 @@
+"""aten-overlay bench: stock torch against the overlay, in one process."""

@@ -1,0 +1,130 @@
+"""Measures one row of the table."""
+
+import functools
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from .. import OverlayError, enabled, explain, forced
+from .ops import OPS, WORST_RATIO, System, tensors_of, worst_ratio
+from .peers import peer_call
+from .timing import Contender, copy_bandwidth, fma_rate, interleaved, peak_bytes
+
+
+@dataclass(frozen=True)
+class Case:
+    op: str
+    dtype: str
+    n: int
+    batch: int
+    rhs: int = 1
+    device: str = "cpu"
+
+
+@dataclass(frozen=True)
+class Row:
+    """Times are nanoseconds a matrix."""
+
+    case: Case
+    route: str
+    stock_ns: float
+    overlay_ns: float
+    limit_ns: float
+    limited_by: str
+    stock_peak_bytes: int
+    overlay_peak_bytes: int
+    error_ratio: float
+    peers_ns: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def speedup(self) -> float:
+        return self.stock_ns / self.overlay_ns
+
+    @property
+    def times_limit(self) -> float:
+        return self.overlay_ns / self.limit_ns
+
+
+def stock() -> AbstractContextManager[None]:
+    return enabled(False)
+
+
+@functools.lru_cache(maxsize=1)
+def _system(batch: int, n: int, rhs: int, dtype: str, device: str) -> System:
+    return System.random(batch, n, rhs, getattr(torch, dtype), device)
+
+
+def prepare(case: Case) -> tuple[System, "functools.partial[Any]"]:
+    # Inputs come through the overlay: stock's batched LU can hang after set_num_threads.
+    with enabled():
+        system = _system(case.batch, case.n, case.rhs, case.dtype, case.device)
+        return system, functools.partial(OPS[case.op].function, *OPS[case.op].arguments(system))
+
+
+def _checked(name: str, case: Case, system: System, result: Any) -> float:
+    # The reference must not come from the kernels that are being checked.
+    with forced("lapack"):
+        ratio = worst_ratio(OPS[case.op], system, result)
+    if not ratio < WORST_RATIO:
+        raise OverlayError(
+            f"{name} gave a wrong result for {case}: its error ratio is {ratio:.3g}, "
+            f"and under {WORST_RATIO} is right"
+        )
+    return ratio
+
+
+def _on_host(result: Any) -> list[torch.Tensor]:
+    import numpy
+
+    return [torch.from_numpy(numpy.array(part)) for part in tensors_of(result)]
+
+
+def measure(case: Case, route: str, peers: Sequence[str], rounds: int) -> Row:
+    system, call = prepare(case)
+    settings: dict[str, Callable[[], AbstractContextManager[None]]] = {
+        "stock": stock,
+        "overlay": functools.partial(forced, route),
+    }
+    contenders, ratios, peaks = {}, {}, {}
+    for name, setting in settings.items():
+        contenders[name] = Contender(call, setting)
+        with setting():
+            result = call()
+            peaks[name] = peak_bytes(call)
+        ratios[name] = _checked(name, case, system, result)
+    traffic = sum(tensor.nbytes for tensor in (*call.args, *tensors_of(result)))
+    del result
+    with forced(route):
+        taken = explain(call).route
+
+    seconds = interleaved(contenders, rounds, case.device)
+    # Peers have thread pools of their own, which would spin into each other's turns.
+    for peer in peers if case.device == "cpu" else ():
+        if found := peer_call(peer, case.op, system):
+            peer_function, peer_system = found
+            _checked(peer, case, peer_system, _on_host(peer_function()))
+            seconds |= interleaved({peer: Contender(peer_function)}, rounds, case.device)
+
+    dtype = system.A.dtype
+    fmas = case.batch * OPS[case.op].fmas(case.n, case.rhs) * (4 if dtype.is_complex else 1)
+    limits = {
+        "memory": traffic / copy_bandwidth(traffic, case.device),
+        "fma": fmas / fma_rate(dtype.to_real(), case.device),
+    }
+    limited_by = max(limits, key=limits.__getitem__)
+    ns = {name: value / case.batch * 1e9 for name, value in (seconds | limits).items()}
+    return Row(
+        case,
+        taken,
+        stock_ns=ns["stock"],
+        overlay_ns=ns["overlay"],
+        limit_ns=ns[limited_by],
+        limited_by=limited_by,
+        stock_peak_bytes=peaks["stock"],
+        overlay_peak_bytes=peaks["overlay"],
+        error_ratio=ratios["overlay"],
+        peers_ns={peer: ns[peer] for peer in peers if peer in ns},
+    )

@@ -1,0 +1,109 @@
+"""Plans the benchmark's rows, runs them and reports."""
+
+import argparse
+import importlib.util
+import os
+import platform
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .. import OverlayError, enabled
+from . import report, thresholds
+from .measure import Case, measure
+from .options import DEFAULT_SIZES, DTYPES, LARGEST_INPUT_BYTES, OP_NAMES, Batch
+from .timing import copy_bandwidth, fma_rate
+
+MEGABYTE = Batch(10**6, in_bytes=True)
+# At n = 8 in float32 the last is 256 MB.
+SWEEP = [Batch(10**power) for power in range(7)]
+
+
+def _cases(
+    args: argparse.Namespace, ops: list[str], dtypes: list[str], sizes: Any, batches: list[Batch]
+) -> list[Case]:
+    cases = []
+    for dtype in dtypes:
+        itemsize = getattr(torch, dtype).itemsize
+        for n in sizes:
+            for batch in batches:
+                count = batch.count(n * n * itemsize)
+                if count * n * max(n, args.rhs) * itemsize > LARGEST_INPUT_BYTES:
+                    raise OverlayError(
+                        f"a batch of {count} at n = {n} in {dtype} is over the benchmark's limit "
+                        f"of {LARGEST_INPUT_BYTES / 1e9:g} GB an input. Choose smaller --batches."
+                    )
+                cases += [Case(op, dtype, n, count, args.rhs, args.device) for op in ops]
+    return cases
+
+
+def _check_before_running(args: argparse.Namespace) -> None:
+    try:
+        torch.empty(1, device=args.device).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise OverlayError(f"cannot use --device {args.device}: {error}") from error
+    for path in (args.plot, args.json != "-" and args.json):
+        if path and (Path(path).is_dir() or not os.access(Path(path).parent, os.W_OK)):
+            raise OverlayError(f"cannot write {path}: name a file in a folder that you can write")
+    if args.plot and not importlib.util.find_spec("matplotlib"):
+        raise OverlayError("--plot needs matplotlib: pip install matplotlib")
+    if args.plot and args.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise OverlayError(f"--plot writes .png, .svg or .pdf, not {args.plot}")
+
+
+def _machine(device: str) -> dict[str, Any]:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return {
+        "torch": torch.__version__,
+        "lapack": "MKL" if torch.backends.mkl.is_available() else "not MKL",
+        "cpu": model[1] if model else platform.machine(),
+        "isa": torch.backends.cpu.get_cpu_capability(),
+        "threads": torch.get_num_threads(),
+        "device": device,
+        "copy_gb_per_s_at_2mb": copy_bandwidth(2**21, device) / 1e9,
+        "float32_gfma_per_s": fma_rate(torch.float32, device) / 1e9,
+    }
+
+
+def run(args: argparse.Namespace) -> None:
+    _check_before_running(args)
+    ops, dtypes = args.ops or list(OP_NAMES), args.dtypes or list(DTYPES)
+    cases = _cases(args, ops, dtypes, args.sizes or DEFAULT_SIZES, args.batches or [MEGABYTE])
+    sweep = []
+    if not (args.sizes or args.batches or args.rhs > 1):
+        sweep = _cases(args, ["solve" if "solve" in ops else ops[0]], ["float32"], [8], SWEEP)
+    if args.threads:
+        torch.set_num_threads(args.threads)
+    with enabled():  # Compiles now, and not in the middle of the table.
+        pass
+    if args.thresholds:
+        for text in thresholds.table(ops, dtypes, args.rhs, args.rounds):
+            print(text, flush=True)
+        return
+
+    out = sys.stderr if args.json == "-" else sys.stdout
+    machine = _machine(args.device)
+    title = "torch {torch} ({lapack}), {cpu}, {isa}, {threads} threads, {device}".format(**machine)
+    limits = "copy {copy_gb_per_s_at_2mb:.0f} GB/s at 2 MB, {float32_gfma_per_s:.0f} G float32 FMA/s"
+    print(title, limits.format(**machine), "Times are for one matrix.", sep="\n", file=out)
+    total = len(cases + sweep)
+    width = len(f"{total}/{total}")
+    print(f"\n{'row':{width}} {report.HEADER}", file=out)
+    rows = []
+    for number, case in enumerate(cases + sweep, 1):
+        rows.append(measure(case, args.route, args.peers or (), args.rounds))
+        print(f"{f'{number}/{total}':>{width}} {report.line(rows[-1])}", file=out, flush=True)
+    print(report.summary(rows[: len(cases)], rows), file=out)
+    for peer in args.peers or ():
+        if not any(peer in row.peers_ns for row in rows):
+            print(f"{peer} was not timed: it is not installed, or lacks these ops", file=out)
+
+    if args.json == "-":
+        print(report.as_json(machine, rows))
+    elif args.json:
+        Path(args.json).write_text(report.as_json(machine, rows) + "\n")
+    if args.plot:
+        report.plot(rows[: len(cases)], title, args.plot)

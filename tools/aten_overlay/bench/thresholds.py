@@ -1,0 +1,42 @@
+"""Finds the batch from which lanes win: the rows of BatchedThresholds.h."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+from .. import forced
+from .measure import Case, prepare
+from .timing import Contender, interleaved
+
+SIZE_TIERS = (4, 8, 16, 24, 32, 48, 64)
+# One past a multiple of the lane count is the worst case: the last group is nearly empty.
+BATCHES = (257, 65, 33, 17, 9, 5, 3, 2, 1)
+# Room for machines on which LAPACK does better than on the one that measures.
+MARGIN = 1.15
+
+
+def _lanes_win(case: Case, rounds: int) -> bool:
+    _, call = prepare(case)
+    routes = {name: Contender(call, functools.partial(forced, name)) for name in ("lanes", "lapack")}
+    seconds = interleaved(routes, rounds, case.device)
+    return seconds["lanes"] * MARGIN < seconds["lapack"]
+
+
+def smallest_batch(op: str, dtype: str, n: int, rhs: int, rounds: int) -> int:
+    """The batch from which lanes win at every larger one that is tried, or 0 for never."""
+    smallest = 0
+    for batch in BATCHES:
+        case = Case(op, dtype, n, batch, rhs)
+        # A second try keeps one disturbed measurement from ending the search.
+        if not (_lanes_win(case, rounds) or _lanes_win(case, rounds)):
+            break
+        smallest = batch
+    return smallest
+
+
+def table(ops: Sequence[str], dtypes: Sequence[str], rhs: int, rounds: int) -> Iterator[str]:
+    for op in ops:
+        yield f"{{ // {op}"
+        for dtype in dtypes:
+            batches = (smallest_batch(op, dtype, n, rhs, rounds) for n in SIZE_TIERS)
+            yield f"  {{{', '.join(map(str, batches))}}}, // {dtype}"
+        yield "},"

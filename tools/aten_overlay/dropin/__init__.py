@@ -1,0 +1,1 @@
+"""The overlay's kernels, compiled for an installed stock torch and hooked into it."""

@@ -1,0 +1,33 @@
+"""python builder.py NAME FOLDER SOURCE... -- FLAG...: runs torch's extension builder.
+
+It is a process of its own because the builder wants ninja on PATH and writes to stdout.
+"""
+
+import os
+import shlex
+import sys
+
+
+def main() -> None:
+    import ninja
+    from torch.utils import cpp_extension
+
+    name, folder, *rest = sys.argv[1:]
+    sources, flags = rest[: rest.index("--")], rest[rest.index("--") + 1 :]
+    os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), ninja.BIN_DIR])
+    os.environ.setdefault("MAX_JOBS", str(len(os.sched_getaffinity(0))))
+    os.environ.pop("NINJA_STATUS", None)
+    # The builder pastes flags into a ninja file, whose commands go through a shell. -fopenmp is
+    # not among the link flags: the library must use the OpenMP that torch has loaded.
+    cpp_extension.load(
+        name,
+        sources,
+        extra_cflags=[shlex.quote(flag).replace("$", "$$") for flag in flags],
+        build_directory=folder,
+        is_python_module=False,
+        verbose=True,
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,111 @@
+// Puts the overlay's hooks in front of a stock torch's CPU kernels, and takes
+// them away again: torch.ops.aten_overlay.install and uninstall.
+#include "Structured.h"
+
+#include <ATen/native/BatchedLu.h>
+#include <ATen/native/MatrixBatch.h>
+#include <ATen/ops/_linalg_det_native.h>
+#include <ATen/ops/_linalg_slogdet_native.h>
+#include <ATen/ops/_linalg_solve_ex_native.h>
+#include <ATen/ops/linalg_inv_ex_native.h>
+#include <ATen/ops/linalg_ldl_solve.h>
+#include <ATen/ops/linalg_ldl_solve_native.h>
+#include <ATen/ops/linalg_lu_factor_ex_native.h>
+#include <ATen/ops/linalg_lu_native.h>
+#include <ATen/ops/linalg_lu_solve_native.h>
+
+#include <memory>
+
+namespace aten_overlay {
+namespace {
+
+namespace batched = at::native::batched;
+
+// Which of the host's ops factor the transpose of a contiguous real matrix.
+bool solve_transposes, det_transposes, slogdet_transposes;
+
+bool use_A_T(bool op_transposes, const Tensor& A) {
+  return op_transposes && A.is_contiguous() && !A.is_complex();
+}
+
+bool try_solve(const Tensor& A, const Tensor& B, bool left, bool check_errors, const Tensor& X, const Tensor& LU, const Tensor& pivots, const Tensor& info) {
+  return batched::try_solve(use_A_T(solve_transposes, A), A, B, left, check_errors, X, LU, pivots, info);
+}
+
+bool try_det(const Tensor& A, const Tensor& det, const Tensor& LU, const Tensor& pivots) {
+  return batched::try_det(use_A_T(det_transposes, A), A, det, LU, pivots);
+}
+
+bool try_slogdet(const Tensor& A, const Tensor& sign, const Tensor& logabsdet, const Tensor& LU, const Tensor& pivots) {
+  return batched::try_slogdet(use_A_T(slogdet_transposes, A), A, sign, logabsdet, LU, pivots);
+}
+
+// Stock's ldl_solve steps through LD by stride(-3) and through the pivots by
+// stride(-2), once for each matrix of B. That is wrong if that dimension has
+// size 1 or if LD is broadcast. The series mends the kernel. Here it is given
+// factors on which those steps are right: one matrix, or a flat batch.
+bool try_ldl_solve(const Tensor& LD, const Tensor& pivots, const Tensor& B, bool hermitian, const Tensor& X) {
+  const IntArrayRef shape = batched::batch_shape(X);
+  if (LD.dim() == 2 || X.numel() == 0 || (LD.size(-3) > 1 && batched::batch_shape(LD) == shape)) {
+    return false;
+  }
+  const int64_t n = LD.size(-1);
+  Tensor flat_X = X.view({-1, n, X.size(-1)});
+  const Tensor flat_B = B.expand(X.sizes()).reshape(flat_X.sizes());
+  if (LD.numel() == n * n) {
+    at::linalg_ldl_solve_out(flat_X, LD.reshape({n, n}), pivots.reshape({n}), flat_B, hermitian);
+    return true;
+  }
+  at::DimVector sizes(shape);
+  sizes.push_back(n);
+  const Tensor flat_pivots = pivots.expand(sizes).reshape({-1, n});
+  sizes.push_back(n);
+  at::linalg_ldl_solve_out(flat_X, LD.mT().expand(sizes).reshape({-1, n, n}).mT(), flat_pivots, flat_B, hermitian);
+  return true;
+}
+
+// Replacing a kernel is the point here, so the dispatcher's warning is dropped.
+struct IgnoreWarnings : c10::WarningHandler {
+  void process(const c10::Warning&) override {}
+};
+
+// Left alive at exit, when the dispatcher may be gone.
+std::unique_ptr<torch::Library>& registrations() {
+  static auto* const library = new std::unique_ptr<torch::Library>;
+  return *library;
+}
+
+void install(bool solve, bool det, bool slogdet) {
+  solve_transposes = solve;
+  det_transposes = det;
+  slogdet_transposes = slogdet;
+  IgnoreWarnings ignore;
+  const c10::WarningUtils::WarningHandlerGuard guard(&ignore);
+  auto library = std::make_unique<torch::Library>(torch::Library::IMPL, "aten", c10::DispatchKey::CPU, __FILE__, __LINE__);
+
+#define HOOK(op, out_overload, outputs, function)                  \
+  hook<at::native::structured_##op##_out, &function, outputs>(     \
+      *library, #op, #op "." out_overload, &at::meta::structured_##op::meta)
+
+  HOOK(linalg_lu_factor_ex, "out", 3, batched::try_lu_factor);
+  HOOK(linalg_lu, "out", 3, batched::try_lu);
+  HOOK(linalg_lu_solve, "out", 1, batched::try_lu_solve);
+  HOOK(_linalg_solve_ex, "result", 4, try_solve);
+  HOOK(linalg_inv_ex, "inverse", 2, batched::try_inv);
+  HOOK(_linalg_det, "result", 3, try_det);
+  HOOK(_linalg_slogdet, "sign", 4, try_slogdet);
+  HOOK(linalg_ldl_solve, "out", 1, try_ldl_solve);
+  registrations() = std::move(library);
+}
+
+void uninstall() {
+  registrations().reset();
+}
+
+TORCH_LIBRARY(aten_overlay, m) {
+  m.def("install", &install);
+  m.def("uninstall", &uninstall);
+}
+
+} // namespace
+} // namespace aten_overlay

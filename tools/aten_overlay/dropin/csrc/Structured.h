@@ -1,0 +1,109 @@
+// Runs one of the host's structured kernels with a hook ahead of it, as the
+// patches do in a wheel. Checks, shapes and strides thus stay the host's own.
+#pragma once
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/native/Resize.h>
+#include <torch/library.h>
+
+#include <array>
+#include <tuple>
+
+namespace aten_overlay {
+
+using at::IntArrayRef;
+using at::Tensor;
+using at::TensorOptions;
+
+// Serves a meta function's requests for outputs. Older hosts pass dimension
+// names too, which these ops never have.
+template <typename Kernel, size_t N, typename... Names>
+struct WithOutputs final : Kernel {
+  std::array<Tensor, N> outputs;
+  std::array<const Tensor*, N> given{};
+
+  const Tensor& maybe_get_output(int64_t i) override {
+    return given[i] && !outputs[i].defined() ? *given[i] : outputs[i];
+  }
+  void set_output_strided(int64_t i, IntArrayRef sizes, IntArrayRef strides, TensorOptions options, Names...) override {
+    set(i, sizes, strides, options, /*exact_strides=*/true);
+  }
+  void set_output_raw_strided(int64_t i, IntArrayRef sizes, IntArrayRef strides, TensorOptions options, Names...) override {
+    set(i, sizes, strides, options, /*exact_strides=*/false);
+  }
+
+  // Fills each `out=` tensor for which a stand-in took the result.
+  void copy_back() const {
+    for (size_t i = 0; i < N; ++i) {
+      if (!outputs[i].is_same(*given[i])) {
+        given[i]->copy_(outputs[i]);
+      }
+    }
+  }
+
+ private:
+  void set(int64_t i, IntArrayRef sizes, IntArrayRef strides, const TensorOptions& options, bool exact_strides) {
+    if (const Tensor* out = given[i]) {
+      TORCH_CHECK(out->dtype() == options.dtype(), "Expected out tensor to have dtype ", options.dtype(), ", but got ", out->dtype(), " instead");
+      TORCH_CHECK(out->device() == options.device(), "Expected out tensor to have device ", options.device(), ", but got ", out->device(), " instead");
+      if (at::native::resize_output(*out, sizes) && !strides.empty()) {
+        out->as_strided_(sizes, strides);
+      }
+      if (!exact_strides || out->strides() == strides) {
+        outputs[i] = *out;
+        return;
+      }
+    }
+    outputs[i] = strides.empty() ? at::detail::empty_cpu(sizes, options) : at::detail::empty_strided_cpu(sizes, strides, options);
+  }
+};
+
+template <typename Kernel, size_t N, typename... Names>
+WithOutputs<Kernel, N, Names...> with_outputs(
+    void (at::impl::MetaBase::*)(int64_t, IntArrayRef, IntArrayRef, TensorOptions, Names...));
+
+template <typename T, size_t>
+using Repeat = T;
+
+template <typename Kernel, auto Hook, typename Outputs, typename... Args>
+struct Hooked;
+
+template <typename Kernel, auto Hook, size_t... I, typename... Args>
+struct Hooked<Kernel, Hook, std::index_sequence<I...>, Args...> {
+  static constexpr size_t N = sizeof...(I);
+  using Call = decltype(with_outputs<Kernel, N>(&at::impl::MetaBase::set_output_strided));
+  template <typename T>
+  using Result = std::conditional_t<N == 1, T, std::tuple<Repeat<T, I>...>>;
+
+  static Result<Tensor> functional(Args... args) {
+    Call call;
+    run(call, args...);
+    return {std::move(call.outputs[I])...};
+  }
+
+  static Result<Tensor&> out(Args... args, Repeat<Tensor&, I>... outs) {
+    Call call;
+    call.given = {&outs...};
+    run(call, args...);
+    call.copy_back();
+    return {outs...};
+  }
+
+  static void run(Call& call, Args... args) {
+    call.meta(args...);
+    if (!Hook(args..., call.outputs[I]...)) {
+      call.impl(args..., call.outputs[I]...);
+    }
+  }
+};
+
+// Registers both forms of an op. The meta function gives its arguments.
+template <typename Kernel, auto Hook, size_t N, typename Meta, typename... Args>
+void hook(torch::Library& library, const char* name, const char* out_name, void (Meta::*)(Args...)) {
+  using Op = Hooked<Kernel, Hook, std::make_index_sequence<N>, Args...>;
+  library.impl(name, TORCH_FN(Op::functional));
+  library.impl(out_name, TORCH_FN(Op::out));
+}
+
+} // namespace aten_overlay

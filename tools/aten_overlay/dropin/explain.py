@@ -1,0 +1,64 @@
+"""Says which route a call takes, by running it under the router's trace."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from .switch import is_enabled
+
+
+@dataclass(frozen=True)
+class Step:
+    """One decision of the router. `route` is "lanes", "lapack", "blocked" or "stock"."""
+
+    op: str
+    route: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.op}: {self.route} ({self.reason})"
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """The decisions of one call, in order. An op left to stock may call others that we take."""
+
+    steps: tuple[Step, ...]
+
+    @property
+    def route(self) -> str:
+        """The first of the overlay's routes that the call takes, or "stock"."""
+        return self._decisive.route
+
+    @property
+    def reason(self) -> str:
+        return self._decisive.reason
+
+    @property
+    def _decisive(self) -> Step:
+        return next((step for step in self.steps if step.route != "stock"), self.steps[0])
+
+    def __repr__(self) -> str:
+        return "\n".join(map(str, self.steps))
+
+
+def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
+    """The routes that `function(*args, **kwargs)` takes now, and why.
+
+    The call is really made, `out=` included. A singular matrix raises nothing here.
+    """
+    name = getattr(function, "__name__", repr(function)).removeprefix("linalg_")
+    if not is_enabled():
+        return Explanation((Step(name, "stock", "the overlay is not enabled"),))
+    import torch
+
+    torch.ops.batched_linalg.start_trace()
+    try:
+        with suppress(torch.linalg.LinAlgError):
+            function(*args, **kwargs)
+    finally:
+        words = torch.ops.batched_linalg.stop_trace()
+    steps = tuple(Step(*words[i : i + 3]) for i in range(0, len(words), 3))
+    nothing = Step(name, "stock", "the overlay has no route for this op on this device")
+    return Explanation(steps or (nothing,))

@@ -1,0 +1,140 @@
+"""Turns the overlay's routes on and off, for the whole process."""
+
+import functools
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ..errors import OverlayError
+
+_lock = threading.RLock()
+
+
+def _torch() -> Any:
+    try:
+        import torch
+    except ModuleNotFoundError as error:
+        raise OverlayError(
+            f"the drop-in needs torch 2.6 or later ({error}). Install it: pip install torch"
+        ) from error
+    return torch
+
+
+def _factors_the_transpose() -> list[bool]:
+    """Asks this torch's solve, det and slogdet whether they factor A^T: releases differ."""
+    torch = _torch()
+    from torch.utils._python_dispatch import _disable_current_modes
+
+    with _disable_current_modes(), torch._C._DisableFuncTorch():
+        A = torch.tensor([[4.0, 2.0], [1.0, 3.0]], dtype=torch.float64, device="cpu")
+        factors = [
+            torch.ops.aten._linalg_solve_ex(A, A)[1],
+            torch.ops.aten._linalg_det(A)[1],
+            torch.ops.aten._linalg_slogdet(A)[2],
+        ]
+        return [bool(LU[0, 1] == A[1, 0]) for LU in factors]
+
+
+class _DropIn:
+    """A stock torch: the routes are dispatcher registrations from a compiled library."""
+
+    def __init__(self) -> None:
+        from .cache import library_for
+        from .toolchain import current_target
+
+        _torch().ops.load_library(str(library_for(current_target())))
+        self.transposes = _factors_the_transpose()
+        self.on = False
+
+    def turn(self, on: bool) -> None:
+        hooks = _torch().ops.aten_overlay
+        if on:
+            hooks.install(*self.transposes)
+        else:
+            hooks.uninstall()
+        self.on = on
+
+
+class _BuiltIn:
+    """A wheel built from the series: the routes are there, and on, from the start."""
+
+    def __init__(self) -> None:
+        self.on = True
+
+    def turn(self, on: bool) -> None:
+        _torch().ops.batched_linalg.set_policy("auto" if on else "stock")
+        self.on = on
+
+
+@functools.cache
+def _built_in() -> bool:
+    """Asked before the drop-in's library is loaded, as that defines the same ops."""
+    return hasattr(_torch().ops.batched_linalg, "set_policy")
+
+
+@functools.cache
+def _backend() -> _DropIn | _BuiltIn:
+    return _BuiltIn() if _built_in() else _DropIn()
+
+
+def _turn(on: bool) -> bool:
+    """Returns the state before."""
+    with _lock:
+        before = is_enabled()
+        if on != before:
+            _backend().turn(on)
+        return before
+
+
+def is_enabled() -> bool:
+    """Whether torch.linalg takes the overlay's routes now."""
+    with _lock:
+        return _backend().on if _backend.cache_info().currsize else _built_in()
+
+
+def enable() -> None:
+    """Sends torch.linalg through the overlay's routes. The first call on a machine compiles."""
+    _turn(True)
+    if _built_in():
+        print(
+            f"aten-overlay: the kernels are built in to torch {_torch().__version__}",
+            file=sys.stderr,
+        )
+
+
+def disable() -> None:
+    """Restores stock torch.linalg."""
+    _turn(False)
+
+
+@contextmanager
+def enabled(on: bool = True) -> Iterator[None]:
+    """Turns the routes on (or off) for a block, then restores what was there before."""
+    before = _turn(on)
+    try:
+        yield
+    finally:
+        _turn(before)
+
+
+@contextmanager
+def forced(route: str) -> Iterator[None]:
+    """Enables the routes for a block, and overrides the thresholds: for tests and benchmarks.
+
+    "lanes" takes the lane kernels wherever they can run, and "lapack" never does.
+    """
+    with enabled():
+        set_policy = _torch().ops.batched_linalg.set_policy
+        before = set_policy(route)
+        try:
+            yield
+        finally:
+            set_policy(before)
+
+
+def route_counts() -> dict[str, int]:
+    """How many calls have taken each route in this process, under keys such as "solve.lanes"."""
+    controls = _torch().ops.batched_linalg
+    return dict(controls.route_counts()) if hasattr(controls, "route_counts") else {}

@@ -1,0 +1,116 @@
+"""What the drop-in is compiled from, and with."""
+
+import hashlib
+import os
+import shlex
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import OverlayError
+from ..resources import PACKAGE, PROJECT
+
+OLDEST_TORCH = (2, 6)
+INCLUDE = PROJECT / "overlay/aten/src"
+NATIVE = INCLUDE / "ATen/native"
+GLUE = PACKAGE / "dropin/csrc"
+
+# As ATen compiles its own kernels for each capability.
+ISA_FLAGS = {
+    "AVX512": ["-mavx512f", "-mavx512bw", "-mavx512vl", "-mavx512dq", "-mfma"],
+    "AVX2": ["-mavx2", "-mfma", "-mf16c"],
+    "DEFAULT": [],
+}
+
+
+def sources() -> list[Path]:
+    """Slowest to compile first."""
+    return [
+        *sorted(NATIVE.glob("cpu/*.cpp")),
+        *sorted(GLUE.glob("*.cpp")),
+        *sorted(NATIVE.glob("*.cpp")),
+    ]
+
+
+def compile_flags(isa: str) -> list[str]:
+    return [
+        "-O2",
+        "-DNDEBUG",
+        "-fopenmp",
+        "-fvisibility=hidden",
+        "-fno-math-errno",
+        "-DAT_PER_OPERATOR_HEADERS",
+        f"-DCPU_CAPABILITY={isa}",
+        f"-DCPU_CAPABILITY_{isa}",
+        *ISA_FLAGS[isa],
+        f"-I{INCLUDE}",
+        f"-include{GLUE / 'SingleIsaDispatch.h'}",
+        *shlex.split(os.environ.get("ATEN_OVERLAY_CXXFLAGS", "")),
+    ]
+
+
+def check_torch(version: str, platform: str = sys.platform) -> None:
+    release = tuple(int(part) for part in version.split(".")[:2])
+    if not OLDEST_TORCH <= release < (3, 0):
+        raise OverlayError(
+            f"the drop-in supports torch 2.6 and later 2.x releases, and this is {version}. "
+            "Install one: pip install 'torch>=2.6,<3'"
+        )
+    if platform != "linux":
+        raise OverlayError(
+            f"the drop-in runs on Linux only, and this is {platform}. "
+            "Build the wheel instead: aten-overlay build --help"
+        )
+
+
+def describe_compiler() -> str:
+    """The compiler that torch's extension builder will use, by its predefined macros."""
+    name = os.environ.get("CXX", "c++")
+    advice = "Install GCC (apt install g++, or dnf install gcc-c++), or point CXX at it."
+    try:
+        macros = subprocess.run(
+            [*shlex.split(name), "-dM", "-E", "-x", "c++", os.devnull],
+            capture_output=True,
+            text=True,
+            check=True,
+        ).stdout
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise OverlayError(
+            f"the drop-in needs a C++ compiler, and '{name}' does not run. {advice}"
+        ) from error
+    if "__clang__" in macros:
+        raise OverlayError(
+            f"'{name}' is Clang, whose OpenMP would run beside torch's, not in it. {advice}"
+        )
+    return "".join(sorted(macros.splitlines()))
+
+
+@dataclass(frozen=True)
+class Target:
+    """One compiled form of the drop-in. `key` changes with whatever changes the library."""
+
+    torch_version: str
+    isa: str
+    key: str
+
+    @property
+    def name(self) -> str:
+        return f"torch-{self.torch_version}-{self.isa.lower()}-{self.key}"
+
+
+def current_target() -> Target:
+    import torch
+
+    check_torch(torch.__version__)
+    capability = torch.backends.cpu.get_cpu_capability()
+    isa = capability if capability in ISA_FLAGS else "DEFAULT"
+    # Paths stay out, so that a checkout and an installed copy share a library.
+    flags = [flag for flag in compile_flags(isa) if not flag.startswith(("-I", "-include"))]
+    torch_build = [torch.__version__, torch.version.git_version, torch.__config__.show()]
+    python = sys.implementation.cache_tag
+    digest = hashlib.sha256(repr([torch_build, python, describe_compiler(), flags]).encode())
+    for folder in (INCLUDE, GLUE):
+        for path in sorted([*folder.rglob("*.h"), *folder.rglob("*.cpp")]):
+            digest.update(f"\0{path.relative_to(folder)}\0".encode() + path.read_bytes())
+    return Target(torch.__version__, isa, digest.hexdigest()[:16])
