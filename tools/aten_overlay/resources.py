@@ -1,7 +1,14 @@
-"""Where the series, the overlay and the pin are."""
+"""Where the project's files and the user's cache are."""
 
+import os
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
-# An installed package carries them in data/; a checkout has them at its top.
+# The series, the overlay and the pin: an installed package carries them in data/.
 PROJECT = PACKAGE / "data" if (PACKAGE / "data").is_dir() else PACKAGE.parents[1]
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("ATEN_OVERLAY_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "aten-overlay"

@@ -9,16 +9,10 @@ from pathlib import Path
 from ..errors import OverlayError
 from ..locking import locked
 from ..progress import Progress, run_logged
-from ..resources import PACKAGE
+from ..resources import PACKAGE, cache_folder
 from .toolchain import Target, compile_flags, sources
 
 LIBRARY = "aten_overlay_dropin"
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("ATEN_OVERLAY_CACHE"):
-        return Path(chosen).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "aten-overlay"
 
 
 def library_for(target: Target) -> Path:

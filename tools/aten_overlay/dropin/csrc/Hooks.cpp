@@ -4,6 +4,7 @@
 
 #include <ATen/native/BatchedLu.h>
 #include <ATen/native/MatrixBatch.h>
+#include <ATen/ops/_linalg_check_errors_native.h>
 #include <ATen/ops/_linalg_det_native.h>
 #include <ATen/ops/_linalg_slogdet_native.h>
 #include <ATen/ops/_linalg_solve_ex_native.h>
@@ -64,6 +65,19 @@ bool try_ldl_solve(const Tensor& LD, const Tensor& pivots, const Tensor& B, bool
   return true;
 }
 
+// The type of the name differs between releases.
+template <typename Name>
+void check_errors(const Tensor& info, Name api_name, bool is_matrix) {
+  if (!batched::all_succeeded(info)) {
+    at::native::_linalg_check_errors(info, api_name, is_matrix);
+  }
+}
+
+template <typename Name>
+void hook_check_errors(torch::Library& library, void (*)(const Tensor&, Name, bool)) {
+  library.impl("_linalg_check_errors", TORCH_FN(check_errors<Name>));
+}
+
 // Replacing a kernel is the point here, so the dispatcher's warning is dropped.
 struct IgnoreWarnings : c10::WarningHandler {
   void process(const c10::Warning&) override {}
@@ -95,6 +109,7 @@ void install(bool solve, bool det, bool slogdet) {
   HOOK(_linalg_det, "result", 3, try_det);
   HOOK(_linalg_slogdet, "sign", 4, try_slogdet);
   HOOK(linalg_ldl_solve, "out", 1, try_ldl_solve);
+  hook_check_errors(*library, &at::native::_linalg_check_errors);
   registrations() = std::move(library);
 }
 

@@ -64,6 +64,17 @@ RightHandSides right_hand_sides(const Tensor& B, const Tensor& X, int rank, bool
 
 } // namespace
 
+bool all_succeeded(const Tensor& info) {
+  // Subclasses and functorch's wrappers have dispatch keys beyond these.
+  constexpr DispatchKeySet kPlain({DispatchKey::CPU, DispatchKey::ADInplaceOrView, DispatchKey::AutogradCPU, DispatchKey::AutocastCPU});
+  if (!kPlain.isSupersetOf(info.key_set()) || info.scalar_type() != kInt || !info.is_contiguous() || policy() == Policy::Stock) {
+    return false;
+  }
+  const int32_t* data = info.const_data_ptr<int32_t>();
+  // All are zero if the first is, and each equals the next.
+  return info.numel() == 0 || (data[0] == 0 && std::equal(data + 1, data + info.numel(), data));
+}
+
 bool try_lu_factor(const Tensor& A, bool pivot, bool check_errors, const Tensor& LU, const Tensor& pivots, const Tensor& info) {
   Problem problem = problem_of(Op::LuFactor, {A}, {LU, pivots, info});
   problem.pivot = pivot;

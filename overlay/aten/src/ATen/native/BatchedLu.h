@@ -11,6 +11,10 @@
 
 namespace at::native::batched {
 
+// For _linalg_check_errors: whether `info` is known to report no failure. Its
+// own scan takes longer than the factorization of a small matrix.
+bool all_succeeded(const Tensor& info);
+
 bool try_lu_factor(const Tensor& A, bool pivot, bool check_errors, const Tensor& LU, const Tensor& pivots, const Tensor& info);
 
 bool try_lu(const Tensor& A, bool pivot, const Tensor& P, const Tensor& L, const Tensor& U);

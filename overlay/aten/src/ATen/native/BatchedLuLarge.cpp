@@ -48,7 +48,7 @@ void factor_recursively(const Tensor& A) {
   if (std::min(m, n) <= kPanel) {
     for_each_in_place(A, [](int64_t, auto panel) {
       real_t<std::remove_pointer_t<decltype(panel.data)>> pivots[kPanel];
-      lu_factor(panel, pivots, /*pivot=*/false);
+      lu_factor(panel, pivots, /*pivot=*/false, /*tick=*/[] {});
     });
     return;
   }

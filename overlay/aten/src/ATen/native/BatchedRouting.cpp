@@ -52,7 +52,7 @@ Route route_without_lanes(const Problem& problem) {
 }
 
 Decision decide(const Problem& problem) {
-  const Policy policy = current_policy.load(std::memory_order_relaxed);
+  const Policy policy = batched::policy();
   if (policy == Policy::Stock) {
     return {Route::Stock, "batched routes are switched off"};
   }
@@ -99,8 +99,12 @@ Route choose_route(const Problem& problem) {
   return decision.route;
 }
 
-Policy set_policy(Policy policy) {
-  return current_policy.exchange(policy);
+Policy policy() {
+  return current_policy.load(std::memory_order_relaxed);
+}
+
+Policy set_policy(Policy next) {
+  return current_policy.exchange(next);
 }
 
 int64_t route_count(Op op, Route route) {

@@ -54,8 +54,10 @@ struct Problem {
 // Chooses the route of a call, and counts and traces it.
 Route choose_route(const Problem& problem);
 
+Policy policy();
+
 // For the whole process. Returns the policy that held before.
-Policy set_policy(Policy policy);
+Policy set_policy(Policy next);
 
 int64_t route_count(Op op, Route route);
 

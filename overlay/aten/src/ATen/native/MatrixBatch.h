@@ -55,7 +55,10 @@ struct MatrixBatch {
     }
   }
 
-  int64_t offset(int64_t index) const {
+  C10_ALWAYS_INLINE int64_t offset(int64_t index) const {
+    if (dims.size() == 1) {
+      return index * dims[0].stride;
+    }
     int64_t result = 0;
     for (size_t d = 0; d + 1 < dims.size(); ++d) {
       result += index % dims[d].size * dims[d].stride;

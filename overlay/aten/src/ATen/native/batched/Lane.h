@@ -28,6 +28,13 @@
 #define BATCHED_UNROLL
 #endif
 
+// Makes the optimizer forget what it knows of a pointer's value.
+#if defined(__GNUC__) && !defined(__CUDACC__) && !defined(__HIPCC__)
+#define BATCHED_FORGET(pointer) asm volatile("" : "+r"(pointer))
+#else
+#define BATCHED_FORGET(pointer)
+#endif
+
 namespace at::native::batched {
 
 template <typename T>

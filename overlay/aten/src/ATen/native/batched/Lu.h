@@ -11,6 +11,30 @@
 // counting from 1.
 
 namespace at::native::batched {
+
+// Finds the first of the largest entries, as LAPACK does.
+template <typename E>
+struct PivotSearch {
+  using V = real_t<E>;
+  E best;
+  V row, largest;
+
+  BATCHED_INLINE PivotSearch(E top, V top_row) : best(top), row(top_row), largest(abs1(top)) {}
+
+  BATCHED_INLINE void consider(E x, V its_row) {
+    const V size = abs1(x);
+    const auto better = size > largest;
+    best = select(better, x, best);
+    row = select(better, its_row, row);
+    largest = larger(size, largest);
+  }
+
+  // A zero column stays zero.
+  BATCHED_INLINE Divisor<E> divisor() const {
+    return Divisor<E>(select(largest == V(0), E(V(1)), best));
+  }
+};
+
 namespace detail {
 
 // Swaps row k of `Width` columns with the pivot row, which is not above `first`.
@@ -41,13 +65,14 @@ swap_row(E* a, int64_t ld, int64_t m, int64_t k, int64_t first, real_t<E> pivot)
 
 // Applies the steps [begin, end), swap and update, to the columns from j. Each
 // pass also picks out the pivot row of the next step.
-template <int Width, typename E>
+template <int Width, typename E, typename Tick>
 BATCHED_INLINE void eliminate(
     Matrix<E> A,
     const real_t<E>* pivots,
     int64_t begin,
     int64_t end,
-    int64_t j) {
+    int64_t j,
+    Tick& tick) {
   using V = real_t<E>;
   E* const a = A.column(j);
   E next[Width];
@@ -75,6 +100,7 @@ BATCHED_INLINE void eliminate(
       u[t] = next[t];
       down[t] = a[k + t * A.ld];
       a[k + t * A.ld] = u[t];
+      tick();
     }
     const E* const l = A.column(k);
     row = first_row;
@@ -99,45 +125,40 @@ BATCHED_INLINE real_t<E> factor_column(E* a, int64_t m, int64_t k, bool pivot) {
   using V = real_t<E>;
   const E top = a[k];
   const V top_row(k + 1);
-  E best = top;
-  V best_row = top_row;
-  V largest = abs1(top);
+  PivotSearch<E> search(top, top_row);
   V row = top_row;
   for (int64_t i = k + 1; i < m; ++i) {
     row = row + V(1);
-    const V size = abs1(a[i]);
-    const auto better = size > largest;
-    best = select(better, a[i], best);
-    best_row = select(better, row, best_row);
-    largest = larger(size, largest);
+    search.consider(a[i], row);
   }
   if (!pivot) {
-    best = top;
-    best_row = top_row;
+    // A zero above other numbers now means that there is no factorization.
+    // Dividing by it makes that show.
+    search.best = top;
+    search.row = top_row;
   }
 
-  // A zero column stays zero, as in LAPACK. Without pivoting, a zero above
-  // other numbers means that there is no factorization: that shows as Inf.
-  const Divisor<E> divisor(select(largest == V(0), E(V(1)), best));
-  a[k] = best;
+  const Divisor<E> divisor = search.divisor();
+  a[k] = search.best;
   row = top_row;
   for (int64_t i = k + 1; i < m; ++i) {
     row = row + V(1);
-    a[i] = divisor.divide(select(best_row == row, top, a[i]));
+    a[i] = divisor.divide(select(search.row == row, top, a[i]));
   }
-  return best_row;
+  return search.row;
 }
 
 } // namespace detail
 
 // getrf: overwrites A with L and U, and fills min(rows, cols) pivots. It works
-// left-looking, so that the tile in hand stays in the nearest cache.
-template <typename E>
-C10_HOST_DEVICE void lu_factor(Matrix<E> A, real_t<E>* pivots, bool pivot) {
+// left-looking, so that the tile in hand stays in the nearest cache. tick() is
+// called about once for every two entries of a square A, spread over the work.
+template <typename E, typename Tick>
+C10_HOST_DEVICE void lu_factor(Matrix<E> A, real_t<E>* pivots, bool pivot, Tick tick) {
   const int64_t steps = A.rows < A.cols ? A.rows : A.cols;
   const auto eliminate = [&](int64_t begin, int64_t end, int64_t j0, int64_t j1) {
     for_each_tile<kTile<E>>(j0, j1, [&](int64_t j, auto width) {
-      detail::eliminate<decltype(width)::value>(A, pivots, begin, end, j);
+      detail::eliminate<decltype(width)::value>(A, pivots, begin, end, j, tick);
     });
   };
   for (int64_t j0 = 0; j0 < A.cols; j0 += kTile<E>) {
@@ -167,17 +188,18 @@ C10_HOST_DEVICE void lu_factor(Matrix<E> A, real_t<E>* pivots, bool pivot) {
 template <typename E>
 BATCHED_INLINE real_t<E> lu_info(Matrix<E> LU) {
   using V = real_t<E>;
-  V info(0);
-  for (int64_t k = LU.rows < LU.cols ? LU.rows : LU.cols; k > 0; --k) {
-    info = select(abs1(LU(k - 1, k - 1)) == V(0), V(k), info);
+  const int64_t steps = LU.rows < LU.cols ? LU.rows : LU.cols;
+  V info(0), place(steps);
+  for (int64_t k = steps - 1; k >= 0; --k, place = place - V(1)) {
+    info = select(abs1(LU(k, k)) == V(0), place, info);
   }
   return info;
 }
 
 template <typename V>
 struct RowSwaps {
-  const V* pivots;
-  int64_t count;
+  const V* pivots = nullptr;
+  int64_t count = 0;
   // Whether a pivot may name an earlier row. getrf never makes such pivots, but
   // getrs takes them.
   bool upwards = false;
@@ -213,29 +235,23 @@ lu_solve(Matrix<E> LU, RowSwaps<real_t<E>> swaps, bool transpose, Matrix<E> B) {
 // Writes the matrix that applies the swaps: P^T, where A = P L U. `order` is
 // scratch for a column.
 template <typename E>
-C10_HOST_DEVICE void
+BATCHED_INLINE void
 swaps_as_matrix(RowSwaps<real_t<E>> swaps, real_t<E>* order, Matrix<E> Pt) {
   using V = real_t<E>;
   const int64_t m = Pt.rows;
-  for (int64_t i = 0; i < m; ++i) {
-    order[i] = V(i);
+  V row(0);
+  for (int64_t i = 0; i < m; ++i, row = row + V(1)) {
+    order[i] = row;
   }
-  swap_rows(swaps, /*undo=*/false, Matrix<V>{order, m, 1, m});
-  for (int64_t j = 0; j < m; ++j) {
-    const V column(j);
+  for (int64_t k = 0; k < swaps.count; ++k) {
+    detail::swap_row<1>(order, m, m, k, k + 1, swaps.pivots[k]);
+  }
+  V column(0);
+  for (int64_t j = 0; j < m; ++j, column = column + V(1)) {
     for (int64_t i = 0; i < m; ++i) {
       Pt(i, j) = E(select(order[i] == column, V(1), V(0)));
     }
   }
-}
-
-// X := inv(A), by solving A X = I, which keeps the residual I - A X small.
-template <typename E>
-C10_HOST_DEVICE void
-lu_inverse(Matrix<E> LU, RowSwaps<real_t<E>> swaps, real_t<E>* order, Matrix<E> X) {
-  swaps_as_matrix(swaps, order, X);
-  solve_triangular(LU, Triangle::Lower, Diagonal::Unit, false, X);
-  solve_triangular(LU, Triangle::Upper, Diagonal::Stored, false, X);
 }
 
 } // namespace at::native::batched

@@ -6,8 +6,8 @@
 
 #include <ATen/Dispatch.h>
 #include <ATen/native/batched/Determinant.h>
-#include <ATen/native/batched/Lu.h>
 #include <ATen/native/cpu/batched/Launch.h>
+#include <ATen/native/cpu/batched/LuBySize.h>
 
 #include <atomic>
 
@@ -24,19 +24,21 @@ using PivotTransfer = IndexTransfer<real_t<E>, kMaxLaneSize>;
 template <typename E, typename Finish>
 void factor_groups(
     const MatrixBatch& A,
+    const MatrixBatch& largest_output,
     bool pivot,
     int64_t extra_scratch,
     int64_t extra_cost,
     const Finish& finish) {
   const Transfer<E> input(A);
   const int64_t m = A.rows, n = A.cols;
+  const LuBySize<E> routines(m);
   const int64_t size = scratch_size(m, n);
   const int64_t cost = m * n * (std::min(m, n) / 2 + 4) + extra_cost;
   for_each_group<E>(A.count, size + extra_scratch, cost, [&](Group group, E* scratch) {
     const Matrix<E> LU = scratch_matrix(scratch, m, n);
     Pivots<E> pivots;
     input.load(group, LU.data);
-    lu_factor(LU, pivots.data(), pivot);
+    routines.factor(LU, pivots.data(), pivot, {A, largest_output, group});
     finish(group, LU, RowSwaps<real_t<E>>{pivots.data(), std::min(m, n)}, scratch + size);
   });
 }
@@ -48,7 +50,7 @@ struct FactorsTransfer {
 
   explicit FactorsTransfer(const Factors& factors) : LU(factors.LU), pivots(factors.pivots) {}
 
-  void store(Group group, Matrix<E> matrix, RowSwaps<real_t<E>> swaps) const {
+  C10_ALWAYS_INLINE void store(Group group, Matrix<E> matrix, RowSwaps<real_t<E>> swaps) const {
     LU.store(group, matrix.data);
     pivots.store(group, swaps.pivots);
   }
@@ -60,7 +62,7 @@ struct InfoTransfer {
 
   explicit InfoTransfer(const MatrixBatch& batch) : info(batch) {}
 
-  void store(Group group, Matrix<E> LU) const {
+  C10_ALWAYS_INLINE void store(Group group, Matrix<E> LU) const {
     const real_t<E> value = lu_info(LU);
     info.store(group, &value);
   }
@@ -72,6 +74,7 @@ class Solver {
  public:
   explicit Solver(const RightHandSides& sides)
       : sides_(sides),
+        routines_(sides.B.rows),
         full_(sides, sides.B.cols < kPanel ? 0 : kPanel),
         last_(sides, sides.B.cols % kPanel) {}
 
@@ -82,7 +85,7 @@ class Solver {
     return sides_.B.rows * sides_.B.cols * (sides_.B.rows + 4);
   }
 
-  void solve(Group group, Matrix<E> LU, RowSwaps<real_t<E>> swaps, E* scratch) const {
+  C10_ALWAYS_INLINE void solve(Group group, Matrix<E> LU, RowSwaps<real_t<E>> swaps, E* scratch) const {
     for (int64_t j = 0; j < sides_.B.cols; j += kPanel) {
       const int64_t width = std::min(kPanel, sides_.B.cols - j);
       const Panel& panel = width == kPanel ? full_ : last_;
@@ -91,7 +94,7 @@ class Solver {
       if (sides_.conjugate_B) {
         conjugate(X);
       }
-      lu_solve(LU, swaps, sides_.transpose_A, X);
+      routines_.solve(LU, swaps, sides_.transpose_A, X);
       if (sides_.conjugate_X) {
         conjugate(X);
       }
@@ -110,6 +113,7 @@ class Solver {
   };
 
   const RightHandSides& sides_;
+  LuBySize<E> routines_;
   Panel full_, last_;
 };
 
@@ -117,7 +121,7 @@ template <typename E>
 void apply_lu_factor(const MatrixBatch& A, bool pivot, const Factors& factors, const MatrixBatch& info) {
   const FactorsTransfer<E> factors_out(factors);
   const InfoTransfer<E> info_out(info);
-  factor_groups<E>(A, pivot, 0, 0, [&](Group group, Matrix<E> LU, auto swaps, E*) {
+  factor_groups<E>(A, factors.LU, pivot, 0, 0, [&](Group group, Matrix<E> LU, auto swaps, E*) {
     factors_out.store(group, LU, swaps);
     info_out.store(group, LU);
   });
@@ -134,7 +138,7 @@ void apply_lu(const MatrixBatch& A, const MatrixBatch* P, const MatrixBatch& L, 
   const Transfer<E> U_out(U, [&](int64_t i, int64_t j) { return i > j ? zero : slot(i, j); });
   const Transfer<E> Pt_out(P ? P->transposed() : L.first_columns(0));
   factor_groups<E>(
-      A, P != nullptr, 2 + scratch_size(m, m), 4 * m * m, [&](Group group, Matrix<E> LU, auto swaps, E* scratch) {
+      A, m > A.cols ? L : U, P != nullptr, 2 + scratch_size(m, m), 4 * m * m, [&](Group group, Matrix<E> LU, auto swaps, E* scratch) {
         scratch[0] = E(V(0));
         scratch[1] = E(V(1));
         L_out.store(group, LU.data);
@@ -182,7 +186,7 @@ void apply_solve(const MatrixBatch& A, const RightHandSides& sides, const Factor
   const FactorsTransfer<E> factors_out(factors);
   const InfoTransfer<E> info_out(info);
   const Solver<E> solver(sides);
-  factor_groups<E>(A, true, solver.scratch(), solver.cost(), [&](Group group, Matrix<E> LU, auto swaps, E* scratch) {
+  factor_groups<E>(A, factors.LU, true, solver.scratch(), solver.cost(), [&](Group group, Matrix<E> LU, auto swaps, E* scratch) {
     solver.solve(group, LU, swaps, scratch);
     factors_out.store(group, LU, swaps);
     info_out.store(group, LU);
@@ -194,9 +198,13 @@ void apply_inv(const MatrixBatch& A, const MatrixBatch& X, const MatrixBatch& in
   const Transfer<E> X_out(X);
   const InfoTransfer<E> info_out(info);
   const int64_t n = A.rows;
-  factor_groups<E>(A, true, scratch_size(n, n), n * n * n, [&](Group group, Matrix<E> LU, auto swaps, E* scratch) {
+  const LuBySize<E> routines(n);
+  factor_groups<E>(A, X, true, scratch_size(n, n), n * n * n, [&](Group group, Matrix<E> LU, auto swaps, E* scratch) {
     Pivots<E> order;
-    lu_inverse(LU, swaps, order.data(), scratch_matrix(scratch, n, n));
+    // Solving A X = I keeps the residual I - A X small, which getri does not.
+    const Matrix<E> inverse = scratch_matrix(scratch, n, n);
+    swaps_as_matrix(swaps, order.data(), inverse);
+    routines.solve(LU, /*swaps=*/{}, /*transpose=*/false, inverse);
     X_out.store(group, scratch);
     info_out.store(group, LU);
   });
@@ -206,7 +214,7 @@ template <typename E>
 void apply_det(const MatrixBatch& A, const MatrixBatch& det, const Factors& factors) {
   const FactorsTransfer<E> factors_out(factors);
   const Transfer<E> det_out(det);
-  factor_groups<E>(A, true, 0, 0, [&](Group group, Matrix<E> LU, auto swaps, E*) {
+  factor_groups<E>(A, factors.LU, true, 0, 0, [&](Group group, Matrix<E> LU, auto swaps, E*) {
     const E value = lu_det(LU, swaps.pivots);
     det_out.store(group, &value);
     factors_out.store(group, LU, swaps);
@@ -218,7 +226,7 @@ void apply_slogdet(const MatrixBatch& A, const MatrixBatch& sign, const MatrixBa
   const FactorsTransfer<E> factors_out(factors);
   const Transfer<E> sign_out(sign);
   const Transfer<real_t<E>> log_out(logabsdet);
-  factor_groups<E>(A, true, 0, 0, [&](Group group, Matrix<E> LU, auto swaps, E*) {
+  factor_groups<E>(A, factors.LU, true, 0, 0, [&](Group group, Matrix<E> LU, auto swaps, E*) {
     E phase;
     real_t<E> log;
     lu_slogdet(LU, swaps.pivots, phase, log);

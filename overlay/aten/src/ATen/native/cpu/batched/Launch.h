@@ -27,6 +27,35 @@ void for_each_group(int64_t count, int64_t scratch_size, int64_t cost, const Bod
   });
 }
 
+// Each call fetches the memory behind two more entries of the next group's input
+// and of this group's output. Called during the arithmetic, it hides the latency
+// that the transposes would meet. It guesses that the matrices are packed.
+template <typename E>
+class Prefetcher {
+ public:
+  Prefetcher(const MatrixBatch& input, const MatrixBatch& output, Group group)
+      : input_(address(input, group.first + group.count)), output_(address(output, group.first)) {}
+
+  C10_ALWAYS_INLINE void operator()() {
+    constexpr size_t kCacheLine = 64, kBytes = 2 * sizeof(E);
+    BATCHED_UNROLL
+    for (size_t at = 0; at < kBytes; at += kCacheLine) {
+      __builtin_prefetch(reinterpret_cast<const void*>(input_ + at));
+      __builtin_prefetch(reinterpret_cast<const void*>(output_ + at), /*rw=*/1);
+    }
+    input_ += kBytes;
+    output_ += kBytes;
+  }
+
+ private:
+  // Numbers, not pointers: they run past the tensors, which a prefetch may.
+  static uintptr_t address(const MatrixBatch& batch, int64_t index) {
+    return reinterpret_cast<uintptr_t>(batch.data) + batch.offset(index) * (sizeof(E) / real_t<E>::kLanes);
+  }
+
+  uintptr_t input_, output_;
+};
+
 constexpr int64_t scratch_size(int64_t rows, int64_t cols) {
   return scratch_ld(rows) * cols;
 }

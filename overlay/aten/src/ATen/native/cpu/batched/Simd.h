@@ -32,45 +32,45 @@ struct Simd {
   template <typename U, typename = std::enable_if_t<std::is_arithmetic_v<U>>>
   explicit Simd(U number) : reg(static_cast<T>(number) - Reg{}) {}
 
-  friend Simd operator+(Simd a, Simd b) {
+  friend C10_ALWAYS_INLINE Simd operator+(Simd a, Simd b) {
     return a.reg + b.reg;
   }
-  friend Simd operator-(Simd a, Simd b) {
+  friend C10_ALWAYS_INLINE Simd operator-(Simd a, Simd b) {
     return a.reg - b.reg;
   }
-  friend Simd operator*(Simd a, Simd b) {
+  friend C10_ALWAYS_INLINE Simd operator*(Simd a, Simd b) {
     return a.reg * b.reg;
   }
-  friend Simd operator/(Simd a, Simd b) {
+  friend C10_ALWAYS_INLINE Simd operator/(Simd a, Simd b) {
     return a.reg / b.reg;
   }
-  friend Simd operator-(Simd a) {
+  friend C10_ALWAYS_INLINE Simd operator-(Simd a) {
     return -a.reg;
   }
-  friend Mask operator==(Simd a, Simd b) {
+  friend C10_ALWAYS_INLINE Mask operator==(Simd a, Simd b) {
     return {isa::equal(a.reg, b.reg)};
   }
-  friend Mask operator>(Simd a, Simd b) {
+  friend C10_ALWAYS_INLINE Mask operator>(Simd a, Simd b) {
     return {isa::greater(a.reg, b.reg)};
   }
-  friend Simd select(Mask mask, Simd yes, Simd no) {
+  friend C10_ALWAYS_INLINE Simd select(Mask mask, Simd yes, Simd no) {
     return isa::select(mask.bits, yes.reg, no.reg);
   }
-  friend Simd fnmadd(Simd a, Simd b, Simd c) {
+  friend C10_ALWAYS_INLINE Simd fnmadd(Simd a, Simd b, Simd c) {
     return isa::fnmadd(a.reg, b.reg, c.reg);
   }
-  friend Simd larger(Simd a, Simd b) {
+  friend C10_ALWAYS_INLINE Simd larger(Simd a, Simd b) {
     return isa::larger(a.reg, b.reg);
   }
-  friend Simd sqrt(Simd a) {
+  friend C10_ALWAYS_INLINE Simd sqrt(Simd a) {
     return isa::sqrt(a.reg);
   }
-  friend Simd abs1(Simd a) {
+  friend C10_ALWAYS_INLINE Simd abs1(Simd a) {
     return (Reg)((Bits)a.reg & (~Bits{} >> 1));
   }
 
   // See batched/Determinant.h. x is not negative.
-  friend Simd split_exponent(Simd x, Simd& exponent) {
+  friend C10_ALWAYS_INLINE Simd split_exponent(Simd x, Simd& exponent) {
     using Limits = std::numeric_limits<T>;
     constexpr int kShift = Limits::digits - 1;
     const auto bits = [](Simd value) { return (Bits)value.reg; };

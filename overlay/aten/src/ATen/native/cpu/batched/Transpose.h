@@ -17,23 +17,46 @@ class Transpose {
   using Reg = Vector<T, W>;
 
  public:
-  // out[e][lane] = base[lanes[lane] + e], for e < Run.
-  template <int Run>
-  static C10_ALWAYS_INLINE void load(const T* base, const int64_t* lanes, Reg (&out)[Run]) {
+  // out[e][lane] = base[offset of the lane + e], for e < Run. `lanes` is a table
+  // of offsets, or the stride between lanes.
+  template <int Run, typename Lanes>
+  static C10_ALWAYS_INLINE void load(const T* base, Lanes lanes, Reg (&out)[Run]) {
     BATCHED_UNROLL
-    for (int r = 0; r < Run; ++r) {
-      out[r] = load_runs<Run, W>(base, lanes + r);
+    for (int r = 0; r < Run; ++r, skip(base, lanes, 1)) {
+      out[r] = load_runs<Run, W>(base, lanes);
     }
     transpose_blocks<Run / 2>(out);
   }
 
   // The reverse, which clobbers `in`.
-  template <int Run>
-  static C10_ALWAYS_INLINE void store(T* base, const int64_t* lanes, Reg (&in)[Run]) {
+  template <int Run, typename Lanes>
+  static C10_ALWAYS_INLINE void store(T* base, Lanes lanes, Reg (&in)[Run]) {
     transpose_blocks<Run / 2>(in);
     BATCHED_UNROLL
+    for (int r = 0; r < Run; ++r, skip(base, lanes, 1)) {
+      store_runs<Run, W>(base, lanes, in[r]);
+    }
+  }
+
+  // out[e][lane] = base[lane * Run + e]: whole vectors are loaded, for runs that
+  // are too short to fill part of one.
+  template <int Run>
+  static C10_ALWAYS_INLINE void load_packed(const T* base, Reg (&out)[Run]) {
+    Reg in[Run];
+    BATCHED_UNROLL
     for (int r = 0; r < Run; ++r) {
-      store_runs<Run, W>(base, lanes + r, in[r]);
+      std::memcpy(&in[r], base + r * W, sizeof(Reg));
+    }
+    transpose_flat<W, Run>(in, out, std::make_integer_sequence<int, Run>{});
+  }
+
+  template <int Run>
+  static C10_ALWAYS_INLINE void store_packed(T* base, const Reg (&in)[Run]) {
+    Reg out[Run];
+    transpose_flat<Run, W>(in, out, std::make_integer_sequence<int, Run>{});
+    BATCHED_UNROLL
+    for (int r = 0; r < Run; ++r) {
+      std::memcpy(base + r * W, &out[r], sizeof(Reg));
     }
   }
 
@@ -41,29 +64,46 @@ class Transpose {
   template <int N>
   using Bits = Vector<long long, N * sizeof(T) / sizeof(long long)>;
 
-  // The runs of every Run-th lane, side by side.
-  template <int Run, int N>
-  static C10_ALWAYS_INLINE Vector<T, N> load_runs(const T* base, const int64_t* lanes) {
+  template <typename P>
+  static C10_ALWAYS_INLINE void skip(P*& base, int64_t stride, int lanes) {
+    base += lanes * stride;
+    // Or compilers keep an address for each lane, and run out of registers.
+    BATCHED_FORGET(base);
+  }
+  template <typename P>
+  static C10_ALWAYS_INLINE void skip(P*&, const int64_t*& table, int lanes) {
+    table += lanes;
+  }
+  static C10_ALWAYS_INLINE int64_t offset(int64_t stride, int lane) {
+    return lane * stride;
+  }
+  static C10_ALWAYS_INLINE int64_t offset(const int64_t* table, int lane) {
+    return table[lane];
+  }
+
+  // The runs of every Run-th lane from First, side by side.
+  template <int Run, int N, int First = 0, typename Lanes>
+  static C10_ALWAYS_INLINE Vector<T, N> load_runs(const T* base, Lanes lanes) {
     if constexpr (N == Run) {
       Vector<T, N> run;
-      std::memcpy(&run, base + *lanes, sizeof(run));
+      std::memcpy(&run, base + offset(lanes, First), sizeof(run));
       return run;
     } else {
       return (Vector<T, N>)isa::join(
-          (Bits<N / 2>)load_runs<Run, N / 2>(base, lanes),
-          (Bits<N / 2>)load_runs<Run, N / 2>(base, lanes + N / 2));
+          (Bits<N / 2>)load_runs<Run, N / 2, First>(base, lanes),
+          (Bits<N / 2>)load_runs<Run, N / 2, First + N / 2>(base, lanes));
     }
   }
 
-  template <int Run, int N>
-  static C10_ALWAYS_INLINE void store_runs(T* base, const int64_t* lanes, Vector<T, N> runs) {
+  template <int Run, int N, int First = 0, typename Lanes>
+  static C10_ALWAYS_INLINE void store_runs(T* base, Lanes lanes, Vector<T, N> runs) {
     if constexpr (N == Run) {
-      std::memcpy(base + *lanes, &runs, sizeof(runs));
+      std::memcpy(base + offset(lanes, First), &runs, sizeof(runs));
     } else {
       Bits<N / 2> low, high;
       isa::split((Bits<N>)runs, low, high);
-      store_runs<Run, N / 2>(base, lanes, (Vector<T, N / 2>)low);
-      store_runs<Run, N / 2>(base, lanes + N / 2, (Vector<T, N / 2>)high);
+      store_runs<Run, N / 2, First>(base, lanes, (Vector<T, N / 2>)low);
+      store_runs<Run, N / 2, First + N / 2>(base, lanes, (Vector<T, N / 2>)high);
     }
   }
 
@@ -83,6 +123,16 @@ class Transpose {
     }
   };
 
+  // Merge: register Out of the transpose of a row-major Rows x Cols matrix takes
+  // its elements from register In, and keeps those from the registers before.
+  template <int Rows, int Cols, int Out, int In>
+  struct Merge {
+    static constexpr int source(int e) {
+      const int flat = (Out * W + e) % Rows * Cols + (Out * W + e) / Rows;
+      return flat / W == In ? W + flat % W : In == 1 && flat < W ? flat : e;
+    }
+  };
+
   template <typename Pattern, int... e>
   static C10_ALWAYS_INLINE Reg shuffle(Reg a, Reg b, std::integer_sequence<int, e...>) {
 #ifdef __clang__
@@ -98,6 +148,20 @@ class Transpose {
     const Reg first = shuffle<First>(a, b, elements);
     b = shuffle<Second>(a, b, elements);
     a = first;
+  }
+
+  template <int Rows, int Cols, int Out, int In, int N>
+  static C10_ALWAYS_INLINE Reg merge(const Reg (&in)[N]) {
+    if constexpr (In == 0) {
+      return in[0];
+    } else {
+      return shuffle<Merge<Rows, Cols, Out, In>>(merge<Rows, Cols, Out, In - 1>(in), in[In], std::make_integer_sequence<int, W>{});
+    }
+  }
+
+  template <int Rows, int Cols, int N, int... Out>
+  static C10_ALWAYS_INLINE void transpose_flat(const Reg (&in)[N], Reg (&out)[N], std::integer_sequence<int, Out...>) {
+    ((out[Out] = merge<Rows, Cols, Out, N - 1>(in)), ...);
   }
 
   // Transposes every Run x Run block, by exchanging ever smaller quarters.

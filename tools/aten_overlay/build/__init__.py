@@ -1,0 +1,1 @@
+"""Fetches the pinned source, builds its wheel, and runs and tests that."""

@@ -1,0 +1,45 @@
+"""Loaded into pytest beside the wheel: picks OpInfo tests, forces a route, and reports."""
+
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import pytest
+
+from .. import route_counts
+
+_outcomes: dict[str, str] = {}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--overlay-route", default="auto")
+    parser.addoption("--overlay-ops", default="", help="keep only the tests of these OpInfos")
+    parser.addoption("--overlay-report", type=Path)
+
+
+def names_an_op(test: str, ops: Iterable[str]) -> bool:
+    """An OpInfo test is named test_WHAT_OP_DEVICE, with or without a dtype after it."""
+    return re.search(rf"_({'|'.join(ops)})_(cpu|cuda|mps|meta)(_|$)", test) is not None
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if ops := config.getoption("--overlay-ops"):
+        items[:] = [item for item in items if names_an_op(item.name, ops.split(","))]
+    if (route := config.getoption("--overlay-route")) != "auto":
+        import torch
+
+        torch.ops.batched_linalg.set_policy(route)
+
+
+def pytest_runtest_logreport(report: pytest.TestReport) -> None:
+    test = report.nodeid.removeprefix("test/")
+    if _outcomes.get(test) != "failed" and (report.when == "call" or not report.passed):
+        expected = report.skipped and hasattr(report, "wasxfail")
+        _outcomes[test] = "xfailed" if expected else report.outcome
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    document = {"outcomes": _outcomes, "routes": route_counts()}
+    session.config.getoption("--overlay-report").write_text(json.dumps(document, indent=1))

@@ -1,0 +1,143 @@
+"""Runs upstream's tests and ours on the installed wheel, and judges the counts."""
+
+import json
+import os
+import subprocess
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..errors import OverlayError
+from ..series.state import Store
+from .places import Host, work_folder
+
+KNOWN_FAILURES = Path(__file__).with_name("known_failures.txt")
+
+# Slowest first.
+OPINFO_SUITES = (
+    "functorch/test_ops.py",
+    "test_ops.py",
+    "test_ops_gradients.py",
+    "test_ops_fwd_gradients.py",
+    "test_meta.py",
+    "functorch/test_vmap.py",
+)
+# The OpInfos of the ops that the series changes, and of those made directly of them.
+OPS = """
+    linalg_lu_factor linalg_lu_factor_ex linalg_lu linalg_lu_solve linalg_solve linalg_solve_ex
+    linalg_inv linalg_inv_ex linalg_det linalg_det_singular linalg_slogdet linalg_ldl_factor
+    linalg_ldl_factor_ex linalg_ldl_solve linalg_tensorinv linalg_tensorsolve
+    lu lu_solve lu_unpack logdet dot vdot tril triu
+"""
+
+
+@dataclass
+class Job:
+    file: str
+    route: str = "auto"
+    ops: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.file + (f" [{self.route} forced]" if self.route != "auto" else "")
+
+
+@dataclass
+class Report:
+    job: Job
+    # By test: passed, failed, skipped or xfailed.
+    outcomes: dict[str, str]
+    # By op and route, as "solve.lanes". Empty if the wheel has no routes.
+    routes: dict[str, int]
+    minutes: float
+    crashed: bool
+
+
+def known_failures() -> set[str]:
+    lines = (line.partition("#")[0].strip() for line in KNOWN_FAILURES.read_text().splitlines())
+    return {line for line in lines if line}
+
+
+def _jobs(tree: Path) -> list[Job]:
+    applied = Store(tree).load().files
+    routed = "aten/src/ATen/native/BatchedLu.cpp" in applied
+    routes = ("auto", "lanes") if routed else ("auto",)
+    jobs = [Job("test_linalg.py", route) for route in routes]
+    jobs += [Job(file, route, OPS.split()) for file in OPINFO_SUITES for route in routes]
+    added = (name for name, record in applied.items() if record.original is None)
+    return jobs + [Job(name.removeprefix("test/")) for name in added if name.startswith("test/test_")]
+
+
+def _log(place: Host, job: Job) -> Path:
+    return work_folder(place.tree) / "test" / f"{job.file.replace('/', '-')}.{job.route}.log"
+
+
+def _run(place: Host, job: Job, threads: int) -> Report:
+    log, start = _log(place, job), time.monotonic()
+    result = log.with_suffix(".json")
+    result.unlink(missing_ok=True)
+    # From test/, so that the installed torch is imported and not the tree's folder of that name.
+    command = ["python3", "-B", "-m", "pytest", job.file, "-p", "no:cacheprovider"]
+    command += ["-p", "aten_overlay.build.pytest_plugin", f"--overlay-report={result}"]
+    command += [f"--overlay-route={job.route}", f"--overlay-ops={','.join(job.ops)}"]
+    with log.open("w") as output:
+        status = subprocess.run(
+            place.with_wheel(command),
+            cwd=place.tree / "test",
+            env={**os.environ, "OMP_NUM_THREADS": str(threads)},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+        ).returncode
+    found = json.loads(result.read_text()) if result.exists() else {"outcomes": {}, "routes": {}}
+    crashed = status not in (0, 1) or not result.exists()
+    return Report(job, found["outcomes"], found["routes"], (time.monotonic() - start) / 60, crashed)
+
+
+def problems(reports: list[Report], known: set[str]) -> list[str]:
+    found = []
+    forced: Counter[str] = Counter()
+    for report in reports:
+        name = report.job.name
+        failed = [test for test, outcome in report.outcomes.items() if outcome == "failed"]
+        found += [f"{name}: {test} failed" for test in failed if test not in known]
+        if report.crashed or "passed" not in report.outcomes.values():
+            found.append(f"{name}: pytest did not finish, or passed no test")
+        if report.job.route == "lanes":
+            lanes = {key: calls for key, calls in report.routes.items() if key.endswith(".lanes")}
+            forced.update(lanes)
+            if not any(lanes.values()):
+                found.append(f"{name}: no lane kernel ran")
+    return found + [f"the kernel {key} never ran" for key, calls in forced.items() if not calls]
+
+
+def _counts(outcomes: list[tuple[str, str]], known: set[str]) -> str:
+    counts = Counter("known" if o == "failed" and test in known else o for test, o in outcomes)
+    return "".join(f"{counts[kind]:9}" for kind in ("passed", "failed", "known", "skipped", "xfailed"))
+
+
+def run_suites(place: Host, parallel: int | None) -> None:
+    jobs, known = _jobs(place.tree), known_failures()
+    logs = _log(place, jobs[0]).parent
+    logs.mkdir(exist_ok=True)
+    print(f"Testing the installed wheel in {len(jobs)} runs. The logs are in {logs}")
+    columns = ("passed", "failed", "known", "skipped", "xfailed", "in lanes", "minutes")
+    print(" " * 42 + "".join(f"{column:>9}" for column in columns), flush=True)
+
+    def run_and_print(job: Job) -> Report:
+        # Upstream's suites fill the cores by running side by side; ours also test threads.
+        upstream = job.file in (*OPINFO_SUITES, "test_linalg.py")
+        report = _run(place, job, threads=1 if upstream else 2)
+        lanes = sum(calls for key, calls in report.routes.items() if key.endswith(".lanes"))
+        counts = _counts(list(report.outcomes.items()), known)
+        print(f"{job.name:42}{counts}{lanes:9}{report.minutes:9.1f}", flush=True)
+        return report
+
+    with ThreadPoolExecutor(parallel or os.cpu_count()) as pool:
+        reports = list(pool.map(run_and_print, jobs))
+    print(f"{'total':42}{_counts([x for r in reports for x in r.outcomes.items()], known)}")
+    if found := problems(reports, known):
+        raise OverlayError("\n  ".join([f"the wheel did not pass. See {logs}", *found]))
+    print("The wheel passed.")

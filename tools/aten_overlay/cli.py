@@ -1,0 +1,192 @@
+"""The aten-overlay command."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import __version__
+from .bench import options as bench_options
+from .build import suites, wheel
+from .build.fetch import fetch
+from .build.places import Host, place_for
+from .commands import require
+from .errors import OverlayError
+from .locking import locked
+from .pin import Pin
+from .resources import PROJECT
+from .series import actions
+from .series.model import load_series
+
+
+def _existing_tree(args: argparse.Namespace) -> Path:
+    tree: Path = args.torch_src.resolve()
+    if not tree.is_dir():
+        raise OverlayError(
+            f"{tree} is not a folder. Point --torch-src at a PyTorch tree, or add --fetch to get one."
+        )
+    return tree
+
+
+def _apply(args: argparse.Namespace) -> None:
+    modes = [f"--{mode}" for mode in ("check", "revert", "status") if getattr(args, mode)]
+    steps = [f"--{step}" for step in ("build", "test") if getattr(args, step)]
+    if args.revert or args.status:
+        steps += [f"--{step}" for step in ("fetch", "only") if getattr(args, step)]
+    if (modes and steps) or (args.status and len(modes) > 1):
+        raise OverlayError(f"{' and '.join(modes + steps)} do not go together")
+    require("git", advice="Install git.")
+    if args.revert:  # It needs only the tree's own state, whatever has become of the series.
+        with locked(tree := _existing_tree(args)):
+            return actions.revert(tree, args.check)
+
+    pin, series = Pin.load(args.project), load_series(args.project)
+    if args.only:
+        series = series.only(args.only)
+    if args.fetch:
+        fetch(pin, args.torch_src.resolve(), args.fetch, args.mirror)
+    with locked(tree := _existing_tree(args)) as lock:
+        if args.status:
+            if why := pin.mismatch(tree):
+                print(f"{tree} {why}.")
+            return actions.status(tree, series)
+        if not args.force:
+            pin.check(tree)
+        actions.apply(tree, series, args.check)
+        if args.build:
+            place = place_for(tree, pin, args.build_root, args.mirror)
+            print(wheel.build(place, pin, args.jobs, lock), flush=True)
+    if args.test:
+        _test(args)
+
+
+def _with_installed_wheel(args: argparse.Namespace) -> Host:
+    pin = Pin.load(args.project)
+    with locked(tree := _existing_tree(args)):
+        built = wheel.find_wheel(tree, pin)
+        place = place_for(tree, pin, args.build_root, None)
+        wheel.install(place, built)
+    return place
+
+
+def _test(args: argparse.Namespace) -> None:
+    suites.run_suites(_with_installed_wheel(args), args.jobs)
+
+
+def _run(args: argparse.Namespace) -> None:
+    command = _with_installed_wheel(args).with_wheel(args.command)
+    os.execvp(command[0], command)
+
+
+def _bench(args: argparse.Namespace) -> None:
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler logs every start and stop
+    try:
+        from .bench.run import run
+    except ModuleNotFoundError as error:
+        raise OverlayError(f"bench needs {error.name}: pip install {error.name}") from error
+    run(args)
+
+
+def _add_tree_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--torch-src", type=Path, required=True, metavar="DIR", help="the PyTorch source tree")
+    add(
+        "--project",
+        type=Path,
+        default=PROJECT,
+        metavar="DIR",
+        help="where patches/, overlay/ and pin.toml are (default: those of this program)",
+    )
+    add(
+        "--build-root",
+        type=Path,
+        default=os.environ.get("ATEN_OVERLAY_BUILD_ROOT") or None,
+        metavar="DIR",
+        help="the root in which a Debian tree builds and runs "
+        "(default: $ATEN_OVERLAY_BUILD_ROOT, or one in the cache)",
+    )
+
+
+def _add_jobs_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--jobs",
+        type=bench_options.positive,
+        metavar="N",
+        help="compilers or test suites at a time (default: one a core)",
+    )
+
+
+def _add_apply_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--only", nargs="+", action="extend", metavar="NAME", help="these patches and those they need")
+    add(
+        "--fetch",
+        nargs="?",
+        const="git",
+        choices=("git", "debian"),
+        help="first get the pinned source, unless DIR has it (default: git)",
+    )
+    add("--mirror", metavar="URL", help="the git repository or Debian mirror to fetch from")
+    add("--force", action="store_true", help="try a tree that is not the pinned version")
+    add("--test", action="store_true", help="then run upstream's tests and ours on the wheel")
+    _add_jobs_flag(parser)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="aten-overlay", description="Fast batched torch.linalg.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, text: str, example: str) -> argparse.ArgumentParser:
+        epilog = f"Example: aten-overlay {name} {example}"
+        sub = commands.add_parser(name, help=text, description=text, epilog=epilog)
+        if name != "bench":
+            _add_tree_flags(sub)
+        return sub
+
+    apply = command("apply", "apply the series to a PyTorch tree", "--torch-src ../pytorch --fetch")
+    _add_apply_flags(apply)
+    apply.add_argument("--build", action="store_true", help="then build the wheel")
+    apply.add_argument("--check", action="store_true", help="only rehearse; change nothing")
+    apply.add_argument("--revert", action="store_true", help="take the series out again")
+    apply.add_argument("--status", action="store_true", help="say what is applied")
+    apply.set_defaults(handler=_apply)
+
+    build = command("build", "apply the series and build the wheel", "--torch-src ../pytorch")
+    _add_apply_flags(build)
+    build.set_defaults(handler=_apply, build=True, check=False, revert=False, status=False)
+
+    test = command("test", "run upstream's tests and ours on the wheel", "--torch-src ../pytorch")
+    _add_jobs_flag(test)
+    test.set_defaults(handler=_test)
+
+    run = command(
+        "run",
+        "run a command here, with the wheel's python3 first on PATH",
+        "--torch-src ../pytorch -- python3 train.py",
+    )
+    run.add_argument("command", nargs="+", metavar="COMMAND", help="put -- before it")
+    run.set_defaults(handler=_run)
+
+    bench = command("bench", "time stock torch against the overlay", "--ops solve --sizes 2-8 --plot")
+    bench_options.add_arguments(bench)
+    bench.set_defaults(handler=_bench)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    try:
+        args.handler(args)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (OverlayError, OSError) as error:
+        print(f"aten-overlay: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("aten-overlay: interrupted. The same command carries on from here.", file=sys.stderr)
+        return 128 + signal.SIGINT
+    return 0

@@ -1,0 +1,30 @@
+"""Keeps every path that we write inside the tree."""
+
+from pathlib import Path
+
+from ..errors import OverlayError
+
+STATE_FOLDER = ".aten-overlay"
+
+
+def check_relative(name: str, source: object) -> str:
+    parts = name.lower().split("/")
+    if {"", ".", "..", ".git", STATE_FOLDER} & set(parts) or "\\" in name or "\0" in name:
+        raise OverlayError(
+            f"{source} names '{name}'. A path must be relative, and must not lead outside "
+            f"its tree or into .git or {STATE_FOLDER}."
+        )
+    return name
+
+
+def without_links(tree: Path, name: str) -> Path:
+    """tree/name, which must not be reached through a symbolic link."""
+    path = tree
+    for part in name.split("/"):
+        path /= part
+        if path.is_symlink():
+            raise OverlayError(
+                f"{path} is a symbolic link, which could lead outside the tree. "
+                "Replace it with the real file or folder."
+            )
+    return path
