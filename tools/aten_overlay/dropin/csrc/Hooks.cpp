@@ -14,6 +14,8 @@
 #include <ATen/ops/linalg_lu_factor_ex_native.h>
 #include <ATen/ops/linalg_lu_native.h>
 #include <ATen/ops/linalg_lu_solve_native.h>
+#include <ATen/ops/tril_native.h>
+#include <ATen/ops/triu_native.h>
 
 #include <memory>
 
@@ -65,6 +67,17 @@ bool try_ldl_solve(const Tensor& LD, const Tensor& pivots, const Tensor& B, bool
   return true;
 }
 
+// Stock's tril and triu step through `out` by stride(-3) too, whatever its
+// layout. lu_unpack and lu pass theirs on to them.
+template <bool Upper>
+bool try_triangle(const Tensor& self, int64_t diagonal, const Tensor& out) {
+  if (out.dim() <= 3 || out.is_same(self) || out.strides() == IntArrayRef(c10::contiguous_strides(out.sizes()))) {
+    return false;
+  }
+  out.copy_(Upper ? self.triu(diagonal) : self.tril(diagonal));
+  return true;
+}
+
 // The type of the name differs between releases.
 template <typename Name>
 void check_errors(const Tensor& info, Name api_name, bool is_matrix) {
@@ -109,6 +122,10 @@ void install(bool solve, bool det, bool slogdet) {
   HOOK(_linalg_det, "result", 3, try_det);
   HOOK(_linalg_slogdet, "sign", 4, try_slogdet);
   HOOK(linalg_ldl_solve, "out", 1, try_ldl_solve);
+  using Tril = at::native::structured_tril_cpu;
+  using Triu = at::native::structured_triu_cpu;
+  hook<Tril, &try_triangle<false>, 1>(*library, nullptr, "tril.out", &Tril::meta);
+  hook<Triu, &try_triangle<true>, 1>(*library, nullptr, "triu.out", &Triu::meta);
   hook_check_errors(*library, &at::native::_linalg_check_errors);
   registrations() = std::move(library);
 }

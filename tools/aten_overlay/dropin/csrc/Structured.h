@@ -98,11 +98,14 @@ struct Hooked<Kernel, Hook, std::index_sequence<I...>, Args...> {
   }
 };
 
-// Registers both forms of an op. The meta function gives its arguments.
+// Registers an op's out= form and, if it is named, its functional one. The meta
+// function gives their arguments.
 template <typename Kernel, auto Hook, size_t N, typename Meta, typename... Args>
 void hook(torch::Library& library, const char* name, const char* out_name, void (Meta::*)(Args...)) {
   using Op = Hooked<Kernel, Hook, std::make_index_sequence<N>, Args...>;
-  library.impl(name, TORCH_FN(Op::functional));
+  if (name) {
+    library.impl(name, TORCH_FN(Op::functional));
+  }
   library.impl(out_name, TORCH_FN(Op::out));
 }
 

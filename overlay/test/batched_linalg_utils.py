@@ -1,0 +1,136 @@
+# Owner(s): ["module: linear algebra"]
+"""Routes, test matrices and error ratios for the tests of batched linear algebra.
+
+The kinds of matrix and the ratios follow LAPACK's own tests.
+"""
+
+import contextlib
+import ctypes
+import mmap
+
+import torch
+
+DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
+WORST_RATIO = 30
+
+
+@contextlib.contextmanager
+def policy(name):
+    before = torch.ops.batched_linalg.set_policy(name)
+    try:
+        yield
+    finally:
+        torch.ops.batched_linalg.set_policy(before)
+
+
+@contextlib.contextmanager
+def taking(route, *ops):
+    """Forces a route, and fails unless each of the ops takes it."""
+    before = dict(torch.ops.batched_linalg.route_counts())
+    with policy("lapack" if route == "blocked" else route):
+        yield
+    after = torch.ops.batched_linalg.route_counts()
+    for op in ops:
+        key = f"{op}.{route}"
+        if after[key] == before[key]:
+            raise AssertionError(f"{op} did not take the route {route}")
+
+
+@contextlib.contextmanager
+def threads(count):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def wide(x):
+    return x.to(torch.complex128 if x.is_complex() else torch.float64)
+
+
+def eps(x):
+    return torch.finfo(x.dtype).eps / 2
+
+
+def bits(x):
+    """For comparisons that tell -0 from 0 and equate NaNs."""
+    return x.resolve_conj().flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8)
+
+
+def with_singular_values(values, count, m, n, dtype):
+    precise = wide(torch.empty(0, dtype=dtype)).dtype
+    k = min(m, n)
+    U, V = (torch.linalg.qr(torch.randn(count, side, k, dtype=precise)).Q for side in (m, n))
+    return ((U * values) @ V.mH).to(dtype)
+
+
+def full_rank_matrices(m, n, dtype, count=3):
+    """`count` matrices of each kind, and the power of two by which each is scaled."""
+    info = torch.finfo(dtype)
+    ramp = torch.linspace(0, 1, min(m, n), dtype=torch.float64)
+
+    def conditioned(condition, ramp=ramp):
+        return with_singular_values(condition**-ramp, count, m, n, dtype)
+
+    eye = torch.eye(m, n, dtype=dtype)
+    benign = conditioned(2.0)
+    small = 4 * info.tiny / info.eps
+    kinds = [
+        (eye * (1 + torch.rand(count, 1, n)), 1),
+        (benign.triu() + 2 * eye, 1),
+        (benign.tril() + 2 * eye, 1),
+        (torch.randn(count, m, n, dtype=dtype), 1),
+        (conditioned(1.0), 1),
+        (conditioned((0.1 / info.eps) ** 0.5), 1),
+        (conditioned(0.1 / info.eps), 1),
+        (conditioned(1e3, ramp.round()), 1),
+        (benign, small),
+        (benign, 1 / small),
+    ]
+    scales = [torch.full((count, 1, 1), scale, dtype=torch.float64) for _, scale in kinds]
+    return torch.cat([A * scale for A, scale in kinds]), torch.cat(scales)
+
+
+def norm(x):
+    return x.abs().sum(-2).amax(-1)
+
+
+def lu_ratio(A, P, L, U, scale=1):
+    precision = eps(A)
+    A, product = wide(A) / scale, wide(L) @ (wide(U) / scale)
+    if P.numel():
+        product = wide(P) @ product
+    return norm(product - A) / (A.size(-1) * norm(A).clamp(min=1e-300) * precision)
+
+
+def solve_ratio(A, X, B, scale=1):
+    """The worst column of A X = B, where A and B carry the scale."""
+    precision = eps(X)
+    A, X, B = wide(A) / scale, wide(X), wide(B) / scale
+    residuals = (B - A @ X).abs().sum(-2) / X.abs().sum(-2)
+    return residuals.amax(-1) / (norm(A) * precision)
+
+
+def inverse_ratio(A, X, scale=1):
+    precision, n = eps(A), A.size(-1)
+    A, X = wide(A) / scale, wide(X) * scale
+    return norm(torch.eye(n) - A @ X) / (n * norm(A) * norm(X) * precision)
+
+
+def assert_accurate(ratios, what=""):
+    if not (ratios < WORST_RATIO).all():
+        raise AssertionError(f"{what}: the error ratios are {ratios}")
+
+
+def beside_a_guard_page(x, at_end):
+    """A contiguous copy of x that starts or ends where memory stops being readable."""
+    size = -(-x.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = torch.frombuffer(mmap.mmap(-1, size + 2 * mmap.PAGESIZE), dtype=torch.uint8)
+    for page in (0, mmap.PAGESIZE + size):
+        address = ctypes.c_void_p(memory.data_ptr() + page)
+        if ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(mmap.PAGESIZE), 0) != 0:
+            raise OSError("mprotect failed")
+    start = mmap.PAGESIZE + (size - x.nbytes if at_end else 0)
+    return memory[start : start + x.nbytes].view(x.dtype).view(x.shape).copy_(x)
