@@ -1,12 +1,17 @@
-"""overlay/test is written for a patched torch. Here it runs through the drop-in."""
-
 import pytest
 
 import aten_overlay
+from scenario import Scenario
+
+
+@pytest.fixture
+def s(tmp_path):
+    return Scenario(tmp_path)
 
 
 @pytest.fixture(autouse=True)
 def dropin_for_overlay_tests(request):
+    """overlay/test is written for a patched torch. Here it runs through the drop-in."""
     if request.path.is_relative_to(request.config.rootpath / "overlay"):
         with aten_overlay.enabled():
             yield

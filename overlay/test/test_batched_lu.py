@@ -254,6 +254,23 @@ class TestConventions(TestCase):
                 self.assertEqual(X, linalg.lu_solve(LU, pivots, B, adjoint=adjoint))
 
     @parametrize("dtype", DTYPES)
+    @parametrize("n", (5, 20))
+    def test_determinants_keep_no_factors_unless_a_derivative_needs_them(self, dtype, n):
+        A = torch.randn(500, n, n, dtype=dtype)
+        for function, op in ((linalg.det, "det"), (linalg.slogdet, "slogdet")):
+            results, largest = [], []
+            for matrices in (A, A.clone().requires_grad_()):
+                with (
+                    taking("lanes", op),
+                    torch.autograd.profiler.profile(profile_memory=True) as run,
+                ):
+                    results.append(function(matrices))
+                largest.append(max(event.nbytes() for event in run.kineto_results.events()))
+            self.assertEqual(*results, atol=0, rtol=0)
+            self.assertLess(largest[0], A.nbytes / 10)
+            self.assertEqual(largest[1], A.nbytes)
+
+    @parametrize("dtype", DTYPES)
     def test_hidden_factors_are_those_that_the_derivatives_expect(self, dtype):
         A = torch.randn(5, 4, 4, dtype=dtype) + 3 * torch.eye(4).flip(0)
         aten = torch.ops.aten

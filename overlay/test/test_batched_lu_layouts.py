@@ -75,7 +75,11 @@ def calls(draw):
     """An op, its arguments and its keywords."""
     torch.manual_seed(draw(st.integers(0, 999)))
     op, dtype = draw(st.sampled_from(list(FUNCTIONS))), draw(st.sampled_from(DTYPES))
-    batch = draw(st.lists(st.sampled_from((1, 2, 3, 17, 35, 0)), max_size=3).filter(lambda b: math.prod(b) < 200))
+    batch = draw(
+        st.lists(st.sampled_from((1, 2, 3, 17, 35, 0)), max_size=3).filter(
+            lambda b: math.prod(b) < 200
+        )
+    )
     side = st.sampled_from((3, 1, 2, 4, 5, 8, 9, 16, 17, 0))
     n = draw(side)
     m = draw(side) if op in ("lu_factor", "lu") else n
@@ -115,7 +119,11 @@ class TestLayouts(TestCase):
             return policy(route)
         if route == "lapack":
             return taking(route, "lu_solve" if op == "lu_solve" else "lu_factor")
-        shared = op == "solve" and results[0].shape[: -2 if results[0].dim() >= A.dim() else -1].numel() != A.shape[:-2].numel()
+        shared = (
+            op == "solve"
+            and results[0].shape[: -2 if results[0].dim() >= A.dim() else -1].numel()
+            != A.shape[:-2].numel()
+        )
         return taking(route, "lu_solve" if shared else op)
 
     @parametrize("route", ("lanes", "lapack"))
@@ -138,7 +146,9 @@ class TestLayouts(TestCase):
     def test_any_output_strides(self, route, call, data):
         op, arguments, keywords = call
         expected = self.expected(op, arguments, keywords)
-        outs = [relaid(data.draw, torch.full_like(x, 77).resolve_conj(), lazy=False) for x in expected]
+        outs = [
+            relaid(data.draw, torch.full_like(x, 77).resolve_conj(), lazy=False) for x in expected
+        ]
         with self.taking(route, op, arguments, expected):
             FUNCTIONS[op](*arguments, **keywords, out=tuple(outs) if len(outs) > 1 else outs[0])
         self.assertEqual(tuple(outs), expected)
@@ -152,7 +162,9 @@ class TestLayouts(TestCase):
     def test_output_on_an_input(self, route, dtype):
         A, B = well_conditioned((37,), 4, 4, dtype), torch.randn(37, 4, 4, dtype=dtype)
         cases = [(op, {}, 0) for op in ("lu_factor", "lu", "inv", "solve", "lu_solve")]
-        cases += [(op, {"left": left}, -1) for op in ("solve", "lu_solve") for left in (True, False)]
+        cases += [
+            (op, {"left": left}, -1) for op in ("solve", "lu_solve") for left in (True, False)
+        ]
         for op, keywords, which in cases:
             arguments = list(arguments_for(op, A, B))
             expected = self.expected(op, arguments, keywords)
@@ -164,7 +176,9 @@ class TestLayouts(TestCase):
                     aliased[which] = memory[:37].copy_(arguments[which])
                     outs = [memory[shift : 37 + shift], *map(torch.empty_like, expected[1:])]
                     with policy(route):
-                        FUNCTIONS[op](*aliased, **keywords, out=tuple(outs) if outs[1:] else outs[0])
+                        FUNCTIONS[op](
+                            *aliased, **keywords, out=tuple(outs) if outs[1:] else outs[0]
+                        )
                     self.assertEqual(tuple(outs), expected, msg=f"{op} {keywords} {which} {shift}")
 
     @unittest.skipIf(sys.platform == "win32", "needs mprotect")
@@ -177,7 +191,9 @@ class TestLayouts(TestCase):
                 arguments = arguments_for(op, A, torch.randn(count, n, 1, dtype=dtype))
                 expected = self.expected(op, arguments, {})
                 outs = [
-                    beside_a_guard_page(x, at_end) if x.stride(-1) == 1 else beside_a_guard_page(x.mT, at_end).mT
+                    beside_a_guard_page(x, at_end)
+                    if x.stride(-1) == 1
+                    else beside_a_guard_page(x.mT, at_end).mT
                     for x in map(torch.zeros_like, expected)
                 ]
                 arguments = [beside_a_guard_page(x, at_end) for x in arguments]
@@ -199,7 +215,10 @@ class TestLayouts(TestCase):
         def allocated(count):
             A = well_conditioned((count,), 8, 8, torch.float32)
             out = linalg.inv_ex(A)
-            with taking("lanes", "inv"), torch.autograd.profiler.profile(profile_memory=True) as run:
+            with (
+                taking("lanes", "inv"),
+                torch.autograd.profiler.profile(profile_memory=True) as run,
+            ):
                 linalg.inv_ex(A, out=out)
             return sum(max(event.nbytes(), 0) for event in run.kineto_results.events())
 

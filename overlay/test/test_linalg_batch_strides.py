@@ -44,7 +44,9 @@ class TestBatchStrides(TestCase):
             return torch.vmap(lambda dA: torch.func.jvp(linalg.det, (A,), (dA,))[1])(directions)
 
         gradient = linalg.det(A)[:, None, None] * linalg.inv(A).mT
-        self.assertEqual(torch.vmap(derivatives)(A), torch.einsum("bij,dij->bd", gradient, directions))
+        self.assertEqual(
+            torch.vmap(derivatives)(A), torch.einsum("bij,dij->bd", gradient, directions)
+        )
 
     @parametrize("name", ("tril", "triu"))
     def test_triangle_into_any_batch_layout(self, name):

@@ -25,7 +25,7 @@ def _existing_tree(args: argparse.Namespace) -> Path:
     tree: Path = args.torch_src.resolve()
     if not tree.is_dir():
         raise OverlayError(
-            f"{tree} is not a folder. Point --torch-src at a PyTorch tree, or add --fetch to get one."
+            f"{tree} is not a folder. Point --torch-src at a PyTorch tree, or add --fetch."
         )
     return tree
 
@@ -120,7 +120,13 @@ def _add_jobs_flag(parser: argparse.ArgumentParser) -> None:
 
 def _add_apply_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--only", nargs="+", action="extend", metavar="NAME", help="these patches and those they need")
+    add(
+        "--only",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="these patches and those they need",
+    )
     add(
         "--fetch",
         nargs="?",
@@ -170,7 +176,9 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("command", nargs="+", metavar="COMMAND", help="put -- before it")
     run.set_defaults(handler=_run)
 
-    bench = command("bench", "time stock torch against the overlay", "--ops solve --sizes 2-8 --plot")
+    bench = command(
+        "bench", "time stock torch against the overlay", "--ops solve --sizes 2-8 --plot"
+    )
     bench_options.add_arguments(bench)
     bench.set_defaults(handler=_bench)
     return parser

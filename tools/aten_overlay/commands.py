@@ -25,7 +25,9 @@ def run(*command: str | Path, **options: Any) -> str:
     return str(done.stdout)
 
 
-def plain_git(folder: Path, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+def plain_git(
+    folder: Path, *arguments: str, stdin: bytes = b""
+) -> subprocess.CompletedProcess[bytes]:
     """Git as a patch tool: blind to the user's settings and to any repository around `folder`."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     env |= {

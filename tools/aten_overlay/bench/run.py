@@ -80,14 +80,16 @@ def run(args: argparse.Namespace) -> None:
     with enabled():  # Compiles now, and not in the middle of the table.
         pass
     if args.thresholds:
-        for text in thresholds.table(ops, dtypes, args.rhs, args.rounds):
+        for text in thresholds.table(ops, dtypes, args.rounds):
             print(text, flush=True)
         return
 
     out = sys.stderr if args.json == "-" else sys.stdout
     machine = _machine(args.device)
     title = "torch {torch} ({lapack}), {cpu}, {isa}, {threads} threads, {device}".format(**machine)
-    limits = "copy {copy_gb_per_s_at_2mb:.0f} GB/s at 2 MB, {float32_gfma_per_s:.0f} G float32 FMA/s"
+    limits = (
+        "copy {copy_gb_per_s_at_2mb:.0f} GB/s at 2 MB, {float32_gfma_per_s:.0f} G float32 FMA/s"
+    )
     print(title, limits.format(**machine), "Times are for one matrix.", sep="\n", file=out)
     total = len(cases + sweep)
     width = len(f"{total}/{total}")

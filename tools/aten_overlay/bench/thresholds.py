@@ -9,34 +9,38 @@ from .timing import Contender, interleaved
 
 SIZE_TIERS = (4, 8, 16, 24, 32, 48, 64)
 # One past a multiple of the lane count is the worst case: the last group is nearly empty.
-BATCHES = (257, 65, 33, 17, 9, 5, 3, 2, 1)
+BATCHES = (129, 65, 33, 17, 9, 5, 3, 2, 1)
+MANY = 128
 # Room for machines on which LAPACK does better than on the one that measures.
 MARGIN = 1.15
 
 
 def _lanes_win(case: Case, rounds: int) -> bool:
     _, call = prepare(case)
-    routes = {name: Contender(call, functools.partial(forced, name)) for name in ("lanes", "lapack")}
+    routes = {
+        name: Contender(call, functools.partial(forced, name)) for name in ("lanes", "lapack")
+    }
     seconds = interleaved(routes, rounds, case.device)
     return seconds["lanes"] * MARGIN < seconds["lapack"]
 
 
-def smallest_batch(op: str, dtype: str, n: int, rhs: int, rounds: int) -> int:
-    """The batch from which lanes win at every larger one that is tried, or 0 for never."""
-    smallest = 0
+def smallest_batch(op: str, dtype: str, n: int, rhs: int, rounds: int) -> str:
+    """The batch from which lanes win at every larger one that is tried."""
+    smallest = "kNever"
     for batch in BATCHES:
         case = Case(op, dtype, n, batch, rhs)
         # A second try keeps one disturbed measurement from ending the search.
         if not (_lanes_win(case, rounds) or _lanes_win(case, rounds)):
             break
-        smallest = batch
+        smallest = str(batch)
     return smallest
 
 
-def table(ops: Sequence[str], dtypes: Sequence[str], rhs: int, rounds: int) -> Iterator[str]:
-    for op in ops:
-        yield f"{{ // {op}"
+def table(ops: Sequence[str], dtypes: Sequence[str], rounds: int) -> Iterator[str]:
+    rows = [(op, op, 1) for op in ops] + [("many right-hand sides", "lu_solve", MANY)]
+    for title, op, rhs in rows:
+        yield f"    {{ // {title}"
         for dtype in dtypes:
             batches = (smallest_batch(op, dtype, n, rhs, rounds) for n in SIZE_TIERS)
-            yield f"  {{{', '.join(map(str, batches))}}}, // {dtype}"
-        yield "},"
+            yield f"      {{{', '.join(batches)}}}, // {dtype}"
+        yield "    },"

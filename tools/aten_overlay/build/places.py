@@ -68,7 +68,8 @@ class Host:
     def set_up(self) -> None:
         if (self.tree / ".gitmodules").exists() and not any(self.tree.glob("third_party/fmt/*")):
             raise OverlayError(
-                f"{self.tree} lacks its submodules. Run there: git submodule update --init --recursive"
+                f"{self.tree} lacks its submodules. "
+                "Run there: git submodule update --init --recursive"
             )
         self.make_venv()
         # The pin's submodules ask for CMake policies that CMake 4 has dropped.
@@ -84,7 +85,9 @@ class Host:
 
     def for_build(self, command: Sequence[str], env: Mapping[str, str]) -> list[str]:
         """The command line that runs `command` in the tree, to build."""
-        return self.with_wheel(["env", *(f"{name}={value}" for name, value in env.items()), *command])
+        return self.with_wheel(
+            ["env", *(f"{name}={value}" for name, value in env.items()), *command]
+        )
 
     def with_wheel(self, command: Sequence[str]) -> list[str]:
         """The command line that runs `command` with the wheel's python3 first on PATH."""
@@ -93,7 +96,11 @@ class Host:
 
     def make_venv(self) -> None:
         if not (self.venv / "bin/pip").exists():
-            run(*self.with_wheel([self.python, "-m", "venv", "--system-site-packages", str(self.venv)]))
+            run(
+                *self.with_wheel(
+                    [self.python, "-m", "venv", "--system-site-packages", str(self.venv)]
+                )
+            )
 
     def pip_install(self, *arguments: str) -> None:
         run(*self.with_wheel(["python3", "-m", "pip", "install", *arguments]), cwd=self.tree)
@@ -138,14 +145,29 @@ class DebianRoot(Host):
             archive = partial.with_name(f"{partial.name}.tar")
             options = ["--variant=apt", f"--include={','.join(PACKAGES.split())}", "--format=tar"]
             run_logged(
-                ["mmdebstrap", *options, "--", self.suite, str(archive), debian.find_mirror(self.mirror)],
+                [
+                    "mmdebstrap",
+                    *options,
+                    "--",
+                    self.suite,
+                    str(archive),
+                    debian.find_mirror(self.mirror),
+                ],
                 work_folder(self.tree) / "root.log",
                 Progress("making the build root"),
                 keep_open=[lock],
             )
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
-            run("tar", "--extract", "--no-same-owner", "--exclude=./dev/*", "--file", archive, cwd=partial)
+            run(
+                "tar",
+                "--extract",
+                "--no-same-owner",
+                "--exclude=./dev/*",
+                "--file",
+                archive,
+                cwd=partial,
+            )
             archive.unlink()
             partial.replace(self.root)
 
@@ -164,7 +186,9 @@ class DebianRoot(Host):
     def with_wheel(self, command: Sequence[str]) -> list[str]:
         """The root's programs and libraries, and everything else of this machine where it is."""
         if not (self.root / "usr").is_dir():
-            raise OverlayError(f"there is no build root in {self.root}. Build, or pass --build-root.")
+            raise OverlayError(
+                f"there is no build root in {self.root}. Build, or pass --build-root."
+            )
         for path in (self.tree, Path.cwd()):
             if path.parts[1:2] and path.parts[1] in SYSTEM_FOLDERS:
                 raise OverlayError(f"the build root hides {path}. Work outside /{path.parts[1]}.")

@@ -67,7 +67,9 @@ def _jobs(tree: Path) -> list[Job]:
     jobs = [Job("test_linalg.py", route) for route in routes]
     jobs += [Job(file, route, OPS.split()) for file in OPINFO_SUITES for route in routes]
     added = (name for name, record in applied.items() if record.original is None)
-    return jobs + [Job(name.removeprefix("test/")) for name in added if name.startswith("test/test_")]
+    return jobs + [
+        Job(name.removeprefix("test/")) for name in added if name.startswith("test/test_")
+    ]
 
 
 def _log(place: Host, job: Job) -> Path:
@@ -115,7 +117,9 @@ def problems(reports: list[Report], known: set[str]) -> list[str]:
 
 def _counts(outcomes: list[tuple[str, str]], known: set[str]) -> str:
     counts = Counter("known" if o == "failed" and test in known else o for test, o in outcomes)
-    return "".join(f"{counts[kind]:9}" for kind in ("passed", "failed", "known", "skipped", "xfailed"))
+    return "".join(
+        f"{counts[kind]:9}" for kind in ("passed", "failed", "known", "skipped", "xfailed")
+    )
 
 
 def run_suites(place: Host, parallel: int | None) -> None:

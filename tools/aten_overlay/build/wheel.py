@@ -45,7 +45,9 @@ def build(place: Host, pin: Pin, jobs: int | None, lock: int) -> Path:
 
     # CMake reads its globs and settings only when it configures, which setup.py does just once.
     added = sorted(name for name, record in state.files.items() if record.original is None)
-    configuration = json.dumps({"format": FORMAT, "files": added, "settings": place.settings()}, sort_keys=True)
+    configuration = json.dumps(
+        {"format": FORMAT, "files": added, "settings": place.settings()}, sort_keys=True
+    )
     stamp = work / "configured.json"
     if not stamp.exists() or stamp.read_text() != configuration:
         (tree / "build/CMakeCache.txt").unlink(missing_ok=True)
@@ -59,7 +61,9 @@ def build(place: Host, pin: Pin, jobs: int | None, lock: int) -> Path:
     setup = ["python3", "setup.py", "bdist_wheel", f"--dist-dir={packed.relative_to(tree)}"]
     log = work / "build.log"
     print(f"Building torch {env['PYTORCH_BUILD_VERSION']}. The log is {log}", flush=True)
-    run_logged(place.for_build(setup, env), log, Progress("building", 60), cwd=tree, keep_open=[lock])
+    run_logged(
+        place.for_build(setup, env), log, Progress("building", 60), cwd=tree, keep_open=[lock]
+    )
     (tree / "dist").mkdir(exist_ok=True)
     for wheel in packed.glob("*.whl"):
         wheel.replace(tree / "dist" / wheel.name)

@@ -106,7 +106,9 @@ def current_target() -> Target:
     capability = torch.backends.cpu.get_cpu_capability()
     isa = capability if capability in ISA_FLAGS else "DEFAULT"
     # Paths stay out, so that a checkout and an installed copy share a library.
-    flags = [flag for flag in compile_flags(isa) if not flag.startswith(("-I", "-include"))]
+    flags = [
+        flag for flag in compile_flags(isa) if not any(str(p) in flag for p in (INCLUDE, GLUE))
+    ]
     torch_build = [torch.__version__, torch.version.git_version, torch.__config__.show()]
     python = sys.implementation.cache_tag
     digest = hashlib.sha256(repr([torch_build, python, describe_compiler(), flags]).encode())

@@ -36,7 +36,9 @@ def _carry_out(tree: Path, series: Series, rehearse_only: bool) -> Plan:
 
 def apply(tree: Path, series: Series, rehearse_only: bool = False) -> None:
     changed = _count(len(_carry_out(tree, series, rehearse_only).writes), "file")
-    what = f"{_count(len(series.patches), 'patch')} and {_count(len(series.overlay), 'overlay file')}"
+    what = (
+        f"{_count(len(series.patches), 'patch')} and {_count(len(series.overlay), 'overlay file')}"
+    )
     if rehearse_only:
         print(f"{what} apply cleanly: {changed} would change.")
     else:
@@ -66,7 +68,8 @@ def status(tree: Path, series: Series) -> None:
         if content != record.applied:
             print(f"{'undone' if content == record.original else 'edited':12}{name}")
     same = state.digest == series.digest or (
-        set(state.patches) <= set(series.names) and state.digest == series.only(state.patches).digest
+        set(state.patches) <= set(series.names)
+        and state.digest == series.only(state.patches).digest
     )
     news = "is up to date" if same else "has changed since: apply it again"
     print(f"Series {state.digest} {news}.")

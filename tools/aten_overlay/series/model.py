@@ -19,7 +19,8 @@ MAX_FILE_BYTES = 4 * 2**20
 TRAILER = re.compile(r"^(overlay-format|overlay-file|requires):[ \t]*(.*?)[ \t]*$", re.I | re.M)
 END_OF_MESSAGE = re.compile(rb"^(---$|diff --git |--- \S)", re.M)
 UNSUPPORTED = re.compile(
-    rb"^(rename from|copy from|old mode|(new|deleted) file mode 1[26]0000|index \S+ 1[26]0000)", re.M
+    rb"^(rename from|copy from|old mode|(new|deleted) file mode 1[26]0000|index \S+ 1[26]0000)",
+    re.M,
 )
 
 

@@ -45,7 +45,9 @@ def rehearse(series: Series, originals: Mapping[str, Content]) -> Outcome:
         for name, content in touched.items():
             if content is not None:
                 (stage / name).parent.mkdir(parents=True, exist_ok=True)
-                (stage / name).write_bytes(content.replace(b"\r\n", b"\n") if name in crlf else content)
+                (stage / name).write_bytes(
+                    content.replace(b"\r\n", b"\n") if name in crlf else content
+                )
         for patch in (patch for patch in series.patches if patch.touches):
             applied = plain_git(stage, "apply", "--whitespace=nowarn", stdin=patch.text)
             if applied.returncode:

@@ -6,16 +6,27 @@
 
 #if AT_BUILD_WITH_LAPACK()
 
-#define COMPLEX_LAPACK(prefix, T)                                              \
-  extern "C" void prefix##getrf_(int*, int*, void*, int*, int*, int*);        \
-  extern "C" void prefix##getrs_(char*, int*, int*, void*, int*, int*, void*, int*, int*); \
-  template <>                                                                  \
-  void at::native::lapackLu(int m, int n, T* a, int lda, int* ipiv, int* info) { \
-    prefix##getrf_(&m, &n, a, &lda, ipiv, info);                              \
-  }                                                                            \
-  template <>                                                                  \
-  void at::native::lapackLuSolve(char trans, int n, int nrhs, T* a, int lda, int* ipiv, T* b, int ldb, int* info) { \
-    prefix##getrs_(&trans, &n, &nrhs, a, &lda, ipiv, b, &ldb, info);          \
+#define COMPLEX_LAPACK(prefix, T)                                      \
+  extern "C" void prefix##getrf_(int*, int*, void*, int*, int*, int*); \
+  extern "C" void prefix##getrs_(                                      \
+      char*, int*, int*, void*, int*, int*, void*, int*, int*);        \
+  template <>                                                          \
+  void at::native::lapackLu(                                           \
+      int m, int n, T* a, int lda, int* ipiv, int* info) {             \
+    prefix##getrf_(&m, &n, a, &lda, ipiv, info);                       \
+  }                                                                    \
+  template <>                                                          \
+  void at::native::lapackLuSolve(                                      \
+      char trans,                                                      \
+      int n,                                                           \
+      int nrhs,                                                        \
+      T* a,                                                            \
+      int lda,                                                         \
+      int* ipiv,                                                       \
+      T* b,                                                            \
+      int ldb,                                                         \
+      int* info) {                                                     \
+    prefix##getrs_(&trans, &n, &nrhs, a, &lda, ipiv, b, &ldb, info);   \
   }
 
 COMPLEX_LAPACK(c, c10::complex<float>)

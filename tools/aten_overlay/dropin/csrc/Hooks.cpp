@@ -1,4 +1,4 @@
-// Puts the overlay's hooks in front of a stock torch's CPU kernels, and takes
+// Puts the overlay's hooks in front of a stock torch's kernels, and takes
 // them away again: torch.ops.aten_overlay.install and uninstall.
 #include "Structured.h"
 
@@ -8,16 +8,18 @@
 #include <ATen/ops/_linalg_det_native.h>
 #include <ATen/ops/_linalg_slogdet_native.h>
 #include <ATen/ops/_linalg_solve_ex_native.h>
+#include <ATen/ops/linalg_det_native.h>
 #include <ATen/ops/linalg_inv_ex_native.h>
 #include <ATen/ops/linalg_ldl_solve.h>
 #include <ATen/ops/linalg_ldl_solve_native.h>
 #include <ATen/ops/linalg_lu_factor_ex_native.h>
 #include <ATen/ops/linalg_lu_native.h>
 #include <ATen/ops/linalg_lu_solve_native.h>
+#include <ATen/ops/linalg_slogdet_native.h>
 #include <ATen/ops/tril_native.h>
 #include <ATen/ops/triu_native.h>
 
-#include <memory>
+#include <vector>
 
 namespace aten_overlay {
 namespace {
@@ -27,43 +29,80 @@ namespace batched = at::native::batched;
 // Which of the host's ops factor the transpose of a contiguous real matrix.
 bool solve_transposes, det_transposes, slogdet_transposes;
 
-bool use_A_T(bool op_transposes, const Tensor& A) {
-  return op_transposes && A.is_contiguous() && !A.is_complex();
+bool try_solve(
+    const Tensor& A,
+    const Tensor& B,
+    bool left,
+    bool check_errors,
+    const Tensor& X,
+    const Tensor& LU,
+    const Tensor& pivots,
+    const Tensor& info) {
+  return batched::try_solve(
+      solve_transposes, A, B, left, check_errors, X, LU, pivots, info);
 }
 
-bool try_solve(const Tensor& A, const Tensor& B, bool left, bool check_errors, const Tensor& X, const Tensor& LU, const Tensor& pivots, const Tensor& info) {
-  return batched::try_solve(use_A_T(solve_transposes, A), A, B, left, check_errors, X, LU, pivots, info);
+bool try_det(
+    const Tensor& A,
+    const Tensor& det,
+    const Tensor& LU,
+    const Tensor& pivots) {
+  return batched::try_det(det_transposes, A, det, LU, pivots);
 }
 
-bool try_det(const Tensor& A, const Tensor& det, const Tensor& LU, const Tensor& pivots) {
-  return batched::try_det(use_A_T(det_transposes, A), A, det, LU, pivots);
+bool try_slogdet(
+    const Tensor& A,
+    const Tensor& sign,
+    const Tensor& logabsdet,
+    const Tensor& LU,
+    const Tensor& pivots) {
+  return batched::try_slogdet(
+      slogdet_transposes, A, sign, logabsdet, LU, pivots);
 }
 
-bool try_slogdet(const Tensor& A, const Tensor& sign, const Tensor& logabsdet, const Tensor& LU, const Tensor& pivots) {
-  return batched::try_slogdet(use_A_T(slogdet_transposes, A), A, sign, logabsdet, LU, pivots);
+Tensor linalg_det(const Tensor& A) {
+  auto det = batched::try_det_alone(det_transposes, A);
+  return det ? *std::move(det) : at::native::linalg_det(A);
+}
+
+std::tuple<Tensor, Tensor> linalg_slogdet(const Tensor& A) {
+  auto result = batched::try_slogdet_alone(slogdet_transposes, A);
+  return result ? *std::move(result) : at::native::linalg_slogdet(A);
 }
 
 // Stock's ldl_solve steps through LD by stride(-3) and through the pivots by
 // stride(-2), once for each matrix of B. That is wrong if that dimension has
 // size 1 or if LD is broadcast. The series mends the kernel. Here it is given
 // factors on which those steps are right: one matrix, or a flat batch.
-bool try_ldl_solve(const Tensor& LD, const Tensor& pivots, const Tensor& B, bool hermitian, const Tensor& X) {
+bool try_ldl_solve(
+    const Tensor& LD,
+    const Tensor& pivots,
+    const Tensor& B,
+    bool hermitian,
+    const Tensor& X) {
   const IntArrayRef shape = batched::batch_shape(X);
-  if (LD.dim() == 2 || X.numel() == 0 || (LD.size(-3) > 1 && batched::batch_shape(LD) == shape)) {
+  if (LD.dim() == 2 || X.numel() == 0 ||
+      (LD.size(-3) > 1 && batched::batch_shape(LD) == shape)) {
     return false;
   }
   const int64_t n = LD.size(-1);
   Tensor flat_X = X.view({-1, n, X.size(-1)});
   const Tensor flat_B = B.expand(X.sizes()).reshape(flat_X.sizes());
   if (LD.numel() == n * n) {
-    at::linalg_ldl_solve_out(flat_X, LD.reshape({n, n}), pivots.reshape({n}), flat_B, hermitian);
+    at::linalg_ldl_solve_out(
+        flat_X, LD.reshape({n, n}), pivots.reshape({n}), flat_B, hermitian);
     return true;
   }
   at::DimVector sizes(shape);
   sizes.push_back(n);
   const Tensor flat_pivots = pivots.expand(sizes).reshape({-1, n});
   sizes.push_back(n);
-  at::linalg_ldl_solve_out(flat_X, LD.mT().expand(sizes).reshape({-1, n, n}).mT(), flat_pivots, flat_B, hermitian);
+  at::linalg_ldl_solve_out(
+      flat_X,
+      LD.mT().expand(sizes).reshape({-1, n, n}).mT(),
+      flat_pivots,
+      flat_B,
+      hermitian);
   return true;
 }
 
@@ -71,7 +110,8 @@ bool try_ldl_solve(const Tensor& LD, const Tensor& pivots, const Tensor& B, bool
 // layout. lu_unpack and lu pass theirs on to them.
 template <bool Upper>
 bool try_triangle(const Tensor& self, int64_t diagonal, const Tensor& out) {
-  if (out.dim() <= 3 || out.is_same(self) || out.strides() == IntArrayRef(c10::contiguous_strides(out.sizes()))) {
+  if (out.dim() <= 3 || out.is_same(self) ||
+      out.strides() == IntArrayRef(c10::contiguous_strides(out.sizes()))) {
     return false;
   }
   out.copy_(Upper ? self.triu(diagonal) : self.tril(diagonal));
@@ -87,7 +127,9 @@ void check_errors(const Tensor& info, Name api_name, bool is_matrix) {
 }
 
 template <typename Name>
-void hook_check_errors(torch::Library& library, void (*)(const Tensor&, Name, bool)) {
+void hook_check_errors(
+    torch::Library& library,
+    void (*)(const Tensor&, Name, bool)) {
   library.impl("_linalg_check_errors", TORCH_FN(check_errors<Name>));
 }
 
@@ -97,9 +139,13 @@ struct IgnoreWarnings : c10::WarningHandler {
 };
 
 // Left alive at exit, when the dispatcher may be gone.
-std::unique_ptr<torch::Library>& registrations() {
-  static auto* const library = new std::unique_ptr<torch::Library>;
-  return *library;
+std::vector<torch::Library>& registrations() {
+  static auto* const libraries = new std::vector<torch::Library>;
+  return *libraries;
+}
+
+torch::Library library_for(c10::DispatchKey key) {
+  return {torch::Library::IMPL, "aten", key, __FILE__, __LINE__};
 }
 
 void install(bool solve, bool det, bool slogdet) {
@@ -108,11 +154,11 @@ void install(bool solve, bool det, bool slogdet) {
   slogdet_transposes = slogdet;
   IgnoreWarnings ignore;
   const c10::WarningUtils::WarningHandlerGuard guard(&ignore);
-  auto library = std::make_unique<torch::Library>(torch::Library::IMPL, "aten", c10::DispatchKey::CPU, __FILE__, __LINE__);
+  torch::Library cpu = library_for(c10::DispatchKey::CPU);
 
-#define HOOK(op, out_overload, outputs, function)                  \
-  hook<at::native::structured_##op##_out, &function, outputs>(     \
-      *library, #op, #op "." out_overload, &at::meta::structured_##op::meta)
+#define HOOK(op, out_overload, outputs, function)              \
+  hook<at::native::structured_##op##_out, &function, outputs>( \
+      cpu, #op, #op "." out_overload, &at::meta::structured_##op::meta)
 
   HOOK(linalg_lu_factor_ex, "out", 3, batched::try_lu_factor);
   HOOK(linalg_lu, "out", 3, batched::try_lu);
@@ -124,14 +170,21 @@ void install(bool solve, bool det, bool slogdet) {
   HOOK(linalg_ldl_solve, "out", 1, try_ldl_solve);
   using Tril = at::native::structured_tril_cpu;
   using Triu = at::native::structured_triu_cpu;
-  hook<Tril, &try_triangle<false>, 1>(*library, nullptr, "tril.out", &Tril::meta);
-  hook<Triu, &try_triangle<true>, 1>(*library, nullptr, "triu.out", &Triu::meta);
-  hook_check_errors(*library, &at::native::_linalg_check_errors);
-  registrations() = std::move(library);
+  hook<Tril, &try_triangle<false>, 1>(cpu, nullptr, "tril.out", &Tril::meta);
+  hook<Triu, &try_triangle<true>, 1>(cpu, nullptr, "triu.out", &Triu::meta);
+  hook_check_errors(cpu, &at::native::_linalg_check_errors);
+
+  torch::Library composite =
+      library_for(c10::DispatchKey::CompositeImplicitAutograd);
+  composite.impl("linalg_det", TORCH_FN(linalg_det));
+  composite.impl("linalg_slogdet", TORCH_FN(linalg_slogdet));
+
+  registrations().push_back(std::move(cpu));
+  registrations().push_back(std::move(composite));
 }
 
 void uninstall() {
-  registrations().reset();
+  registrations().clear();
 }
 
 TORCH_LIBRARY(aten_overlay, m) {

@@ -1,6 +1,7 @@
-// Included ahead of every source of the drop-in. The drop-in is compiled for one
-// instruction set, so a dispatch stub is just a function pointer. ATen's own
-// DispatchStub would not do: its layout depends on how the host was configured.
+// Included ahead of every source of the drop-in. The drop-in is compiled for
+// one instruction set, so a dispatch stub is just a function pointer. ATen's
+// own DispatchStub would not do: its layout depends on how the host was
+// configured.
 #pragma once
 
 #include <ATen/native/DispatchStub.h>

@@ -26,10 +26,20 @@ struct WithOutputs final : Kernel {
   const Tensor& maybe_get_output(int64_t i) override {
     return given[i] && !outputs[i].defined() ? *given[i] : outputs[i];
   }
-  void set_output_strided(int64_t i, IntArrayRef sizes, IntArrayRef strides, TensorOptions options, Names...) override {
+  void set_output_strided(
+      int64_t i,
+      IntArrayRef sizes,
+      IntArrayRef strides,
+      TensorOptions options,
+      Names...) override {
     set(i, sizes, strides, options, /*exact_strides=*/true);
   }
-  void set_output_raw_strided(int64_t i, IntArrayRef sizes, IntArrayRef strides, TensorOptions options, Names...) override {
+  void set_output_raw_strided(
+      int64_t i,
+      IntArrayRef sizes,
+      IntArrayRef strides,
+      TensorOptions options,
+      Names...) override {
     set(i, sizes, strides, options, /*exact_strides=*/false);
   }
 
@@ -43,10 +53,27 @@ struct WithOutputs final : Kernel {
   }
 
  private:
-  void set(int64_t i, IntArrayRef sizes, IntArrayRef strides, const TensorOptions& options, bool exact_strides) {
+  void set(
+      int64_t i,
+      IntArrayRef sizes,
+      IntArrayRef strides,
+      const TensorOptions& options,
+      bool exact_strides) {
     if (const Tensor* out = given[i]) {
-      TORCH_CHECK(out->dtype() == options.dtype(), "Expected out tensor to have dtype ", options.dtype(), ", but got ", out->dtype(), " instead");
-      TORCH_CHECK(out->device() == options.device(), "Expected out tensor to have device ", options.device(), ", but got ", out->device(), " instead");
+      TORCH_CHECK(
+          out->dtype() == options.dtype(),
+          "Expected out tensor to have dtype ",
+          options.dtype(),
+          ", but got ",
+          out->dtype(),
+          " instead");
+      TORCH_CHECK(
+          out->device() == options.device(),
+          "Expected out tensor to have device ",
+          options.device(),
+          ", but got ",
+          out->device(),
+          " instead");
       if (at::native::resize_output(*out, sizes) && !strides.empty()) {
         out->as_strided_(sizes, strides);
       }
@@ -55,13 +82,20 @@ struct WithOutputs final : Kernel {
         return;
       }
     }
-    outputs[i] = strides.empty() ? at::detail::empty_cpu(sizes, options) : at::detail::empty_strided_cpu(sizes, strides, options);
+    outputs[i] = strides.empty()
+        ? at::detail::empty_cpu(sizes, options)
+        : at::detail::empty_strided_cpu(sizes, strides, options);
   }
 };
 
 template <typename Kernel, size_t N, typename... Names>
 WithOutputs<Kernel, N, Names...> with_outputs(
-    void (at::impl::MetaBase::*)(int64_t, IntArrayRef, IntArrayRef, TensorOptions, Names...));
+    void (at::impl::MetaBase::*)(
+        int64_t,
+        IntArrayRef,
+        IntArrayRef,
+        TensorOptions,
+        Names...));
 
 template <typename T, size_t>
 using Repeat = T;
@@ -72,7 +106,8 @@ struct Hooked;
 template <typename Kernel, auto Hook, size_t... I, typename... Args>
 struct Hooked<Kernel, Hook, std::index_sequence<I...>, Args...> {
   static constexpr size_t N = sizeof...(I);
-  using Call = decltype(with_outputs<Kernel, N>(&at::impl::MetaBase::set_output_strided));
+  using Call = decltype(with_outputs<Kernel, N>(
+      &at::impl::MetaBase::set_output_strided));
   template <typename T>
   using Result = std::conditional_t<N == 1, T, std::tuple<Repeat<T, I>...>>;
 
@@ -101,7 +136,11 @@ struct Hooked<Kernel, Hook, std::index_sequence<I...>, Args...> {
 // Registers an op's out= form and, if it is named, its functional one. The meta
 // function gives their arguments.
 template <typename Kernel, auto Hook, size_t N, typename Meta, typename... Args>
-void hook(torch::Library& library, const char* name, const char* out_name, void (Meta::*)(Args...)) {
+void hook(
+    torch::Library& library,
+    const char* name,
+    const char* out_name,
+    void (Meta::*)(Args...)) {
   using Op = Hooked<Kernel, Hook, std::make_index_sequence<N>, Args...>;
   if (name) {
     library.impl(name, TORCH_FN(Op::functional));

@@ -11,11 +11,14 @@ namespace at::native::batched {
 namespace {
 
 std::string set_policy_by_name(const std::string& name) {
-  const auto* found = std::find(std::begin(kPolicyNames), std::end(kPolicyNames), name);
+  const auto* found =
+      std::find(std::begin(kPolicyNames), std::end(kPolicyNames), name);
   TORCH_CHECK_VALUE(
       found != std::end(kPolicyNames),
-      "Expected the policy auto, lanes, lapack or stock, but got ", name);
-  return kPolicyNames[static_cast<int>(set_policy(static_cast<Policy>(found - kPolicyNames)))];
+      "Expected the policy auto, lanes, lapack or stock, but got ",
+      name);
+  return kPolicyNames[static_cast<int>(
+      set_policy(static_cast<Policy>(found - kPolicyNames)))];
 }
 
 // Calls so far, under keys such as "solve.lanes".

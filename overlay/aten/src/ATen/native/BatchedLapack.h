@@ -40,11 +40,13 @@ void for_each_matrix(int64_t count, double flops, const F& lapack) {
   constexpr double kFlopsPerLapackThread = 4e6;
   const int64_t threads = at::get_num_threads();
   const int64_t left_over = count % threads;
-  const double lapack_threads = std::min<double>(threads, flops / kFlopsPerLapackThread);
+  const double lapack_threads =
+      std::min<double>(threads, flops / kFlopsPerLapackThread);
   const bool one_by_one = count == 1 || left_over < 0.75 * lapack_threads;
   const int64_t spread = one_by_one ? count - left_over : count;
 
-  const auto grain = static_cast<int64_t>(kFlopsPerThread / (flops + kFlopsPerCall));
+  const auto grain =
+      static_cast<int64_t>(kFlopsPerThread / (flops + kFlopsPerCall));
   at::parallel_for(0, spread, grain, [&](int64_t begin, int64_t end) {
     [[maybe_unused]] const SerialLapackGuard guard;
     for (const auto i : c10::irange(begin, end)) {

@@ -1,13 +1,14 @@
 #define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include <ATen/native/BatchedLu.h>
 
+#include <ATen/EmptyTensor.h>
+#include <ATen/core/grad_mode.h>
 #include <ATen/native/BatchedLuLarge.h>
 #include <ATen/native/BatchedLuStubs.h>
 #include <ATen/native/BatchedOperands.h>
 #include <ATen/native/BatchedRouting.h>
+#include <c10/core/impl/TorchDispatchModeTLS.h>
 #include <c10/util/accumulate.h>
-
-#include <optional>
 
 #ifndef AT_PER_OPERATOR_HEADERS
 #include <ATen/Functions.h>
@@ -32,9 +33,18 @@ namespace {
 // The first input is the matrix.
 Problem problem_of(Op op, Operands inputs, Operands outputs) {
   const Tensor& A = *inputs.begin();
-  Problem problem{op, A.scalar_type(), c10::multiply_integers(batch_shape(A)), A.size(-2), A.size(-1)};
+  Problem problem{
+      op,
+      A.scalar_type(),
+      c10::multiply_integers(batch_shape(A)),
+      A.size(-2),
+      A.size(-1)};
   problem.obstacle = find_obstacle(inputs, outputs);
   return problem;
+}
+
+bool uses_A_T(bool transposes, const Tensor& A) {
+  return transposes && A.is_contiguous() && !A.is_complex();
 }
 
 Factors factors_output(const Tensor& LU, const Tensor& pivots) {
@@ -52,7 +62,12 @@ void set_conjugate_bit(const Tensor& X, bool left) {
 
 // The kernels transpose but do not conjugate A: A^H x = b is A^T conj(x) =
 // conj(b). See also Note [Solving from the right].
-RightHandSides right_hand_sides(const Tensor& B, const Tensor& X, int rank, bool left, bool adjoint) {
+RightHandSides right_hand_sides(
+    const Tensor& B,
+    const Tensor& X,
+    int rank,
+    bool left,
+    bool adjoint) {
   const IntArrayRef shape = batch_shape(X, rank);
   return {
       input(B, rank, shape).transposed(!left),
@@ -62,20 +77,44 @@ RightHandSides right_hand_sides(const Tensor& B, const Tensor& X, int rank, bool
       /*conjugate_X=*/adjoint == left};
 }
 
+// Anything unusual, errors included, is left to the structured kernel. So is
+// any other route, which that kernel then counts.
+bool determinant_alone_takes_lanes(Op op, const Tensor& A) {
+  if (!is_plain_cpu(A) || c10::impl::dispatch_mode_enabled() || A.dim() < 2 ||
+      A.size(-1) != A.size(-2) ||
+      (GradMode::is_enabled() && A.requires_grad()) ||
+      A._fw_grad(/*level=*/0).defined()) {
+    return false;
+  }
+  const Problem problem = problem_of(op, {A}, {});
+  return peek_route(problem) == Route::Lanes &&
+      choose_route(problem) == Route::Lanes;
+}
+
+Tensor number_for_each_matrix(const Tensor& A, ScalarType dtype) {
+  return at::detail::empty_cpu(batch_shape(A), dtype);
+}
+
 } // namespace
 
 bool all_succeeded(const Tensor& info) {
-  // Subclasses and functorch's wrappers have dispatch keys beyond these.
-  constexpr DispatchKeySet kPlain({DispatchKey::CPU, DispatchKey::ADInplaceOrView, DispatchKey::AutogradCPU, DispatchKey::AutocastCPU});
-  if (!kPlain.isSupersetOf(info.key_set()) || info.scalar_type() != kInt || !info.is_contiguous() || policy() == Policy::Stock) {
+  if (!is_plain_cpu(info) || info.scalar_type() != kInt ||
+      !info.is_contiguous() || policy() == Policy::Stock) {
     return false;
   }
   const int32_t* data = info.const_data_ptr<int32_t>();
   // All are zero if the first is, and each equals the next.
-  return info.numel() == 0 || (data[0] == 0 && std::equal(data + 1, data + info.numel(), data));
+  return info.numel() == 0 ||
+      (data[0] == 0 && std::equal(data + 1, data + info.numel(), data));
 }
 
-bool try_lu_factor(const Tensor& A, bool pivot, bool check_errors, const Tensor& LU, const Tensor& pivots, const Tensor& info) {
+bool try_lu_factor(
+    const Tensor& A,
+    bool pivot,
+    bool check_errors,
+    const Tensor& LU,
+    const Tensor& pivots,
+    const Tensor& info) {
   Problem problem = problem_of(Op::LuFactor, {A}, {LU, pivots, info});
   problem.pivot = pivot;
   const Route route = choose_route(problem);
@@ -85,12 +124,18 @@ bool try_lu_factor(const Tensor& A, bool pivot, bool check_errors, const Tensor&
   const Tensor source = apart_from(A, {LU, pivots, info}, &LU);
   if (route == Route::Lanes) {
     const IntArrayRef shape = batch_shape(A);
-    lanes_lu_factor_stub(kCPU, input(source, 2, shape), pivot, factors_output(LU, pivots), output(info, 0, shape));
+    lanes_lu_factor_stub(
+        kCPU,
+        input(source, 2, shape),
+        pivot,
+        factors_output(LU, pivots),
+        output(info, 0, shape));
   } else {
     if (!coincide(LU, source)) {
       LU.copy_(source);
     }
-    (route == Route::Lapack ? lu_factor_lapack : lu_factor_blocked)(LU, pivots, info);
+    (route == Route::Lapack ? lu_factor_lapack : lu_factor_blocked)(
+        LU, pivots, info);
   }
   if (check_errors) {
     at::_linalg_check_errors(info, "torch.linalg.lu_factor_ex", A.dim() == 2);
@@ -98,7 +143,12 @@ bool try_lu_factor(const Tensor& A, bool pivot, bool check_errors, const Tensor&
   return true;
 }
 
-bool try_lu(const Tensor& A, bool pivot, const Tensor& P, const Tensor& L, const Tensor& U) {
+bool try_lu(
+    const Tensor& A,
+    bool pivot,
+    const Tensor& P,
+    const Tensor& L,
+    const Tensor& U) {
   Problem problem = problem_of(Op::Lu, {A}, {L, U, P});
   problem.pivot = pivot;
   if (choose_route(problem) != Route::Lanes) {
@@ -106,12 +156,24 @@ bool try_lu(const Tensor& A, bool pivot, const Tensor& P, const Tensor& L, const
   }
   const Tensor source = apart_from(A, {P, L, U});
   const IntArrayRef shape = batch_shape(A);
-  const auto permutation = pivot ? std::optional(output(P, 2, shape)) : std::nullopt;
-  lanes_lu_stub(kCPU, input(source, 2, shape), permutation ? &*permutation : nullptr, output(L, 2, shape), output(U, 2, shape));
+  const auto permutation =
+      pivot ? std::optional(output(P, 2, shape)) : std::nullopt;
+  lanes_lu_stub(
+      kCPU,
+      input(source, 2, shape),
+      permutation ? &*permutation : nullptr,
+      output(L, 2, shape),
+      output(U, 2, shape));
   return true;
 }
 
-bool try_lu_solve(const Tensor& LU, const Tensor& pivots, const Tensor& B, bool left, bool adjoint, const Tensor& X) {
+bool try_lu_solve(
+    const Tensor& LU,
+    const Tensor& pivots,
+    const Tensor& B,
+    bool left,
+    bool adjoint,
+    const Tensor& X) {
   Problem problem = problem_of(Op::LuSolve, {LU, pivots, B}, {X});
   const IntArrayRef shape = batch_shape(X);
   problem.batch = c10::multiply_integers(shape);
@@ -120,10 +182,14 @@ bool try_lu_solve(const Tensor& LU, const Tensor& pivots, const Tensor& B, bool 
   if (route == Route::Stock) {
     return false;
   }
-  const Tensor LU_ = apart_from(LU, {X}), pivots_ = apart_from(pivots, {X}), B_ = apart_from(B, {X}, &X);
+  const Tensor LU_ = apart_from(LU, {X}), pivots_ = apart_from(pivots, {X}),
+               B_ = apart_from(B, {X}, &X);
   bool valid = false;
   if (route == Route::Lanes) {
-    valid = lanes_lu_solve_stub(kCPU, Factors{input(LU_, 2, shape), input(pivots_, 1, shape)}, right_hand_sides(B_, X, 2, left, adjoint));
+    valid = lanes_lu_solve_stub(
+        kCPU,
+        Factors{input(LU_, 2, shape), input(pivots_, 1, shape)},
+        right_hand_sides(B_, X, 2, left, adjoint));
   } else {
     // See Note [Solving from the right].
     if (!coincide(X, B_)) {
@@ -133,28 +199,45 @@ bool try_lu_solve(const Tensor& LU, const Tensor& pivots, const Tensor& B, bool 
     }
     valid = lu_solve_lapack(LU_, pivots_, adjoint == left, left ? X : X.mT());
   }
-  if (valid) { // If not, the op's own kernel says what is wrong with the pivots.
+  if (valid) { // If not, the op's own kernel says what is wrong with the
+               // pivots.
     set_conjugate_bit(X, left);
   }
   return valid;
 }
 
-bool try_solve(bool use_A_T, const Tensor& A, const Tensor& B, bool left, bool check_errors, const Tensor& X, const Tensor& LU, const Tensor& pivots, const Tensor& info) {
+bool try_solve(
+    bool transposes,
+    const Tensor& A,
+    const Tensor& B,
+    bool left,
+    bool check_errors,
+    const Tensor& X,
+    const Tensor& LU,
+    const Tensor& pivots,
+    const Tensor& info) {
   Problem problem = problem_of(Op::Solve, {A, B}, {X, LU, pivots, info});
   // The meta function has decided whether B holds vectors.
   const int rank = X.dim() < A.dim() ? 1 : 2;
   problem.right_hand_sides = rank == 1 ? 1 : X.size(left ? -1 : -2);
-  if (!problem.obstacle && c10::multiply_integers(batch_shape(X, rank)) != problem.batch) {
-    problem.obstacle = "A is broadcast, so it is factored once and goes on to lu_solve";
+  if (!problem.obstacle &&
+      c10::multiply_integers(batch_shape(X, rank)) != problem.batch) {
+    problem.obstacle =
+        "A is broadcast, so it is factored once and goes on to lu_solve";
   }
   if (choose_route(problem) != Route::Lanes) {
     return false;
   }
-  const Tensor A_ = apart_from(A, {X, LU, pivots, info}, &LU), B_ = apart_from(B, {X, LU, pivots, info}, &X);
+  const Tensor A_ = apart_from(A, {X, LU, pivots, info}, &LU),
+               B_ = apart_from(B, {X, LU, pivots, info}, &X);
   const IntArrayRef shape = batch_shape(A);
+  const bool use_A_T = uses_A_T(transposes, A);
   lanes_solve_stub(
-      kCPU, input(A_, 2, shape).transposed(use_A_T), right_hand_sides(B_, X, rank, left, /*adjoint=*/use_A_T),
-      factors_output(LU, pivots), output(info, 0, shape));
+      kCPU,
+      input(A_, 2, shape).transposed(use_A_T),
+      right_hand_sides(B_, X, rank, left, /*adjoint=*/use_A_T),
+      factors_output(LU, pivots),
+      output(info, 0, shape));
   set_conjugate_bit(X, left);
   if (check_errors) {
     at::_linalg_check_errors(info, "torch.linalg.solve_ex", A.dim() == 2);
@@ -162,12 +245,20 @@ bool try_solve(bool use_A_T, const Tensor& A, const Tensor& B, bool left, bool c
   return true;
 }
 
-bool try_inv(const Tensor& A, bool check_errors, const Tensor& X, const Tensor& info) {
+bool try_inv(
+    const Tensor& A,
+    bool check_errors,
+    const Tensor& X,
+    const Tensor& info) {
   const Problem problem = problem_of(Op::Inv, {A}, {X, info});
   if (choose_route(problem) == Route::Lanes) {
     const Tensor source = apart_from(A, {X, info}, &X);
     const IntArrayRef shape = batch_shape(A);
-    lanes_inv_stub(kCPU, input(source, 2, shape), output(X, 2, shape), output(info, 0, shape));
+    lanes_inv_stub(
+        kCPU,
+        input(source, 2, shape),
+        output(X, 2, shape),
+        output(info, 0, shape));
     if (check_errors) {
       at::_linalg_check_errors(info, "linalg.inv_ex", A.dim() == 2);
     }
@@ -182,24 +273,79 @@ bool try_inv(const Tensor& A, bool check_errors, const Tensor& X, const Tensor& 
   return false;
 }
 
-bool try_det(bool use_A_T, const Tensor& A, const Tensor& det, const Tensor& LU, const Tensor& pivots) {
-  if (choose_route(problem_of(Op::Det, {A}, {det, LU, pivots})) != Route::Lanes) {
+bool try_det(
+    bool transposes,
+    const Tensor& A,
+    const Tensor& det,
+    const Tensor& LU,
+    const Tensor& pivots) {
+  if (choose_route(problem_of(Op::Det, {A}, {det, LU, pivots})) !=
+      Route::Lanes) {
     return false;
   }
   const Tensor source = apart_from(A, {det, LU, pivots}, &LU);
   const IntArrayRef shape = batch_shape(A);
-  lanes_det_stub(kCPU, input(source, 2, shape).transposed(use_A_T), output(det, 0, shape), factors_output(LU, pivots));
+  lanes_det_stub(
+      kCPU,
+      input(source, 2, shape).transposed(uses_A_T(transposes, A)),
+      output(det, 0, shape),
+      factors_output(LU, pivots));
   return true;
 }
 
-bool try_slogdet(bool use_A_T, const Tensor& A, const Tensor& sign, const Tensor& logabsdet, const Tensor& LU, const Tensor& pivots) {
-  if (choose_route(problem_of(Op::Slogdet, {A}, {sign, logabsdet, LU, pivots})) != Route::Lanes) {
+bool try_slogdet(
+    bool transposes,
+    const Tensor& A,
+    const Tensor& sign,
+    const Tensor& logabsdet,
+    const Tensor& LU,
+    const Tensor& pivots) {
+  if (choose_route(problem_of(
+          Op::Slogdet, {A}, {sign, logabsdet, LU, pivots})) != Route::Lanes) {
     return false;
   }
   const Tensor source = apart_from(A, {sign, logabsdet, LU, pivots}, &LU);
   const IntArrayRef shape = batch_shape(A);
-  lanes_slogdet_stub(kCPU, input(source, 2, shape).transposed(use_A_T), output(sign, 0, shape), output(logabsdet, 0, shape), factors_output(LU, pivots));
+  lanes_slogdet_stub(
+      kCPU,
+      input(source, 2, shape).transposed(uses_A_T(transposes, A)),
+      output(sign, 0, shape),
+      output(logabsdet, 0, shape),
+      factors_output(LU, pivots));
   return true;
+}
+
+std::optional<Tensor> try_det_alone(bool transposes, const Tensor& A) {
+  if (!determinant_alone_takes_lanes(Op::Det, A)) {
+    return std::nullopt;
+  }
+  const IntArrayRef shape = batch_shape(A);
+  Tensor det = number_for_each_matrix(A, A.scalar_type());
+  lanes_det_stub(
+      kCPU,
+      input(A, 2, shape).transposed(uses_A_T(transposes, A)),
+      output(det, 0, shape),
+      std::nullopt);
+  return det;
+}
+
+std::optional<std::tuple<Tensor, Tensor>> try_slogdet_alone(
+    bool transposes,
+    const Tensor& A) {
+  if (!determinant_alone_takes_lanes(Op::Slogdet, A)) {
+    return std::nullopt;
+  }
+  const IntArrayRef shape = batch_shape(A);
+  Tensor sign = number_for_each_matrix(A, A.scalar_type());
+  Tensor logabsdet =
+      number_for_each_matrix(A, toRealValueType(A.scalar_type()));
+  lanes_slogdet_stub(
+      kCPU,
+      input(A, 2, shape).transposed(uses_A_T(transposes, A)),
+      output(sign, 0, shape),
+      output(logabsdet, 0, shape),
+      std::nullopt);
+  return std::make_tuple(std::move(sign), std::move(logabsdet));
 }
 
 } // namespace batched

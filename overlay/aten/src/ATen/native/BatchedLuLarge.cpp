@@ -48,30 +48,40 @@ void factor_recursively(const Tensor& A) {
   if (std::min(m, n) <= kPanel) {
     for_each_in_place(A, [](int64_t, auto panel) {
       real_t<std::remove_pointer_t<decltype(panel.data)>> pivots[kPanel];
-      lu_factor(panel, pivots, /*pivot=*/false, /*tick=*/[] {});
+      lu_factor(panel, pivots, Pivoting::None, /*tick=*/[] {});
     });
     return;
   }
   const int64_t half = std::min(m, n) / 2;
-  const Tensor left = A.narrow(-1, 0, half), right = A.narrow(-1, half, n - half);
+  const Tensor left = A.narrow(-1, 0, half),
+               right = A.narrow(-1, half, n - half);
   factor_recursively(left);
   const Tensor U12 = at::linalg_solve_triangular(
-      left.narrow(-2, 0, half), right.narrow(-2, 0, half), /*upper=*/false, /*left=*/true, /*unitriangular=*/true);
+      left.narrow(-2, 0, half),
+      right.narrow(-2, 0, half),
+      /*upper=*/false,
+      /*left=*/true,
+      /*unitriangular=*/true);
   right.narrow(-2, 0, half).copy_(U12);
   const Tensor A22 = right.narrow(-2, half, m - half);
-  A22.mT().baddbmm_(U12.mT(), left.narrow(-2, half, m - half).mT(), /*beta=*/1, /*alpha=*/-1);
+  A22.mT().baddbmm_(
+      U12.mT(), left.narrow(-2, half, m - half).mT(), /*beta=*/1, /*alpha=*/-1);
   factor_recursively(A22);
 }
 
 bool pivots_in_range(const Tensor& pivots) {
   const int* data = pivots.const_data_ptr<int>();
   const int64_t n = pivots.size(-1);
-  return std::all_of(data, data + pivots.numel(), [n](int p) { return 1 <= p && p <= n; });
+  return std::all_of(
+      data, data + pivots.numel(), [n](int p) { return 1 <= p && p <= n; });
 }
 
 } // namespace
 
-void lu_factor_blocked(const Tensor& LU, const Tensor& pivots, const Tensor& info) {
+void lu_factor_blocked(
+    const Tensor& LU,
+    const Tensor& pivots,
+    const Tensor& info) {
   const NoTF32Guard disable_tf32;
   factor_recursively(LU.view({-1, LU.size(-2), LU.size(-1)}));
   int* const pivots_data = pivots.mutable_data_ptr<int>();
@@ -83,15 +93,25 @@ void lu_factor_blocked(const Tensor& LU, const Tensor& pivots, const Tensor& inf
   });
 }
 
-void lu_factor_lapack(const Tensor& LU, const Tensor& pivots, const Tensor& info) {
+void lu_factor_lapack(
+    const Tensor& LU,
+    const Tensor& pivots,
+    const Tensor& info) {
 #if AT_BUILD_WITH_LAPACK()
   const IntArrayRef shape = batch_shape(LU);
-  const MatrixBatch A = output(LU, 2, shape), P = output(pivots, 1, shape), status = output(info, 0, shape);
+  const MatrixBatch A = output(LU, 2, shape), P = output(pivots, 1, shape),
+                    status = output(info, 0, shape);
   const auto m = c10::checked_convert<int>(A.rows, "int");
   const auto n = c10::checked_convert<int>(A.cols, "int");
   AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(A.dtype, "lu_factor_lapack", [&] {
     for_each_matrix(A.count, flops(A, std::min(m, n)) * 2 / 3, [&](int64_t i) {
-      lapackLu<scalar_t>(m, n, A.matrix<scalar_t>(i), m, P.matrix<int>(i), status.matrix<int>(i));
+      lapackLu<scalar_t>(
+          m,
+          n,
+          A.matrix<scalar_t>(i),
+          m,
+          P.matrix<int>(i),
+          status.matrix<int>(i));
     });
   });
 #else
@@ -99,7 +119,11 @@ void lu_factor_lapack(const Tensor& LU, const Tensor& pivots, const Tensor& info
 #endif
 }
 
-bool lu_solve_lapack(const Tensor& LU, const Tensor& pivots, bool adjoint, const Tensor& X) {
+bool lu_solve_lapack(
+    const Tensor& LU,
+    const Tensor& pivots,
+    bool adjoint,
+    const Tensor& X) {
 #if AT_BUILD_WITH_LAPACK()
   const Tensor dense_pivots = pivots.contiguous();
   if (!pivots_in_range(dense_pivots)) {
@@ -110,12 +134,22 @@ bool lu_solve_lapack(const Tensor& LU, const Tensor& pivots, bool adjoint, const
   const bool column_major = LU.stride(-2) == 1 && LU.stride(-1) == n;
   const Tensor dense_LU = column_major ? LU : LU.mT().contiguous().mT();
   const IntArrayRef shape = batch_shape(X);
-  const MatrixBatch A = input(dense_LU, 2, shape), P = input(dense_pivots, 1, shape), B = output(X, 2, shape);
+  const MatrixBatch A = input(dense_LU, 2, shape),
+                    P = input(dense_pivots, 1, shape), B = output(X, 2, shape);
   const char trans = !adjoint ? 'N' : LU.is_complex() ? 'C' : 'T';
   AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(A.dtype, "lu_solve_lapack", [&] {
     for_each_matrix(B.count, 2 * flops(A, k), [&](int64_t i) {
       int info = 0;
-      lapackLuSolve<scalar_t>(trans, n, k, A.matrix<scalar_t>(i), n, P.matrix<int>(i), B.matrix<scalar_t>(i), n, &info);
+      lapackLuSolve<scalar_t>(
+          trans,
+          n,
+          k,
+          A.matrix<scalar_t>(i),
+          n,
+          P.matrix<int>(i),
+          B.matrix<scalar_t>(i),
+          n,
+          &info);
       TORCH_INTERNAL_ASSERT_DEBUG_ONLY(info == 0);
     });
   });

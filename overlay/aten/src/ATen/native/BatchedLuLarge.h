@@ -8,11 +8,21 @@
 namespace at::native::batched {
 
 // Each factors LU in place.
-void lu_factor_lapack(const Tensor& LU, const Tensor& pivots, const Tensor& info);
-void lu_factor_blocked(const Tensor& LU, const Tensor& pivots, const Tensor& info);
+void lu_factor_lapack(
+    const Tensor& LU,
+    const Tensor& pivots,
+    const Tensor& info);
+void lu_factor_blocked(
+    const Tensor& LU,
+    const Tensor& pivots,
+    const Tensor& info);
 
 // X := inv(A) X, or inv(A^H) X. The factors broadcast to X's batch. Returns
 // false, with X as it was, if a pivot is out of range.
-bool lu_solve_lapack(const Tensor& LU, const Tensor& pivots, bool adjoint, const Tensor& X);
+bool lu_solve_lapack(
+    const Tensor& LU,
+    const Tensor& pivots,
+    bool adjoint,
+    const Tensor& X);
 
 } // namespace at::native::batched

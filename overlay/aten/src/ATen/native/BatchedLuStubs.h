@@ -3,6 +3,8 @@
 #include <ATen/native/DispatchStub.h>
 #include <ATen/native/MatrixBatch.h>
 
+#include <optional>
+
 // The lane kernels of the LU family. The arguments of a call have one batch
 // shape, none is empty, and no matrix has a side above kMaxLaneSize, right-hand
 // sides apart. An output may lie exactly on an input, and on nothing else.
@@ -20,15 +22,37 @@ struct Factors {
   MatrixBatch LU, pivots;
 };
 
-using lu_factor_fn = void (*)(const MatrixBatch& A, bool pivot, const Factors&, const MatrixBatch& info);
+using lu_factor_fn = void (*)(
+    const MatrixBatch& A,
+    bool pivot,
+    const Factors&,
+    const MatrixBatch& info);
 // P is null for no pivoting.
-using lu_fn = void (*)(const MatrixBatch& A, const MatrixBatch* P, const MatrixBatch& L, const MatrixBatch& U);
+using lu_fn = void (*)(
+    const MatrixBatch& A,
+    const MatrixBatch* P,
+    const MatrixBatch& L,
+    const MatrixBatch& U);
 // Returns whether all pivots were in range.
 using lu_solve_fn = bool (*)(const Factors&, const RightHandSides&);
-using solve_fn = void (*)(const MatrixBatch& A, const RightHandSides&, const Factors&, const MatrixBatch& info);
-using inv_fn = void (*)(const MatrixBatch& A, const MatrixBatch& X, const MatrixBatch& info);
-using det_fn = void (*)(const MatrixBatch& A, const MatrixBatch& det, const Factors&);
-using slogdet_fn = void (*)(const MatrixBatch& A, const MatrixBatch& sign, const MatrixBatch& logabsdet, const Factors&);
+using solve_fn = void (*)(
+    const MatrixBatch& A,
+    const RightHandSides&,
+    const Factors&,
+    const MatrixBatch& info);
+using inv_fn = void (*)(
+    const MatrixBatch& A,
+    const MatrixBatch& X,
+    const MatrixBatch& info);
+using det_fn = void (*)(
+    const MatrixBatch& A,
+    const MatrixBatch& det,
+    const std::optional<Factors>&);
+using slogdet_fn = void (*)(
+    const MatrixBatch& A,
+    const MatrixBatch& sign,
+    const MatrixBatch& logabsdet,
+    const std::optional<Factors>&);
 
 } // namespace at::native::batched
 

@@ -14,10 +14,22 @@ namespace at::native::batched {
 
 using Operands = std::initializer_list<std::reference_wrapper<const Tensor>>;
 
-// Why no batched route can take these tensors, or null. The first input and the
-// first output stand for the call's size.
+// For hooks that are not CPU kernels, and so meet subclasses, functorch's
+// wrappers, lazy conjugates and the like. Each of those has a key beyond these.
+inline bool is_plain_cpu(const Tensor& tensor) {
+  constexpr DispatchKeySet kPlain(
+      {DispatchKey::CPU,
+       DispatchKey::ADInplaceOrView,
+       DispatchKey::AutogradCPU,
+       DispatchKey::AutocastCPU});
+  return kPlain.isSupersetOf(tensor.key_set());
+}
+
+// Why no batched route can take these tensors, or null.
 inline const char* find_obstacle(Operands inputs, Operands outputs) {
-  if (inputs.begin()->get().numel() == 0 || outputs.begin()->get().numel() == 0) {
+  if (std::any_of(inputs.begin(), inputs.end(), [](const Tensor& t) {
+        return t.numel() == 0;
+      })) {
     return "there is nothing to compute";
   }
   for (const Operands& operands : {inputs, outputs}) {
@@ -40,7 +52,9 @@ inline const char* find_obstacle(Operands inputs, Operands outputs) {
 
 // Whether the two address ranges meet.
 inline bool may_overlap(const Tensor& a, const Tensor& b) {
-  const auto begin = [](const Tensor& t) { return reinterpret_cast<uintptr_t>(t.const_data_ptr()); };
+  const auto begin = [](const Tensor& t) {
+    return reinterpret_cast<uintptr_t>(t.const_data_ptr());
+  };
   const auto end = [&](const Tensor& t) {
     const IntArrayRef sizes = t.sizes(), strides = t.strides();
     int64_t last = 0;
@@ -49,19 +63,26 @@ inline bool may_overlap(const Tensor& a, const Tensor& b) {
     }
     return begin(t) + (last + 1) * t.element_size();
   };
-  return a.numel() > 0 && b.numel() > 0 && begin(a) < end(b) && begin(b) < end(a);
+  return a.numel() > 0 && b.numel() > 0 && begin(a) < end(b) &&
+      begin(b) < end(a);
 }
 
 inline bool coincide(const Tensor& a, const Tensor& b) {
-  return a.const_data_ptr() == b.const_data_ptr() && a.dtype() == b.dtype() && a.sizes() == b.sizes() && a.strides() == b.strides();
+  return a.const_data_ptr() == b.const_data_ptr() && a.dtype() == b.dtype() &&
+      a.sizes() == b.sizes() && a.strides() == b.strides();
 }
 
 // `input`, or a copy if writing the outputs could change it before it is read.
 // The kernel can work in place on `in_place`, if that is exactly the input.
-inline Tensor apart_from(const Tensor& input, Operands outputs, const Tensor* in_place = nullptr) {
-  const bool safe = std::none_of(outputs.begin(), outputs.end(), [&](const Tensor& output) {
-    return may_overlap(input, output) && !(&output == in_place && coincide(input, output));
-  });
+inline Tensor apart_from(
+    const Tensor& input,
+    Operands outputs,
+    const Tensor* in_place = nullptr) {
+  const bool safe =
+      std::none_of(outputs.begin(), outputs.end(), [&](const Tensor& output) {
+        return may_overlap(input, output) &&
+            !(&output == in_place && coincide(input, output));
+      });
   return safe ? input : input.clone();
 }
 

@@ -27,7 +27,8 @@ struct Decision {
 
 // The place of a dtype in kSmallestBatch, or -1.
 int dtype_index(ScalarType dtype) {
-  constexpr ScalarType kDtypes[] = {kFloat, kDouble, kComplexFloat, kComplexDouble};
+  constexpr ScalarType kDtypes[] = {
+      kFloat, kDouble, kComplexFloat, kComplexDouble};
   const auto* found = std::find(std::begin(kDtypes), std::end(kDtypes), dtype);
   return found == std::end(kDtypes) ? -1 : static_cast<int>(found - kDtypes);
 }
@@ -37,8 +38,15 @@ int64_t smallest_batch(const Problem& problem, int64_t size) {
     const std::string name = at::get_cpu_capability();
     return name == "AVX512" ? 0 : name == "AVX2" ? 1 : 2;
   }();
-  const auto tier = std::lower_bound(std::begin(kSizeTiers), std::end(kSizeTiers), size) - kSizeTiers;
-  return kSmallestBatch[isa][static_cast<int>(problem.op)][dtype_index(problem.dtype)][tier];
+  const auto tier =
+      std::lower_bound(std::begin(kSizeTiers), std::end(kSizeTiers), size) -
+      kSizeTiers;
+  const int dtype = dtype_index(problem.dtype);
+  const int16_t for_op =
+      kSmallestBatch[isa][static_cast<int>(problem.op)][dtype][tier];
+  const int16_t for_many =
+      kSmallestBatch[isa][kManyRightHandSides][dtype][tier];
+  return problem.right_hand_sides > 2 ? std::max(for_op, for_many) : for_op;
 }
 
 // lu_factor and lu_solve have routes for any size. The kernels of the other ops
@@ -71,13 +79,18 @@ Decision decide(const Problem& problem) {
     return {otherwise, "lanes take sides up to ", kMaxLaneSize};
   }
   if (policy != Policy::Auto) {
-    return {policy == Policy::Lanes ? Route::Lanes : otherwise, "the route is forced"};
+    return {
+        policy == Policy::Lanes ? Route::Lanes : otherwise,
+        "the route is forced"};
   }
   const int64_t smallest = smallest_batch(problem, size);
   if (smallest == kNever) {
     return {otherwise, "LAPACK is as fast as lanes at this size"};
   }
-  return {problem.batch >= smallest ? Route::Lanes : otherwise, "at this size lanes win from a batch of ", smallest};
+  return {
+      problem.batch >= smallest ? Route::Lanes : otherwise,
+      "at this size lanes win from a batch of ",
+      smallest};
 }
 
 } // namespace
@@ -93,10 +106,21 @@ Route choose_route(const Problem& problem) {
         {kOpNames[op],
          kRouteNames[route],
          c10::str(
-             "a batch of ", problem.batch, ", ", problem.rows, "x", problem.cols, ": ", decision.reason,
+             "a batch of ",
+             problem.batch,
+             ", ",
+             problem.rows,
+             "x",
+             problem.cols,
+             ": ",
+             decision.reason,
              decision.threshold ? std::to_string(decision.threshold) : "")});
   }
   return decision.route;
+}
+
+Route peek_route(const Problem& problem) {
+  return decide(problem).route;
 }
 
 Policy policy() {
@@ -116,7 +140,8 @@ void start_trace() {
 }
 
 std::vector<std::string> stop_trace() {
-  return std::exchange(trace, std::nullopt).value_or(std::vector<std::string>{});
+  return std::exchange(trace, std::nullopt)
+      .value_or(std::vector<std::string>{});
 }
 
 } // namespace at::native::batched

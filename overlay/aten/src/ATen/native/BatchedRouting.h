@@ -26,7 +26,8 @@ namespace at::native::batched {
 constexpr int64_t kMaxLaneSize = 64;
 
 enum class Op { LuFactor, Lu, LuSolve, Solve, Inv, Det, Slogdet };
-constexpr const char* kOpNames[] = {"lu_factor", "lu", "lu_solve", "solve", "inv", "det", "slogdet"};
+constexpr const char* kOpNames[] =
+    {"lu_factor", "lu", "lu_solve", "solve", "inv", "det", "slogdet"};
 
 enum class Route {
   Stock, // the rest of the op's own kernel
@@ -54,6 +55,9 @@ struct Problem {
 // Chooses the route of a call, and counts and traces it.
 Route choose_route(const Problem& problem);
 
+// The same choice, with no record of it.
+Route peek_route(const Problem& problem);
+
 Policy policy();
 
 // For the whole process. Returns the policy that held before.
@@ -61,8 +65,8 @@ Policy set_policy(Policy next);
 
 int64_t route_count(Op op, Route route);
 
-// While a thread traces, each of its decisions leaves three strings: the op, the
-// route and the reason.
+// While a thread traces, each of its decisions leaves three strings: the op,
+// the route and the reason.
 void start_trace();
 std::vector<std::string> stop_trace();
 

@@ -25,7 +25,11 @@ struct MatrixBatch {
 
   // Each element of the batch takes the last `rank` dimensions of the tensor: 2
   // for a matrix, 1 for a column, 0 for a number.
-  MatrixBatch(const TensorBase& tensor, void* pointer, int rank, IntArrayRef shape)
+  MatrixBatch(
+      const TensorBase& tensor,
+      void* pointer,
+      int rank,
+      IntArrayRef shape)
       : data(pointer), dtype(tensor.scalar_type()) {
     const IntArrayRef sizes = tensor.sizes(), strides = tensor.strides();
     int64_t own = tensor.dim() - rank;
@@ -89,11 +93,13 @@ struct MatrixBatch {
 };
 
 // Kernels never write to an input, so a copy-on-write tensor stays shared.
-inline MatrixBatch input(const TensorBase& tensor, int rank, IntArrayRef shape) {
+inline MatrixBatch
+input(const TensorBase& tensor, int rank, IntArrayRef shape) {
   return {tensor, const_cast<void*>(tensor.const_data_ptr()), rank, shape};
 }
 
-inline MatrixBatch output(const TensorBase& tensor, int rank, IntArrayRef shape) {
+inline MatrixBatch
+output(const TensorBase& tensor, int rank, IntArrayRef shape) {
   return {tensor, tensor.mutable_data_ptr(), rank, shape};
 }
 

@@ -55,8 +55,11 @@ BATCHED_INLINE E lu_det(Matrix<E> LU, const real_t<E>* pivots) {
 // Multiplies mantissas and adds exponents, so that nothing overflows and one
 // logarithm serves the whole matrix. That holds up to n = 127 in float.
 template <typename E>
-BATCHED_INLINE void
-lu_slogdet(Matrix<E> LU, const real_t<E>* pivots, E& sign, real_t<E>& logabsdet) {
+BATCHED_INLINE void lu_slogdet(
+    Matrix<E> LU,
+    const real_t<E>* pivots,
+    E& sign,
+    real_t<E>& logabsdet) {
   using V = real_t<E>;
   E phase(detail::permutation_sign(pivots, LU.rows));
   V mantissa(1), exponent(0);

@@ -19,7 +19,8 @@ struct PivotSearch {
   E best;
   V row, largest;
 
-  BATCHED_INLINE PivotSearch(E top, V top_row) : best(top), row(top_row), largest(abs1(top)) {}
+  BATCHED_INLINE PivotSearch(E top, V top_row)
+      : best(top), row(top_row), largest(abs1(top)) {}
 
   BATCHED_INLINE void consider(E x, V its_row) {
     const V size = abs1(x);
@@ -37,10 +38,16 @@ struct PivotSearch {
 
 namespace detail {
 
-// Swaps row k of `Width` columns with the pivot row, which is not above `first`.
+// Swaps row k of `Width` columns with the pivot row, which is not above
+// `first`.
 template <int Width, typename E>
-BATCHED_INLINE void
-swap_row(E* a, int64_t ld, int64_t m, int64_t k, int64_t first, real_t<E> pivot) {
+BATCHED_INLINE void swap_row(
+    E* a,
+    int64_t ld,
+    int64_t m,
+    int64_t k,
+    int64_t first,
+    real_t<E> pivot) {
   using V = real_t<E>;
   E down[Width], up[Width];
   BATCHED_UNROLL
@@ -119,7 +126,8 @@ BATCHED_INLINE void eliminate(
   }
 }
 
-// Chooses the pivot of column k, swaps it up and divides by it. Returns its row.
+// Chooses the pivot of column k, swaps it up and divides by it. Returns its
+// row.
 template <typename E>
 BATCHED_INLINE real_t<E> factor_column(E* a, int64_t m, int64_t k, bool pivot) {
   using V = real_t<E>;
@@ -150,30 +158,39 @@ BATCHED_INLINE real_t<E> factor_column(E* a, int64_t m, int64_t k, bool pivot) {
 
 } // namespace detail
 
+// ForU leaves each column of L in the row order of its own step, which saves a
+// third of the swaps for a caller that reads only U and the pivots.
+enum class Pivoting { None, ForU, ForLU };
+
 // getrf: overwrites A with L and U, and fills min(rows, cols) pivots. It works
 // left-looking, so that the tile in hand stays in the nearest cache. tick() is
 // called about once for every two entries of a square A, spread over the work.
 template <typename E, typename Tick>
-C10_HOST_DEVICE void lu_factor(Matrix<E> A, real_t<E>* pivots, bool pivot, Tick tick) {
+C10_HOST_DEVICE void
+lu_factor(Matrix<E> A, real_t<E>* pivots, Pivoting pivoting, Tick tick) {
   const int64_t steps = A.rows < A.cols ? A.rows : A.cols;
-  const auto eliminate = [&](int64_t begin, int64_t end, int64_t j0, int64_t j1) {
-    for_each_tile<kTile<E>>(j0, j1, [&](int64_t j, auto width) {
-      detail::eliminate<decltype(width)::value>(A, pivots, begin, end, j, tick);
-    });
-  };
+  const auto eliminate =
+      [&](int64_t begin, int64_t end, int64_t j0, int64_t j1) {
+        for_each_tile<kTile<E>>(j0, j1, [&](int64_t j, auto width) {
+          detail::eliminate<decltype(width)::value>(
+              A, pivots, begin, end, j, tick);
+        });
+      };
   for (int64_t j0 = 0; j0 < A.cols; j0 += kTile<E>) {
     const int64_t j1 = j0 + kTile<E> < A.cols ? j0 + kTile<E> : A.cols;
     if (j0 > 0) {
       eliminate(0, j0 < steps ? j0 : steps, j0, j1);
     }
     for (int64_t k = j0; k < j1 && k < steps; ++k) {
-      pivots[k] = detail::factor_column(A.column(k), A.rows, k, pivot);
+      pivots[k] = detail::factor_column(
+          A.column(k), A.rows, k, pivoting != Pivoting::None);
       eliminate(k, k + 1, k + 1, j1);
     }
   }
 
   // Each column of L still has the row order of its own step.
-  for (int64_t j0 = 0; pivot && j0 < steps; j0 += kTile<E>) {
+  for (int64_t j0 = 0; pivoting == Pivoting::ForLU && j0 < steps;
+       j0 += kTile<E>) {
     for (int64_t k = j0 + 1; k < steps && k + 1 < A.rows; ++k) {
       const int64_t j1 = j0 + kTile<E> < k ? j0 + kTile<E> : k;
       for_each_tile<kTile<E>>(j0, j1, [&](int64_t j, auto width) {
@@ -207,12 +224,18 @@ struct RowSwaps {
 
 // laswp: applies the swaps to the rows of B, or undoes them.
 template <typename E>
-C10_HOST_DEVICE void swap_rows(RowSwaps<real_t<E>> swaps, bool undo, Matrix<E> B) {
+C10_HOST_DEVICE void
+swap_rows(RowSwaps<real_t<E>> swaps, bool undo, Matrix<E> B) {
   for_each_tile<kTile<E>>(0, B.cols, [&](int64_t j, auto width) {
     for (int64_t s = 0; s < swaps.count; ++s) {
       const int64_t k = undo ? swaps.count - 1 - s : s;
       detail::swap_row<decltype(width)::value>(
-          B.column(j), B.ld, B.rows, k, swaps.upwards ? 0 : k + 1, swaps.pivots[k]);
+          B.column(j),
+          B.ld,
+          B.rows,
+          k,
+          swaps.upwards ? 0 : k + 1,
+          swaps.pivots[k]);
     }
   });
 }

@@ -18,14 +18,18 @@ class FixedLu {
   using Masks = Mask[M][M];
 
  public:
-  // As lu_factor with pivoting.
+  // As lu_factor, but not for Pivoting::None.
   template <typename Tick>
-  static C10_HOST_DEVICE void factor(E* A, int64_t cols, V* pivots, Tick tick) {
+  static C10_HOST_DEVICE void
+  factor(E* A, int64_t cols, V* pivots, Pivoting pivoting, Tick tick) {
     Masks masks;
     Column x;
     for (int64_t j = 0; j < cols; ++j) {
       load(A + j * LD, x);
       factor_from<0>(A, j, x, masks, pivots, tick);
+    }
+    if (pivoting == Pivoting::ForU) {
+      return;
     }
     // Each column of L still has the row order of its own step.
     const int64_t steps = cols < M ? cols : M;
@@ -37,7 +41,8 @@ class FixedLu {
 
   // As lu_solve. Null pivots stand for no swaps; others do not point upwards.
   template <bool Transpose>
-  static C10_HOST_DEVICE void solve(const E* LU, const V* pivots, E* B, int64_t cols) {
+  static C10_HOST_DEVICE void
+  solve(const E* LU, const V* pivots, E* B, int64_t cols) {
     for (int64_t j = 0; j < cols; ++j, B += LD) {
       Column x;
       load(B, x);
@@ -80,7 +85,8 @@ class FixedLu {
 
   // Takes column j through the steps from K, the last of which is its own.
   template <int K, typename Tick>
-  static BATCHED_INLINE void factor_from(E* A, int64_t j, Column& x, Masks& masks, V* pivots, Tick& tick) {
+  static BATCHED_INLINE void
+  factor_from(E* A, int64_t j, Column& x, Masks& masks, V* pivots, Tick& tick) {
     tick();
     E* const column = A + j * LD;
     if (j == K) {
@@ -117,8 +123,12 @@ class FixedLu {
 
   // Applies the swaps after step j to column j.
   template <int K>
-  static BATCHED_INLINE void
-  reorder_from(E* column, int64_t j, int64_t steps, Column& x, const Masks& masks) {
+  static BATCHED_INLINE void reorder_from(
+      E* column,
+      int64_t j,
+      int64_t steps,
+      Column& x,
+      const Masks& masks) {
     if constexpr (K < M) {
       if (K > j) {
         if (K < steps) {

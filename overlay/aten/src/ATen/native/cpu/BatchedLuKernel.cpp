@@ -25,7 +25,7 @@ template <typename E, typename Finish>
 void factor_groups(
     const MatrixBatch& A,
     const MatrixBatch& largest_output,
-    bool pivot,
+    Pivoting pivoting,
     int64_t extra_scratch,
     int64_t extra_cost,
     const Finish& finish) {
@@ -34,13 +34,19 @@ void factor_groups(
   const LuBySize<E> routines(m);
   const int64_t size = scratch_size(m, n);
   const int64_t cost = m * n * (std::min(m, n) / 2 + 4) + extra_cost;
-  for_each_group<E>(A.count, size + extra_scratch, cost, [&](Group group, E* scratch) {
-    const Matrix<E> LU = scratch_matrix(scratch, m, n);
-    Pivots<E> pivots;
-    input.load(group, LU.data);
-    routines.factor(LU, pivots.data(), pivot, {A, largest_output, group});
-    finish(group, LU, RowSwaps<real_t<E>>{pivots.data(), std::min(m, n)}, scratch + size);
-  });
+  for_each_group<E>(
+      A.count, size + extra_scratch, cost, [&](Group group, E* scratch) {
+        const Matrix<E> LU = scratch_matrix(scratch, m, n);
+        Pivots<E> pivots;
+        input.load(group, LU.data);
+        routines.factor(
+            LU, pivots.data(), pivoting, {A, largest_output, group});
+        finish(
+            group,
+            LU,
+            RowSwaps<real_t<E>>{pivots.data(), std::min(m, n)},
+            scratch + size);
+      });
 }
 
 template <typename E>
@@ -48,9 +54,11 @@ struct FactorsTransfer {
   Transfer<E> LU;
   PivotTransfer<E> pivots;
 
-  explicit FactorsTransfer(const Factors& factors) : LU(factors.LU), pivots(factors.pivots) {}
+  explicit FactorsTransfer(const Factors& factors)
+      : LU(factors.LU), pivots(factors.pivots) {}
 
-  C10_ALWAYS_INLINE void store(Group group, Matrix<E> matrix, RowSwaps<real_t<E>> swaps) const {
+  C10_ALWAYS_INLINE void
+  store(Group group, Matrix<E> matrix, RowSwaps<real_t<E>> swaps) const {
     LU.store(group, matrix.data);
     pivots.store(group, swaps.pivots);
   }
@@ -85,7 +93,11 @@ class Solver {
     return sides_.B.rows * sides_.B.cols * (sides_.B.rows + 4);
   }
 
-  C10_ALWAYS_INLINE void solve(Group group, Matrix<E> LU, RowSwaps<real_t<E>> swaps, E* scratch) const {
+  C10_ALWAYS_INLINE void solve(
+      Group group,
+      Matrix<E> LU,
+      RowSwaps<real_t<E>> swaps,
+      E* scratch) const {
     for (int64_t j = 0; j < sides_.B.cols; j += kPanel) {
       const int64_t width = std::min(kPanel, sides_.B.cols - j);
       const Panel& panel = width == kPanel ? full_ : last_;
@@ -118,27 +130,49 @@ class Solver {
 };
 
 template <typename E>
-void apply_lu_factor(const MatrixBatch& A, bool pivot, const Factors& factors, const MatrixBatch& info) {
+void apply_lu_factor(
+    const MatrixBatch& A,
+    bool pivot,
+    const Factors& factors,
+    const MatrixBatch& info) {
   const FactorsTransfer<E> factors_out(factors);
   const InfoTransfer<E> info_out(info);
-  factor_groups<E>(A, factors.LU, pivot, 0, 0, [&](Group group, Matrix<E> LU, auto swaps, E*) {
-    factors_out.store(group, LU, swaps);
-    info_out.store(group, LU);
-  });
+  factor_groups<E>(
+      A,
+      factors.LU,
+      pivot ? Pivoting::ForLU : Pivoting::None,
+      0,
+      0,
+      [&](Group group, Matrix<E> LU, auto swaps, E*) {
+        factors_out.store(group, LU, swaps);
+        info_out.store(group, LU);
+      });
 }
 
 template <typename E>
-void apply_lu(const MatrixBatch& A, const MatrixBatch* P, const MatrixBatch& L, const MatrixBatch& U) {
+void apply_lu(
+    const MatrixBatch& A,
+    const MatrixBatch* P,
+    const MatrixBatch& L,
+    const MatrixBatch& U) {
   using V = real_t<E>;
   // L and U are stored straight from LU, and from a 0 and a 1 that follow it.
   const int64_t m = A.rows;
   const ColumnMajorSlots slot{scratch_ld(m)};
   const int64_t zero = scratch_size(m, A.cols), one = zero + 1;
-  const Transfer<E> L_out(L, [&](int64_t i, int64_t j) { return i > j ? slot(i, j) : i == j ? one : zero; });
-  const Transfer<E> U_out(U, [&](int64_t i, int64_t j) { return i > j ? zero : slot(i, j); });
+  const Transfer<E> L_out(L, [&](int64_t i, int64_t j) {
+    return i > j ? slot(i, j) : i == j ? one : zero;
+  });
+  const Transfer<E> U_out(
+      U, [&](int64_t i, int64_t j) { return i > j ? zero : slot(i, j); });
   const Transfer<E> Pt_out(P ? P->transposed() : L.first_columns(0));
   factor_groups<E>(
-      A, m > A.cols ? L : U, P != nullptr, 2 + scratch_size(m, m), 4 * m * m, [&](Group group, Matrix<E> LU, auto swaps, E* scratch) {
+      A,
+      m > A.cols ? L : U,
+      P ? Pivoting::ForLU : Pivoting::None,
+      2 + scratch_size(m, m),
+      4 * m * m,
+      [&](Group group, Matrix<E> LU, auto swaps, E* scratch) {
         scratch[0] = E(V(0));
         scratch[1] = E(V(1));
         L_out.store(group, LU.data);
@@ -161,7 +195,10 @@ bool apply_lu_solve(const Factors& factors, const RightHandSides& sides) {
   const int64_t size = scratch_size(n, n);
   std::atomic<bool> valid{true};
   for_each_group<E>(
-      sides.X.count, size + solver.scratch(), 2 * n * n + solver.cost(), [&](Group group, E* scratch) {
+      sides.X.count,
+      size + solver.scratch(),
+      2 * n * n + solver.cost(),
+      [&](Group group, E* scratch) {
         Pivots<E> pivots;
         factors_in.pivots.load(group, pivots.data());
         V row(1), below_range(0), above_range(0), upwards(0);
@@ -176,76 +213,135 @@ bool apply_lu_solve(const Factors& factors, const RightHandSides& sides) {
         }
         const Matrix<E> LU = scratch_matrix(scratch, n, n);
         factors_in.LU.load(group, LU.data);
-        solver.solve(group, LU, {pivots.data(), n, any(upwards > V(0))}, scratch + size);
+        solver.solve(
+            group, LU, {pivots.data(), n, any(upwards > V(0))}, scratch + size);
       });
   return valid;
 }
 
 template <typename E>
-void apply_solve(const MatrixBatch& A, const RightHandSides& sides, const Factors& factors, const MatrixBatch& info) {
+void apply_solve(
+    const MatrixBatch& A,
+    const RightHandSides& sides,
+    const Factors& factors,
+    const MatrixBatch& info) {
   const FactorsTransfer<E> factors_out(factors);
   const InfoTransfer<E> info_out(info);
   const Solver<E> solver(sides);
-  factor_groups<E>(A, factors.LU, true, solver.scratch(), solver.cost(), [&](Group group, Matrix<E> LU, auto swaps, E* scratch) {
-    solver.solve(group, LU, swaps, scratch);
-    factors_out.store(group, LU, swaps);
-    info_out.store(group, LU);
-  });
+  factor_groups<E>(
+      A,
+      factors.LU,
+      Pivoting::ForLU,
+      solver.scratch(),
+      solver.cost(),
+      [&](Group group, Matrix<E> LU, auto swaps, E* scratch) {
+        solver.solve(group, LU, swaps, scratch);
+        factors_out.store(group, LU, swaps);
+        info_out.store(group, LU);
+      });
 }
 
 template <typename E>
-void apply_inv(const MatrixBatch& A, const MatrixBatch& X, const MatrixBatch& info) {
+void apply_inv(
+    const MatrixBatch& A,
+    const MatrixBatch& X,
+    const MatrixBatch& info) {
   const Transfer<E> X_out(X);
   const InfoTransfer<E> info_out(info);
   const int64_t n = A.rows;
   const LuBySize<E> routines(n);
-  factor_groups<E>(A, X, true, scratch_size(n, n), n * n * n, [&](Group group, Matrix<E> LU, auto swaps, E* scratch) {
-    Pivots<E> order;
-    // Solving A X = I keeps the residual I - A X small, which getri does not.
-    const Matrix<E> inverse = scratch_matrix(scratch, n, n);
-    swaps_as_matrix(swaps, order.data(), inverse);
-    routines.solve(LU, /*swaps=*/{}, /*transpose=*/false, inverse);
-    X_out.store(group, scratch);
-    info_out.store(group, LU);
-  });
+  factor_groups<E>(
+      A,
+      X,
+      Pivoting::ForLU,
+      scratch_size(n, n),
+      n * n * n,
+      [&](Group group, Matrix<E> LU, auto swaps, E* scratch) {
+        Pivots<E> order;
+        // Solving A X = I keeps the residual I - A X small, which getri does
+        // not.
+        const Matrix<E> inverse = scratch_matrix(scratch, n, n);
+        swaps_as_matrix(swaps, order.data(), inverse);
+        routines.solve(LU, /*swaps=*/{}, /*transpose=*/false, inverse);
+        X_out.store(group, scratch);
+        info_out.store(group, LU);
+      });
+}
+
+// Calls finish(group, LU, pivots), and stores the factors if they are wanted.
+template <typename E, typename Finish>
+void factor_for_determinant(
+    const MatrixBatch& A,
+    const std::optional<Factors>& factors,
+    const Finish& finish) {
+  std::optional<FactorsTransfer<E>> factors_out;
+  if (factors) {
+    factors_out.emplace(*factors);
+  }
+  const Pivoting pivoting = factors ? Pivoting::ForLU : Pivoting::ForU;
+  factor_groups<E>(
+      A,
+      factors ? factors->LU : A,
+      pivoting,
+      0,
+      0,
+      [&](Group group, Matrix<E> LU, auto swaps, E*) {
+        finish(group, LU, swaps.pivots);
+        if (factors_out) {
+          factors_out->store(group, LU, swaps);
+        }
+      });
 }
 
 template <typename E>
-void apply_det(const MatrixBatch& A, const MatrixBatch& det, const Factors& factors) {
-  const FactorsTransfer<E> factors_out(factors);
+void apply_det(
+    const MatrixBatch& A,
+    const MatrixBatch& det,
+    const std::optional<Factors>& factors) {
   const Transfer<E> det_out(det);
-  factor_groups<E>(A, factors.LU, true, 0, 0, [&](Group group, Matrix<E> LU, auto swaps, E*) {
-    const E value = lu_det(LU, swaps.pivots);
-    det_out.store(group, &value);
-    factors_out.store(group, LU, swaps);
-  });
+  factor_for_determinant<E>(
+      A, factors, [&](Group group, Matrix<E> LU, const real_t<E>* pivots) {
+        const E value = lu_det(LU, pivots);
+        det_out.store(group, &value);
+      });
 }
 
 template <typename E>
-void apply_slogdet(const MatrixBatch& A, const MatrixBatch& sign, const MatrixBatch& logabsdet, const Factors& factors) {
-  const FactorsTransfer<E> factors_out(factors);
+void apply_slogdet(
+    const MatrixBatch& A,
+    const MatrixBatch& sign,
+    const MatrixBatch& logabsdet,
+    const std::optional<Factors>& factors) {
   const Transfer<E> sign_out(sign);
   const Transfer<real_t<E>> log_out(logabsdet);
-  factor_groups<E>(A, factors.LU, true, 0, 0, [&](Group group, Matrix<E> LU, auto swaps, E*) {
-    E phase;
-    real_t<E> log;
-    lu_slogdet(LU, swaps.pivots, phase, log);
-    sign_out.store(group, &phase);
-    log_out.store(group, &log);
-    factors_out.store(group, LU, swaps);
-  });
+  factor_for_determinant<E>(
+      A, factors, [&](Group group, Matrix<E> LU, const real_t<E>* pivots) {
+        E phase;
+        real_t<E> log;
+        lu_slogdet(LU, pivots, phase, log);
+        sign_out.store(group, &phase);
+        log_out.store(group, &log);
+      });
 }
 
-#define DISPATCH_ENTRY_TYPE(dtype, apply, ...)                        \
+#define DISPATCH_ENTRY_TYPE(dtype, apply, ...)                         \
   AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(dtype, "lanes_" #apply, [&] { \
-    return apply<entry_t<scalar_t>>(__VA_ARGS__);                     \
+    return apply<entry_t<scalar_t>>(__VA_ARGS__);                      \
   })
 
-void lu_factor_kernel(const MatrixBatch& A, bool pivot, const Factors& factors, const MatrixBatch& info) {
+void lu_factor_kernel(
+    const MatrixBatch& A,
+    bool pivot,
+    const Factors& factors,
+    const MatrixBatch& info) {
   DISPATCH_ENTRY_TYPE(A.dtype, apply_lu_factor, A, pivot, factors, info);
 }
 
-void lu_kernel(const MatrixBatch& A, const MatrixBatch* P, const MatrixBatch& L, const MatrixBatch& U) {
+void lu_kernel(
+    const MatrixBatch& A,
+    const MatrixBatch* P,
+    const MatrixBatch& L,
+    const MatrixBatch& U) {
   DISPATCH_ENTRY_TYPE(A.dtype, apply_lu, A, P, L, U);
 }
 
@@ -253,19 +349,33 @@ bool lu_solve_kernel(const Factors& factors, const RightHandSides& sides) {
   return DISPATCH_ENTRY_TYPE(sides.X.dtype, apply_lu_solve, factors, sides);
 }
 
-void solve_kernel(const MatrixBatch& A, const RightHandSides& sides, const Factors& factors, const MatrixBatch& info) {
+void solve_kernel(
+    const MatrixBatch& A,
+    const RightHandSides& sides,
+    const Factors& factors,
+    const MatrixBatch& info) {
   DISPATCH_ENTRY_TYPE(A.dtype, apply_solve, A, sides, factors, info);
 }
 
-void inv_kernel(const MatrixBatch& A, const MatrixBatch& X, const MatrixBatch& info) {
+void inv_kernel(
+    const MatrixBatch& A,
+    const MatrixBatch& X,
+    const MatrixBatch& info) {
   DISPATCH_ENTRY_TYPE(A.dtype, apply_inv, A, X, info);
 }
 
-void det_kernel(const MatrixBatch& A, const MatrixBatch& det, const Factors& factors) {
+void det_kernel(
+    const MatrixBatch& A,
+    const MatrixBatch& det,
+    const std::optional<Factors>& factors) {
   DISPATCH_ENTRY_TYPE(A.dtype, apply_det, A, det, factors);
 }
 
-void slogdet_kernel(const MatrixBatch& A, const MatrixBatch& sign, const MatrixBatch& logabsdet, const Factors& factors) {
+void slogdet_kernel(
+    const MatrixBatch& A,
+    const MatrixBatch& sign,
+    const MatrixBatch& logabsdet,
+    const std::optional<Factors>& factors) {
   DISPATCH_ENTRY_TYPE(A.dtype, apply_slogdet, A, sign, logabsdet, factors);
 }
 
@@ -279,7 +389,9 @@ void slogdet_kernel(const MatrixBatch& A, const MatrixBatch& sign, const MatrixB
 
 namespace at::native {
 
-ALSO_REGISTER_AVX512_DISPATCH(lanes_lu_factor_stub, LANE_KERNEL(lu_factor_kernel))
+ALSO_REGISTER_AVX512_DISPATCH(
+    lanes_lu_factor_stub,
+    LANE_KERNEL(lu_factor_kernel))
 ALSO_REGISTER_AVX512_DISPATCH(lanes_lu_stub, LANE_KERNEL(lu_kernel))
 ALSO_REGISTER_AVX512_DISPATCH(lanes_lu_solve_stub, LANE_KERNEL(lu_solve_kernel))
 ALSO_REGISTER_AVX512_DISPATCH(lanes_solve_stub, LANE_KERNEL(solve_kernel))

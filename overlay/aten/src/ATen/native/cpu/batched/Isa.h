@@ -27,15 +27,15 @@ namespace isa {
 #if defined(CPU_CAPABILITY_AVX512) || defined(CPU_CAPABILITY_AVX2)
 
 // One expansion for float (ps) and one for double (pd).
-#define BATCHED_X86_ARITHMETIC(Reg, mm, type)  \
-  inline Reg fnmadd(Reg a, Reg b, Reg c) {     \
-    return mm##_fnmadd_##type(a, b, c);        \
-  }                                            \
-  inline Reg larger(Reg a, Reg b) {            \
-    return mm##_max_##type(a, b);              \
-  }                                            \
-  inline Reg sqrt(Reg a) {                     \
-    return mm##_sqrt_##type(a);                \
+#define BATCHED_X86_ARITHMETIC(Reg, mm, type) \
+  inline Reg fnmadd(Reg a, Reg b, Reg c) {    \
+    return mm##_fnmadd_##type(a, b, c);       \
+  }                                           \
+  inline Reg larger(Reg a, Reg b) {           \
+    return mm##_max_##type(a, b);             \
+  }                                           \
+  inline Reg sqrt(Reg a) {                    \
+    return mm##_sqrt_##type(a);               \
   }
 
 // join and split work on any element type, as bits.
@@ -53,18 +53,18 @@ inline void split(__m256i x, __m128i& low, __m128i& high) {
 
 constexpr int kBytes = 64;
 
-#define BATCHED_X86_MASKS(Reg, Mask, type)              \
-  inline Mask equal(Reg a, Reg b) {                     \
-    return _mm512_cmp_##type##_mask(a, b, _CMP_EQ_OQ);  \
-  }                                                     \
-  inline Mask greater(Reg a, Reg b) {                   \
-    return _mm512_cmp_##type##_mask(a, b, _CMP_GT_OQ);  \
-  }                                                     \
-  inline Reg select(Mask mask, Reg yes, Reg no) {       \
-    return _mm512_mask_blend_##type(mask, no, yes);     \
-  }                                                     \
-  inline bool any(Mask mask) {                          \
-    return mask != 0;                                   \
+#define BATCHED_X86_MASKS(Reg, Mask, type)             \
+  inline Mask equal(Reg a, Reg b) {                    \
+    return _mm512_cmp_##type##_mask(a, b, _CMP_EQ_OQ); \
+  }                                                    \
+  inline Mask greater(Reg a, Reg b) {                  \
+    return _mm512_cmp_##type##_mask(a, b, _CMP_GT_OQ); \
+  }                                                    \
+  inline Reg select(Mask mask, Reg yes, Reg no) {      \
+    return _mm512_mask_blend_##type(mask, no, yes);    \
+  }                                                    \
+  inline bool any(Mask mask) {                         \
+    return mask != 0;                                  \
   }
 
 BATCHED_X86_ARITHMETIC(__m512, _mm512, ps)
@@ -84,18 +84,18 @@ inline void split(__m512i x, __m256i& low, __m256i& high) {
 
 constexpr int kBytes = 32;
 
-#define BATCHED_X86_MASKS(Reg, type)              \
-  inline Reg equal(Reg a, Reg b) {                \
-    return _mm256_cmp_##type(a, b, _CMP_EQ_OQ);   \
-  }                                               \
-  inline Reg greater(Reg a, Reg b) {              \
-    return _mm256_cmp_##type(a, b, _CMP_GT_OQ);   \
-  }                                               \
-  inline Reg select(Reg mask, Reg yes, Reg no) {  \
-    return _mm256_blendv_##type(no, yes, mask);   \
-  }                                               \
-  inline bool any(Reg mask) {                     \
-    return _mm256_movemask_##type(mask) != 0;     \
+#define BATCHED_X86_MASKS(Reg, type)             \
+  inline Reg equal(Reg a, Reg b) {               \
+    return _mm256_cmp_##type(a, b, _CMP_EQ_OQ);  \
+  }                                              \
+  inline Reg greater(Reg a, Reg b) {             \
+    return _mm256_cmp_##type(a, b, _CMP_GT_OQ);  \
+  }                                              \
+  inline Reg select(Reg mask, Reg yes, Reg no) { \
+    return _mm256_blendv_##type(no, yes, mask);  \
+  }                                              \
+  inline bool any(Reg mask) {                    \
+    return _mm256_movemask_##type(mask) != 0;    \
   }
 
 BATCHED_X86_ARITHMETIC(__m256, _mm256, ps)

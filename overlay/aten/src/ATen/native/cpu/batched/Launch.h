@@ -12,29 +12,41 @@ inline namespace CPU_CAPABILITY {
 // thread has `scratch_size` uninitialized entries, whatever the batch's size.
 // `cost` is roughly how many operations on entries a group takes.
 template <typename E, typename Body>
-void for_each_group(int64_t count, int64_t scratch_size, int64_t cost, const Body& body) {
+void for_each_group(
+    int64_t count,
+    int64_t scratch_size,
+    int64_t cost,
+    const Body& body) {
   static_assert(alignof(E) <= c10::gAlignment);
   constexpr int64_t kLanes = real_t<E>::kLanes;
   // Waking a thread pays from about 5 microseconds of work.
   constexpr int64_t kWorkPerThread = is_complex_v<E> ? 3000 : 8000;
   constexpr int64_t kGroupOverhead = 50;
-  const int64_t grain = std::max<int64_t>(1, kWorkPerThread / (cost + kGroupOverhead));
-  at::parallel_for(0, at::divup(count, kLanes), grain, [&](int64_t begin, int64_t end) {
-    const auto scratch = c10::GetDefaultCPUAllocator()->allocate(scratch_size * sizeof(E));
-    for (int64_t first = begin * kLanes; first < end * kLanes; first += kLanes) {
-      body(Group{first, std::min(kLanes, count - first)}, static_cast<E*>(scratch.get()));
-    }
-  });
+  const int64_t grain =
+      std::max<int64_t>(1, kWorkPerThread / (cost + kGroupOverhead));
+  at::parallel_for(
+      0, at::divup(count, kLanes), grain, [&](int64_t begin, int64_t end) {
+        const auto scratch =
+            c10::GetDefaultCPUAllocator()->allocate(scratch_size * sizeof(E));
+        for (int64_t first = begin * kLanes; first < end * kLanes;
+             first += kLanes) {
+          body(
+              Group{first, std::min(kLanes, count - first)},
+              static_cast<E*>(scratch.get()));
+        }
+      });
 }
 
-// Each call fetches the memory behind two more entries of the next group's input
-// and of this group's output. Called during the arithmetic, it hides the latency
-// that the transposes would meet. It guesses that the matrices are packed.
+// Each call fetches the memory behind two more entries of the next group's
+// input and of this group's output. Called during the arithmetic, it hides the
+// latency that the transposes would meet. It guesses that the matrices are
+// packed.
 template <typename E>
 class Prefetcher {
  public:
   Prefetcher(const MatrixBatch& input, const MatrixBatch& output, Group group)
-      : input_(address(input, group.first + group.count)), output_(address(output, group.first)) {}
+      : input_(address(input, group.first + group.count)),
+        output_(address(output, group.first)) {}
 
   C10_ALWAYS_INLINE void operator()() {
     constexpr size_t kCacheLine = 64, kBytes = 2 * sizeof(E);
@@ -50,7 +62,8 @@ class Prefetcher {
  private:
   // Numbers, not pointers: they run past the tensors, which a prefetch may.
   static uintptr_t address(const MatrixBatch& batch, int64_t index) {
-    return reinterpret_cast<uintptr_t>(batch.data) + batch.offset(index) * (sizeof(E) / real_t<E>::kLanes);
+    return reinterpret_cast<uintptr_t>(batch.data) +
+        batch.offset(index) * (sizeof(E) / real_t<E>::kLanes);
   }
 
   uintptr_t input_, output_;

@@ -17,17 +17,25 @@ class LuBySize {
 
  public:
   explicit LuBySize(int64_t rows)
-      : fixed_(rows <= kFixedRows ? routines(rows, std::make_integer_sequence<int, kFixedRows>{}) : nullptr) {}
+      : fixed_(
+            rows <= kFixedRows
+                ? routines(rows, std::make_integer_sequence<int, kFixedRows>{})
+                : nullptr) {}
 
-  C10_ALWAYS_INLINE void factor(Matrix<E> A, V* pivots, bool pivot, Prefetcher<E> prefetcher) const {
-    if (fixed_ && pivot) {
-      fixed_->factor(A.data, A.cols, pivots, prefetcher);
+  C10_ALWAYS_INLINE void factor(
+      Matrix<E> A,
+      V* pivots,
+      Pivoting pivoting,
+      Prefetcher<E> prefetcher) const {
+    if (fixed_ && pivoting != Pivoting::None) {
+      fixed_->factor(A.data, A.cols, pivots, pivoting, prefetcher);
     } else {
-      lu_factor(A, pivots, pivot, prefetcher);
+      lu_factor(A, pivots, pivoting, prefetcher);
     }
   }
 
-  C10_ALWAYS_INLINE void solve(Matrix<E> LU, RowSwaps<V> swaps, bool transpose, Matrix<E> B) const {
+  C10_ALWAYS_INLINE void
+  solve(Matrix<E> LU, RowSwaps<V> swaps, bool transpose, Matrix<E> B) const {
     if (fixed_ && !swaps.upwards) {
       fixed_->solve[transpose](LU.data, swaps.pivots, B.data, B.cols);
     } else {
@@ -40,7 +48,7 @@ class LuBySize {
   static constexpr int kFixedRows = is_complex_v<E> ? 8 : 16;
 
   struct Routines {
-    void (*factor)(E*, int64_t, V*, Prefetcher<E>);
+    void (*factor)(E*, int64_t, V*, Pivoting, Prefetcher<E>);
     void (*solve[2])(const E*, const V*, E*, int64_t);
   };
 
@@ -48,9 +56,13 @@ class LuBySize {
   using Fixed = FixedLu<E, M, scratch_ld(M)>;
 
   template <int... I>
-  static const Routines* routines(int64_t rows, std::integer_sequence<int, I...>) {
+  static const Routines* routines(
+      int64_t rows,
+      std::integer_sequence<int, I...>) {
     static constexpr Routines kTable[] = {
-        {&Fixed<I + 1>::template factor<Prefetcher<E>>, {&Fixed<I + 1>::template solve<false>, &Fixed<I + 1>::template solve<true>}}...};
+        {&Fixed<I + 1>::template factor<Prefetcher<E>>,
+         {&Fixed<I + 1>::template solve<false>,
+          &Fixed<I + 1>::template solve<true>}}...};
     return &kTable[rows - 1];
   }
 

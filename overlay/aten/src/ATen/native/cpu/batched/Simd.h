@@ -15,7 +15,8 @@ struct Simd {
   using value_type = T;
   static constexpr int kLanes = isa::kBytes / sizeof(T);
   using Reg = Vector<T, kLanes>;
-  using Bits = Vector<std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>, kLanes>;
+  using Bits =
+      Vector<std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>, kLanes>;
 
   struct Mask {
     decltype(isa::equal(Reg{}, Reg{})) bits;
@@ -86,8 +87,10 @@ struct Simd {
     // In the last bits of 2^kShift, an integer reads as itself.
     const Simd biased = Simd((Reg)(field | bits(two_to_shift))) - two_to_shift;
     constexpr int kBias = Limits::max_exponent - 1;
-    exponent = exponent + (biased - select(subnormal, Simd(kBias + kShift), Simd(kBias)));
-    return select(x > Simd(0), select(Simd(Limits::infinity()) > x, mantissa, x), x);
+    exponent = exponent +
+        (biased - select(subnormal, Simd(kBias + kShift), Simd(kBias)));
+    return select(
+        x > Simd(0), select(Simd(Limits::infinity()) > x, mantissa, x), x);
   }
 };
 

@@ -11,9 +11,10 @@
 namespace at::native::batched {
 inline namespace CPU_CAPABILITY {
 
-// The matrices [first, first + count) of a batch, one to a lane. The spare lanes
-// of the last group repeat its last matrix. They thus read and write only that
-// matrix, with the same values, and every group runs the same instructions.
+// The matrices [first, first + count) of a batch, one to a lane. The spare
+// lanes of the last group repeat its last matrix. They thus read and write only
+// that matrix, with the same values, and every group runs the same
+// instructions.
 struct Group {
   int64_t first, count;
 };
@@ -29,14 +30,17 @@ class RawTransfer {
   RawTransfer(const MatrixBatch& batch, const SlotOf& slot_of)
       : batch_(batch), parts_(isComplexType(batch.dtype) ? 2 : 1) {
     // Walk memory in order, as lines of elements that lie `step` apart.
-    const bool by_rows = batch.rows == 1 || (batch.cols > 1 && batch.col_stride < batch.row_stride);
+    const bool by_rows = batch.rows == 1 ||
+        (batch.cols > 1 && batch.col_stride < batch.row_stride);
     const MatrixBatch view = batch.transposed(by_rows);
     slots_.resize_for_overwrite(view.rows * view.cols * parts_);
     Slot* slot = slots_.data();
     for (int64_t j = 0; j < view.cols; ++j) {
       for (int64_t i = 0; i < view.rows; ++i, slot += parts_) {
-        slot[0] = static_cast<Slot>((by_rows ? slot_of(j, i) : slot_of(i, j)) * parts_ * sizeof(Reg));
-        slot[parts_ - 1] = static_cast<Slot>(slot[0] + (parts_ - 1) * sizeof(Reg));
+        slot[0] = static_cast<Slot>(
+            (by_rows ? slot_of(j, i) : slot_of(i, j)) * parts_ * sizeof(Reg));
+        slot[parts_ - 1] =
+            static_cast<Slot>(slot[0] + (parts_ - 1) * sizeof(Reg));
       }
     }
     const int64_t step = view.rows == 1 ? 1 : view.row_stride;
@@ -54,11 +58,14 @@ class RawTransfer {
 
   // `column` shifts the matrices by that many columns.
   C10_ALWAYS_INLINE void load(Group group, Reg* to, int64_t column = 0) const {
-    (this->*(group.count == W ? load_ : &RawTransfer::move_any<Reg>))(group, to, column);
+    (this->*(group.count == W ? load_ : &RawTransfer::move_any<Reg>))(
+        group, to, column);
   }
 
-  C10_ALWAYS_INLINE void store(Group group, const Reg* from, int64_t column = 0) const {
-    (this->*(group.count == W ? store_ : &RawTransfer::move_any<const Reg>))(group, from, column);
+  C10_ALWAYS_INLINE void store(Group group, const Reg* from, int64_t column = 0)
+      const {
+    (this->*(group.count == W ? store_ : &RawTransfer::move_any<const Reg>))(
+        group, from, column);
   }
 
  private:
@@ -92,7 +99,8 @@ class RawTransfer {
       case 4:
         return &RawTransfer::move_packed<4, R>;
       default:
-        return length_ < kShortRun ? &RawTransfer::move_any<R> : &RawTransfer::move_dense<R>;
+        return length_ < kShortRun ? &RawTransfer::move_any<R>
+                                   : &RawTransfer::move_dense<R>;
     }
   }
 
@@ -117,7 +125,11 @@ class RawTransfer {
   template <typename R>
   void move_dense(Group group, R* regs, int64_t column) const {
     const int64_t stride = even_lanes_[1];
-    move_line(first_matrix(column) + group.first * stride, stride, slots_.data(), regs);
+    move_line(
+        first_matrix(column) + group.first * stride,
+        stride,
+        slots_.data(),
+        regs);
   }
 
   template <typename R>
@@ -140,7 +152,8 @@ class RawTransfer {
       if (step_ != parts_ || length < kShortRun) {
         const bool adjacent = even && lanes[1] == 1;
         for (int64_t e = 0; e < length; ++e) {
-          const int64_t at = parts_ == 1 ? e * step_ : (e >> 1) * step_ + (e & 1);
+          const int64_t at =
+              parts_ == 1 ? e * step_ : (e >> 1) * step_ + (e & 1);
           move_one(start + at, lanes, adjacent, at_slot(regs, slots[e]));
         }
       } else {
@@ -151,7 +164,8 @@ class RawTransfer {
 
   // A last run overlaps the one before it, and so never leaves the line.
   template <typename Lanes, typename R>
-  C10_ALWAYS_INLINE void move_line(T* start, Lanes lanes, const Slot* slots, R* regs) const {
+  C10_ALWAYS_INLINE void
+  move_line(T* start, Lanes lanes, const Slot* slots, R* regs) const {
     const int64_t length = length_;
     int64_t e = 0;
     for (; length >= W && length - e > W / 2; e += W) {
@@ -171,12 +185,15 @@ class RawTransfer {
 
   C10_NOINLINE void locate(Group group, std::array<int64_t, W>& lanes) const {
     for (int lane = 0; lane < W; ++lane) {
-      lanes[lane] = lane < group.count ? batch_.offset(group.first + lane) * parts_ : lanes[lane - 1];
+      lanes[lane] = lane < group.count
+          ? batch_.offset(group.first + lane) * parts_
+          : lanes[lane - 1];
     }
   }
 
   template <int Run>
-  static C10_ALWAYS_INLINE void from_slots(const Reg* regs, const Slot* slots, Reg (&run)[Run]) {
+  static C10_ALWAYS_INLINE void
+  from_slots(const Reg* regs, const Slot* slots, Reg (&run)[Run]) {
     BATCHED_UNROLL
     for (int e = 0; e < Run; ++e) {
       run[e] = at_slot(regs, slots[e]);
@@ -184,7 +201,8 @@ class RawTransfer {
   }
 
   template <int Run>
-  static C10_ALWAYS_INLINE void to_slots(const Reg (&run)[Run], const Slot* slots, Reg* regs) {
+  static C10_ALWAYS_INLINE void
+  to_slots(const Reg (&run)[Run], const Slot* slots, Reg* regs) {
     BATCHED_UNROLL
     for (int e = 0; e < Run; ++e) {
       at_slot(regs, slots[e]) = run[e];
@@ -205,7 +223,8 @@ class RawTransfer {
   }
 
   template <typename R>
-  static C10_ALWAYS_INLINE void move_one(T* at, const int64_t* lanes, bool adjacent, R& reg) {
+  static C10_ALWAYS_INLINE void
+  move_one(T* at, const int64_t* lanes, bool adjacent, R& reg) {
     if constexpr (std::is_const_v<R>) {
       if (adjacent) {
         std::memcpy(at, &reg, sizeof(reg));
@@ -223,8 +242,10 @@ class RawTransfer {
   }
 
   template <int... lane>
-  static C10_ALWAYS_INLINE Reg
-  gather(const T* at, const int64_t* lanes, std::integer_sequence<int, lane...>) {
+  static C10_ALWAYS_INLINE Reg gather(
+      const T* at,
+      const int64_t* lanes,
+      std::integer_sequence<int, lane...>) {
     return Reg{at[lanes[lane]]...};
   }
 
@@ -260,7 +281,8 @@ class Transfer {
 
  public:
   template <typename SlotOf>
-  Transfer(const MatrixBatch& batch, const SlotOf& slot_of) : raw_(batch, slot_of) {}
+  Transfer(const MatrixBatch& batch, const SlotOf& slot_of)
+      : raw_(batch, slot_of) {}
   explicit Transfer(const MatrixBatch& batch)
       : raw_(batch, ColumnMajorSlots{scratch_ld(batch.rows)}) {}
 

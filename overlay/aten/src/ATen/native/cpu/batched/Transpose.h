@@ -17,10 +17,11 @@ class Transpose {
   using Reg = Vector<T, W>;
 
  public:
-  // out[e][lane] = base[offset of the lane + e], for e < Run. `lanes` is a table
-  // of offsets, or the stride between lanes.
+  // out[e][lane] = base[offset of the lane + e], for e < Run. `lanes` is a
+  // table of offsets, or the stride between lanes.
   template <int Run, typename Lanes>
-  static C10_ALWAYS_INLINE void load(const T* base, Lanes lanes, Reg (&out)[Run]) {
+  static C10_ALWAYS_INLINE void
+  load(const T* base, Lanes lanes, Reg (&out)[Run]) {
     BATCHED_UNROLL
     for (int r = 0; r < Run; ++r, skip(base, lanes, 1)) {
       out[r] = load_runs<Run, W>(base, lanes);
@@ -38,8 +39,8 @@ class Transpose {
     }
   }
 
-  // out[e][lane] = base[lane * Run + e]: whole vectors are loaded, for runs that
-  // are too short to fill part of one.
+  // out[e][lane] = base[lane * Run + e]: whole vectors are loaded, for runs
+  // that are too short to fill part of one.
   template <int Run>
   static C10_ALWAYS_INLINE void load_packed(const T* base, Reg (&out)[Run]) {
     Reg in[Run];
@@ -96,14 +97,16 @@ class Transpose {
   }
 
   template <int Run, int N, int First = 0, typename Lanes>
-  static C10_ALWAYS_INLINE void store_runs(T* base, Lanes lanes, Vector<T, N> runs) {
+  static C10_ALWAYS_INLINE void
+  store_runs(T* base, Lanes lanes, Vector<T, N> runs) {
     if constexpr (N == Run) {
       std::memcpy(base + offset(lanes, First), &runs, sizeof(runs));
     } else {
       Bits<N / 2> low, high;
       isa::split((Bits<N>)runs, low, high);
       store_runs<Run, N / 2, First>(base, lanes, (Vector<T, N / 2>)low);
-      store_runs<Run, N / 2, First + N / 2>(base, lanes, (Vector<T, N / 2>)high);
+      store_runs<Run, N / 2, First + N / 2>(
+          base, lanes, (Vector<T, N / 2>)high);
     }
   }
 
@@ -123,8 +126,9 @@ class Transpose {
     }
   };
 
-  // Merge: register Out of the transpose of a row-major Rows x Cols matrix takes
-  // its elements from register In, and keeps those from the registers before.
+  // Merge: register Out of the transpose of a row-major Rows x Cols matrix
+  // takes its elements from register In, and keeps those from the registers
+  // before.
   template <int Rows, int Cols, int Out, int In>
   struct Merge {
     static constexpr int source(int e) {
@@ -134,7 +138,8 @@ class Transpose {
   };
 
   template <typename Pattern, int... e>
-  static C10_ALWAYS_INLINE Reg shuffle(Reg a, Reg b, std::integer_sequence<int, e...>) {
+  static C10_ALWAYS_INLINE Reg
+  shuffle(Reg a, Reg b, std::integer_sequence<int, e...>) {
 #ifdef __clang__
     return __builtin_shufflevector(a, b, Pattern::source(e)...);
 #else
@@ -155,12 +160,18 @@ class Transpose {
     if constexpr (In == 0) {
       return in[0];
     } else {
-      return shuffle<Merge<Rows, Cols, Out, In>>(merge<Rows, Cols, Out, In - 1>(in), in[In], std::make_integer_sequence<int, W>{});
+      return shuffle<Merge<Rows, Cols, Out, In>>(
+          merge<Rows, Cols, Out, In - 1>(in),
+          in[In],
+          std::make_integer_sequence<int, W>{});
     }
   }
 
   template <int Rows, int Cols, int N, int... Out>
-  static C10_ALWAYS_INLINE void transpose_flat(const Reg (&in)[N], Reg (&out)[N], std::integer_sequence<int, Out...>) {
+  static C10_ALWAYS_INLINE void transpose_flat(
+      const Reg (&in)[N],
+      Reg (&out)[N],
+      std::integer_sequence<int, Out...>) {
     ((out[Out] = merge<Rows, Cols, Out, N - 1>(in)), ...);
   }
 

@@ -1,0 +1,25 @@
+# Sourced by ci/test and ci/full: goes to the top of the checkout and installs what they need.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# need PROGRAM PACKAGE: installs Debian's PACKAGE unless PROGRAM is there.
+need() {
+  command -v "$1" > /dev/null && return
+  local as_root=()
+  [ "$(id -u)" = 0 ] || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" apt-get install -y -qq "$2"
+}
+
+need git git
+need c++ g++
+need dpkg-source dpkg-dev
+# The source is fetched from the mirror that apt's lists name, and a fresh machine has no lists.
+if [ -z "$(apt-get indextargets 'Label: Debian')" ] && [ "$(id -u)" = 0 ]; then
+  apt-get update -qq
+fi
+
+venv=${ATEN_OVERLAY_VENV:-$PWD/.venv}
+[ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
+export PATH=$venv/bin:$PATH
+pip install --quiet --requirement ci/requirements.txt

@@ -1,0 +1,58 @@
+"""What the benchmark reports, never how fast anything is."""
+
+import dataclasses
+import json
+
+import pytest
+import torch
+
+from aten_overlay.bench import options
+from aten_overlay.bench.ops import OPS
+from aten_overlay.cli import main
+
+QUICK = ["bench", "--rounds", "1"]
+
+
+def test_the_flags_offer_every_op():
+    assert tuple(OPS) == options.OP_NAMES
+
+
+def test_table_json_and_plot(tmp_path, capsys):
+    flags = ["--sizes", "2-3", "--batches", "1,9kB", "--dtypes", "Float32", "complex128"]
+    flags += ["--peers", "numpy", "--route", "lanes", "--json", "--plot", str(tmp_path / "p.png")]
+    assert main([*QUICK, *flags]) == 0
+    output = capsys.readouterr()
+    rows = json.loads(output.out)["rows"]
+    assert len(rows) == len(OPS) * 2 * 2 * 2 and {row["route"] for row in rows} == {"lanes"}
+    row = next(r for r in rows if (r["op"], r["n"], r["batch"]) == ("inv", 3, 250))
+    assert row["speedup"] == row["stock_ns"] / row["overlay_ns"] and "numpy" in row["peers_ns"]
+    assert 9000 < row["overlay_peak_bytes"] < 2 * 9000 < row["stock_peak_bytes"]
+    assert "56/56 slogdet" in output.err and "rows lose more than 5%" in output.err
+    assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize("factor", [1.01, torch.nan])
+def test_a_wrong_result_stops_the_run(op, factor, monkeypatch, capsys):
+    right = OPS[op].function
+    wrong = dataclasses.replace(OPS[op], function=lambda A, *rest: right(A * factor, *rest))
+    monkeypatch.setitem(OPS, op, wrong)
+    assert (
+        main([*QUICK, "--ops", op, "--sizes", "3", "--batches", "20", "--dtypes", "float32"]) == 1
+    )
+    assert "gave a wrong result" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--batches", "100GB"], "over the benchmark's limit"),
+        (["--device", "abacus"], "cannot use --device abacus"),
+        (["--json", "no/such/folder.json"], "cannot write"),
+        (["--plot", "picture.doc"], "--plot writes .png"),
+    ],
+)
+def test_bad_flags_are_refused_before_anything_runs(flags, message, capsys):
+    assert main([*QUICK, *flags]) == 1
+    output = capsys.readouterr()
+    assert message in output.err and not output.out

@@ -1,0 +1,22 @@
+import re
+import runpy
+
+import pytest
+
+from scenario import REPOSITORY
+
+
+@pytest.mark.parametrize(
+    ("name", "quality", "bound"),
+    [
+        ("kalman", r"position error: (\S+) filtered", 0.13),
+        ("rigid_alignment", r"rotation's entry: (\S+)", 0.003),
+        ("gaussian_process", r"posterior mean: (\S+)", 0.03),
+    ],
+)
+def test_example(name, quality, bound, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(REPOSITORY / "examples")
+    runpy.run_path(str(REPOSITORY / f"examples/{name}.py"))
+    output = capsys.readouterr().out
+    assert float(re.search(r"largest answer: (\S+)", output)[1]) < 1e-4
+    assert float(re.search(quality, output)[1]) < bound

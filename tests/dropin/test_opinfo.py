@@ -1,0 +1,120 @@
+"""The OpInfo database of the installed torch, through the drop-in with lanes forced."""
+
+import re
+
+import pytest
+import torch
+from torch.autograd import gradcheck, gradgradcheck
+from torch.testing import assert_close
+from torch.testing._internal.common_methods_invocations import op_db
+
+import aten_overlay
+from batched_linalg_utils import DTYPES, taking
+
+# Each OpInfo, and the kernel that it must reach.
+KERNELS = {
+    "linalg.lu_factor": "lu_factor",
+    "linalg.lu_factor_ex": "lu_factor",
+    "linalg.lu": "lu",
+    "linalg.lu_solve": "lu_solve",
+    "linalg.solve": "solve",
+    "linalg.solve_ex": "solve",
+    "linalg.inv": "inv",
+    "linalg.inv_ex": "inv",
+    "linalg.det": "det",
+    "linalg.slogdet": "slogdet",
+    "linalg.tensorinv": "inv",
+    "linalg.tensorsolve": "solve",
+    "logdet": "slogdet",
+    "lu": "lu_factor",
+    "lu_solve": "lu_solve",
+}
+HOOKED_WITHOUT_LANES = ("linalg.ldl_solve", "tril", "triu")
+OPS = {op.name: op for op in op_db if not op.variant_test_name}
+
+
+def call(op, sample, **keywords):
+    return op(sample.input, *sample.args, **sample.kwargs, **keywords)
+
+
+def tensors(result):
+    return (result,) if isinstance(result, torch.Tensor) else tuple(result)
+
+
+def lanes(name):
+    return taking("lanes", *([KERNELS[name]] if name in KERNELS else []))
+
+
+@pytest.fixture(autouse=True)
+def seeded_and_enabled():
+    torch.manual_seed(0)
+    with aten_overlay.enabled():
+        yield
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("name", [*KERNELS, *HOOKED_WITHOUT_LANES])
+def test_samples(name, dtype):
+    op = OPS[name]
+    samples = list(op.sample_inputs("cpu", dtype))
+    samples += [sample.noncontiguous() for sample in samples]
+    with aten_overlay.enabled(False):
+        expected = [tensors(call(op, sample)) for sample in samples]
+    # As upstream allows between two layouts of one input.
+    tolerance = {"atol": 1e-4, "rtol": 1e-4} if torch.finfo(dtype).bits == 32 else {}
+    with lanes(name):
+        for sample, stock in zip(samples, expected, strict=True):
+            assert_close(tensors(call(op, sample)), stock, check_stride=True, **tolerance)
+            if op.supports_out and name != "lu":
+                outs = tuple(x.new_empty(0) for x in stock)
+                call(op, sample, out=outs if len(outs) > 1 else outs[0])
+                assert_close(outs, stock, **tolerance)
+
+
+def test_error_inputs():
+    ops = [OPS[name] for name in (*KERNELS, *HOOKED_WITHOUT_LANES) if OPS[name].error_inputs_func]
+    errors = [(op, error) for op in ops for error in op.error_inputs("cpu")]
+    assert errors
+    for op, error in errors:
+        with taking("lanes"), pytest.raises(error.error_type, match=error.error_regex):
+            call(op, error.sample_input)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_spoiled_samples_give_stocks_errors(name):
+    """Few of these ops have error inputs of their own."""
+    op = OPS[name]
+    sample = max(op.sample_inputs("cpu", torch.float32), key=lambda sample: sample.input.numel())
+    x, errors = sample.input, 0
+    for spoiled in (x.flatten(), x.long(), x.half(), x[..., 1:], x[..., 1:, :], x.double(), 0 * x):
+        sample.input = spoiled
+        try:
+            with aten_overlay.enabled(False):
+                call(op, sample)
+        except (RuntimeError, IndexError) as stock:
+            errors += 1
+            with taking("lanes"), pytest.raises(type(stock), match=re.escape(str(stock))):
+                call(op, sample)
+    assert errors
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128], ids=str)
+@pytest.mark.parametrize("name", KERNELS)
+def test_gradients(name, dtype):
+    op = OPS[name]
+    with lanes(name):
+        for sample in op.sample_inputs("cpu", dtype, requires_grad=True):
+            arguments = (sample.input, *sample.args)
+
+            def function(*arguments, sample=sample):
+                result = sample.output_process_fn_grad(op(*arguments, **sample.kwargs))
+                return tuple(x for x in tensors(result) if x.dtype != torch.int32)
+
+            options = {"fast_mode": True, "check_batched_grad": op.check_batched_grad}
+            assert gradcheck(
+                function, arguments, check_forward_ad=op.supports_forward_ad, **options
+            )
+            options["check_batched_grad"] = op.check_batched_gradgrad
+            assert gradgradcheck(
+                function, arguments, check_fwd_over_rev=op.supports_fwgrad_bwgrad, **options
+            )

@@ -1,0 +1,79 @@
+import os
+import subprocess
+import sys
+import warnings
+
+import pytest
+import torch
+from expecttest import assert_expected_inline
+from torch import linalg
+
+import aten_overlay
+from scenario import REPOSITORY
+
+A = torch.eye(3).repeat(500, 1, 1)
+
+
+def takes_our_route():
+    before = sum(aten_overlay.route_counts().values())
+    linalg.inv(A)
+    return sum(aten_overlay.route_counts().values()) > before
+
+
+def test_importing_changes_nothing():
+    program = "import sys, aten_overlay; assert 'torch' not in sys.modules"
+    env = os.environ | {"PYTHONPATH": str(REPOSITORY / "tools")}
+    subprocess.run([sys.executable, "-c", program], env=env, check=True)
+
+
+def test_disable_restores_the_dispatcher():
+    def tables():
+        ops = ("linalg_inv_ex", "linalg_det", "_linalg_check_errors", "tril.out")
+        return [torch._C._dispatch_dump_table(f"aten::{op}") for op in ops]
+
+    before = tables()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        aten_overlay.enable()
+        aten_overlay.enable()
+    assert takes_our_route() and all(a != b for a, b in zip(tables(), before, strict=True))
+    aten_overlay.disable()
+    aten_overlay.disable()
+    assert not takes_our_route() and tables() == before
+
+
+@pytest.mark.parametrize("outer", [False, True])
+@pytest.mark.parametrize("inner", [False, True])
+def test_a_block_restores_what_was_there_on_an_exception(outer, inner):
+    with aten_overlay.enabled(outer):
+        with pytest.raises(KeyError), aten_overlay.enabled(inner):
+            assert takes_our_route() == inner
+            raise KeyError
+        assert takes_our_route() == aten_overlay.is_enabled() == outer
+
+
+def test_explain():
+    large = torch.eye(100).repeat(2, 1, 1)
+    explanations = [aten_overlay.explain(linalg.solve, A, A)]
+    with aten_overlay.forced("lanes"):
+        explanations += [
+            aten_overlay.explain(linalg.solve, 0 * A, A, left=False),
+            aten_overlay.explain(linalg.solve, A[0], A),
+            aten_overlay.explain(linalg.det, large),
+            aten_overlay.explain(linalg.lu_factor, large, pivot=False),
+            aten_overlay.explain(linalg.inv, A[:0]),
+            aten_overlay.explain(linalg.inv, A.to("meta")),
+        ]
+    assert_expected_inline("".join(f"{e.route}\n{e}\n\n" for e in explanations), """""")
+
+
+def test_explain_gives_the_threshold():
+    with aten_overlay.enabled():
+        explanation = aten_overlay.explain(linalg.solve, A, A)
+    assert explanation.route == "lanes" and "lanes win from a batch of" in explanation.reason
+
+
+def test_an_unknown_route():
+    with pytest.raises(ValueError, match="but got fast"), aten_overlay.forced("fast"):
+        pass
+    assert not aten_overlay.is_enabled()

@@ -1,0 +1,128 @@
+"""A small project and a small PyTorch-like tree, and the tool run on them as users run it."""
+
+import difflib
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+TOOL = REPOSITORY / "tools/apply_overlay.py"
+
+ALPHA, BETA = "aten/src/ATen/alpha.cpp", "aten/src/ATen/beta.cpp"
+KERNEL, HELPER = "aten/src/ATen/new/deep/kernel.h", "aten/src/ATen/helper.h"
+LINES = "".join(f"line {number}\n" for number in range(1, 31))
+PIN = """format = 1
+version = "2.6.0"
+[git]
+url = "unused"
+tag = "v2.6.0"
+commit = "{commit}"
+[debian]
+suite = "trixie"
+package = "pytorch"
+archive = "pytorch.orig.tar.xz"
+sha256 = "0"
+"""
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def replace(path, old, new):
+    assert old in path.read_text()
+    write(path, path.read_text().replace(old, new))
+
+
+def diff(name, before, after):
+    lines = (text.splitlines(keepends=True) for text in (before, after))
+    sides = (
+        f"{side}/{name}" if text else "/dev/null" for side, text in (("a", before), ("b", after))
+    )
+    return "".join(difflib.unified_diff(*lines, *sides))
+
+
+def changed(number, text, lines=LINES):
+    return lines.replace(f"line {number}\n", f"{text}\n")
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    command = ["git", "-C", folder, *identity, *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def snapshot(folder, times=False, state=True):
+    """Every file's bytes and mode, and every folder."""
+    found = {}
+    for path in sorted(folder.rglob("*")):
+        name, status = path.relative_to(folder), path.lstat()
+        if name.parts[0] != ".git" and (state or name.parts[0] != ".aten-overlay"):
+            content = path.read_bytes() if path.is_file() else None
+            stamp = (status.st_mtime_ns, status.st_ino) if times and path.is_file() else None
+            found[name.as_posix()] = (content, status.st_mode, stamp)
+    return found
+
+
+class Scenario:
+    def __init__(self, folder):
+        self.folder = folder
+        self.project, self.tree = folder / "our project", folder / "py torch"
+        write(self.tree / "version.txt", "2.6.0a0\n")
+        write(self.tree / ALPHA, LINES)
+        write(self.tree / BETA, LINES)
+        (self.tree / BETA).chmod(0o750)
+
+        write(self.project / "pin.toml", PIN.format(commit="0" * 40))
+        write(self.project / "overlay" / KERNEL, "kernel\n")
+        write(self.project / "overlay" / HELPER, LINES)
+        self.series = self.project / "patches/series"
+        write(self.series, "first.patch\nsecond.patch\nthird.patch\n")
+        first = changed(5, "first")
+        self.patch("first", diff(ALPHA, LINES, first), f"Overlay-File: {HELPER}")
+        self.patch("second", diff(BETA, LINES, changed(5, "second")))
+        self.patch(
+            "third",
+            diff(ALPHA, first, changed(6, "third", first)),
+            f"Overlay-File: {KERNEL}\nRequires: first",
+        )
+
+    def patch(self, name, hunks, trailers=""):
+        text = f"Subject: {name}\n\nThe reason.\n\nOverlay-Format: 1\n{trailers}\n---\n{hunks}"
+        write(self.project / f"patches/{name}.patch", text)
+
+    def flags(self):
+        return ["--project", str(self.project), "--torch-src", str(self.tree)]
+
+    def command(self, *flags):
+        return [sys.executable, "-I", "-S", str(TOOL), *self.flags(), *map(str, flags)]
+
+    def transcript(self, done):
+        text = (done.stdout + done.stderr).replace(str(self.folder), "...")
+        assert "Traceback" not in text, text
+        text = re.sub(r"(?<=Series )\w{10}|(?<=overlay\.)[0-9a-f]{10}", "HASH", text)
+        return text + (f"[exit {done.returncode}]\n" if done.returncode else "")
+
+    def run(self, *flags, **options):
+        done = subprocess.run(self.command(*flags), capture_output=True, text=True, **options)
+        return self.transcript(done)
+
+    def ok(self, *flags, **options):
+        text = self.run(*flags, **options)
+        assert "[exit" not in text, text
+        return text
+
+    def refused(self, *flags):
+        """The message of a run that fails and touches nothing."""
+        before = snapshot(self.folder, times=True)
+        text = self.run(*flags)
+        assert "[exit" in text, text
+        assert snapshot(self.folder, times=True) == before
+        return text
+
+    def commit_tree(self):
+        git(self.tree, "init", "-q")
+        git(self.tree, "add", "-A")
+        git(self.tree, "commit", "-qm", "pin")

@@ -1,0 +1,90 @@
+"""The real series against the real source, which is fetched into the cache once."""
+
+import re
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from aten_overlay.build.fetch import fetch
+from aten_overlay.cli import main
+from aten_overlay.pin import Pin
+from aten_overlay.resources import cache_folder
+from aten_overlay.series.model import load_series
+from scenario import REPOSITORY, snapshot, write
+
+SERIES = load_series(REPOSITORY)
+TOUCHED = sorted({name for patch in SERIES.patches for name in patch.touches})
+
+
+def apply(tree, *flags):
+    assert main(["apply", "--torch-src", str(tree), *flags]) == 0
+
+
+@pytest.fixture(scope="module")
+def source():
+    pin = Pin.load(REPOSITORY)
+    tree = cache_folder() / f"source-{pin.sha256[:16]}"
+    fetch(pin, tree, "debian", None)
+    return tree
+
+
+def test_each_overlay_file_has_one_owner_and_is_new(source):
+    owned = [name for patch in SERIES.patches for name in patch.overlay_files]
+    assert sorted(owned) == sorted(SERIES.overlay)
+    assert not [name for name in owned if (source / name).exists()]
+
+
+def test_the_fingerprint_is_the_sources(source):
+    pin = Pin.load(REPOSITORY)
+    sums = "".join(f"{digest}  {name}\n" for name, digest in pin.fingerprint.items())
+    subprocess.run(["sha256sum", "--check"], input=sums, text=True, cwd=source, check=True)
+    assert not set(pin.fingerprint) & set(TOUCHED)
+
+
+@pytest.mark.parametrize("debian_patches", [True, False])
+def test_the_series_and_each_patch_apply_and_revert(source, tmp_path, debian_patches, capsys):
+    # Quilt keeps each file as it was before each of Debian's patches.
+    backups = [
+        source / ".pc" / name for name in (source / ".pc/applied-patches").read_text().split()
+    ]
+    for name in ("version.txt", *TOUCHED):
+        versions = [] if debian_patches else [folder / name for folder in backups]
+        write(
+            tmp_path / name, next(p for p in [*versions, source / name] if p.exists()).read_bytes()
+        )
+    before = snapshot(tmp_path)
+    for flags in [[], *(["--only", name] for name in SERIES.names)]:
+        apply(tmp_path, *flags)
+        assert snapshot(tmp_path, state=False) != before
+        apply(tmp_path, "--revert")
+        assert snapshot(tmp_path) == before
+    assert "already has" not in capsys.readouterr().out
+
+
+def test_torchgen_and_the_syntax_of_each_patched_file(source, tmp_path):
+    tree, generated = tmp_path / "pytorch", tmp_path / "generated"
+    shutil.copytree(source, tree, symlinks=True)
+    apply(tree)
+    torchgen = ["-m", "torchgen.gen", "-s", "aten/src/ATen", "-d", generated / "ATen"]
+    options = ["--per-operator-headers", "--generate", "headers"]
+    subprocess.run([sys.executable, *torchgen, *options], cwd=tree, check=True)
+    config = (tree / "aten/src/ATen/Config.h.in").read_text()
+    config = re.sub("@(USE_LAPACK|USE_BLAS|AT_PARALLEL_OPENMP)@", "1", config)
+    write(generated / "ATen/Config.h", re.sub(r"@\w+@", "0", config))
+    write(generated / "c10/macros/cmake_macros.h", "")
+
+    def check(name):
+        if name.endswith(".py"):
+            return subprocess.run([sys.executable, "-m", "py_compile", name], cwd=tree).returncode
+        flags = ["-std=c++17", "-fsyntax-only", "-fopenmp", "-I.", "-Iaten/src", f"-I{generated}"]
+        flags += ["-DAT_PER_OPERATOR_HEADERS", "-DCPU_CAPABILITY=DEFAULT"]
+        return subprocess.run(["c++", *flags, name], cwd=tree).returncode
+
+    names = [
+        n for n in (*TOUCHED, *SERIES.overlay) if n.endswith((".cpp", ".py")) and "/cuda/" not in n
+    ]
+    with ThreadPoolExecutor(2) as pool:
+        assert dict(zip(names, pool.map(check, names), strict=True)) == dict.fromkeys(names, 0)
