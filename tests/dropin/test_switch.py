@@ -64,7 +64,38 @@ def test_explain():
             aten_overlay.explain(linalg.inv, A[:0]),
             aten_overlay.explain(linalg.inv, A.to("meta")),
         ]
-    assert_expected_inline("".join(f"{e.route}\n{e}\n\n" for e in explanations), """""")
+    assert_expected_inline(
+        "".join(f"{e.route}\n{e}\n\n" for e in explanations),
+        """\
+stock
+solve: stock (the overlay is not enabled)
+
+lanes
+solve: lanes (a batch of 500, 3x3: the route is forced)
+
+lanes
+solve: stock (a batch of 1, 3x3: A is broadcast, so it is factored once and goes on to lu_solve)
+lu_factor: lanes (a batch of 1, 3x3: the route is forced)
+lu_solve: lanes (a batch of 500, 3x3: the route is forced)
+
+lapack
+det: stock (a batch of 2, 100x100: lanes take sides up to 64)
+lu_factor: lapack (a batch of 2, 100x100: lanes take sides up to 64)
+
+blocked
+lu_factor: blocked (a batch of 2, 100x100: lanes take sides up to 64)
+
+stock
+inv: stock (a batch of 0, 3x3: there is nothing to compute)
+solve: stock (a batch of 0, 3x3: there is nothing to compute)
+lu_factor: stock (a batch of 0, 3x3: there is nothing to compute)
+lu_solve: stock (a batch of 0, 3x3: there is nothing to compute)
+
+stock
+inv: stock (the overlay has no route for this op on this device)
+
+""",
+    )
 
 
 def test_explain_gives_the_threshold():

@@ -9,8 +9,10 @@ from .timing import Contender, interleaved
 
 SIZE_TIERS = (4, 8, 16, 24, 32, 48, 64)
 # One past a multiple of the lane count is the worst case: the last group is nearly empty.
-BATCHES = (129, 65, 33, 17, 9, 5, 3, 2, 1)
+BATCHES = (1025, 257, 129, 65, 33, 17, 9, 5, 3, 2, 1)
+MOST_ENTRIES = 1_100_000
 MANY = 128
+NEVER = "kNever"
 # Room for machines on which LAPACK does better than on the one that measures.
 MARGIN = 1.15
 
@@ -26,8 +28,8 @@ def _lanes_win(case: Case, rounds: int) -> bool:
 
 def smallest_batch(op: str, dtype: str, n: int, rhs: int, rounds: int) -> str:
     """The batch from which lanes win at every larger one that is tried."""
-    smallest = "kNever"
-    for batch in BATCHES:
+    smallest = NEVER
+    for batch in (batch for batch in BATCHES if batch * n * max(n, rhs) <= MOST_ENTRIES):
         case = Case(op, dtype, n, batch, rhs)
         # A second try keeps one disturbed measurement from ending the search.
         if not (_lanes_win(case, rounds) or _lanes_win(case, rounds)):
@@ -41,6 +43,9 @@ def table(ops: Sequence[str], dtypes: Sequence[str], rounds: int) -> Iterator[st
     for title, op, rhs in rows:
         yield f"    {{ // {title}"
         for dtype in dtypes:
-            batches = (smallest_batch(op, dtype, n, rhs, rounds) for n in SIZE_TIERS)
+            batches: list[str] = []
+            for n in SIZE_TIERS:
+                lost = NEVER in batches
+                batches.append(NEVER if lost else smallest_batch(op, dtype, n, rhs, rounds))
             yield f"      {{{', '.join(batches)}}}, // {dtype}"
         yield "    },"

@@ -64,12 +64,10 @@ def _jobs(tree: Path) -> list[Job]:
     applied = Store(tree).load().files
     routed = "aten/src/ATen/native/BatchedLu.cpp" in applied
     routes = ("auto", "lanes") if routed else ("auto",)
-    jobs = [Job("test_linalg.py", route) for route in routes]
-    jobs += [Job(file, route, OPS.split()) for file in OPINFO_SUITES for route in routes]
     added = (name for name, record in applied.items() if record.original is None)
-    return jobs + [
-        Job(name.removeprefix("test/")) for name in added if name.startswith("test/test_")
-    ]
+    jobs = [Job(name.removeprefix("test/")) for name in added if name.startswith("test/test_")]
+    jobs += [Job("test_linalg.py", route) for route in routes]
+    return jobs + [Job(file, route, OPS.split()) for file in OPINFO_SUITES for route in routes]
 
 
 def _log(place: Host, job: Job) -> Path:
@@ -115,7 +113,8 @@ def problems(reports: list[Report], known: set[str]) -> list[str]:
     return found + [f"the kernel {key} never ran" for key, calls in forced.items() if not calls]
 
 
-def _counts(outcomes: list[tuple[str, str]], known: set[str]) -> str:
+def _counts(outcomes: list[tuple[str, str]]) -> str:
+    known = known_failures()
     counts = Counter("known" if o == "failed" and test in known else o for test, o in outcomes)
     return "".join(
         f"{counts[kind]:9}" for kind in ("passed", "failed", "known", "skipped", "xfailed")
@@ -123,7 +122,7 @@ def _counts(outcomes: list[tuple[str, str]], known: set[str]) -> str:
 
 
 def run_suites(place: Host, parallel: int | None) -> None:
-    jobs, known = _jobs(place.tree), known_failures()
+    jobs = _jobs(place.tree)
     logs = _log(place, jobs[0]).parent
     logs.mkdir(exist_ok=True)
     print(f"Testing the installed wheel in {len(jobs)} runs. The logs are in {logs}")
@@ -135,13 +134,13 @@ def run_suites(place: Host, parallel: int | None) -> None:
         upstream = job.file in (*OPINFO_SUITES, "test_linalg.py")
         report = _run(place, job, threads=1 if upstream else 2)
         lanes = sum(calls for key, calls in report.routes.items() if key.endswith(".lanes"))
-        counts = _counts(list(report.outcomes.items()), known)
+        counts = _counts(list(report.outcomes.items()))
         print(f"{job.name:42}{counts}{lanes:9}{report.minutes:9.1f}", flush=True)
         return report
 
     with ThreadPoolExecutor(parallel or os.cpu_count()) as pool:
         reports = list(pool.map(run_and_print, jobs))
-    print(f"{'total':42}{_counts([x for r in reports for x in r.outcomes.items()], known)}")
-    if found := problems(reports, known):
+    print(f"{'total':42}{_counts([x for r in reports for x in r.outcomes.items()])}")
+    if found := problems(reports, known_failures()):
         raise OverlayError("\n  ".join([f"the wheel did not pass. See {logs}", *found]))
     print("The wheel passed.")

@@ -1,8 +1,174 @@
 #pragma once
+
 #include <cstdint>
+
 namespace at::native::batched {
+
+// A matrix belongs to the first tier that its longer side does not exceed.
 constexpr int64_t kSizeTiers[] = {4, 8, 16, 24, 32, 48, 64};
+// The row after those of the ops. It applies beside the op's own row when a
+// call has more than two right-hand sides.
 constexpr int kManyRightHandSides = 7;
-constexpr int16_t kNever = 32767;
-constexpr int16_t kSmallestBatch[3][8][4][7] = {};
+constexpr int16_t kNever = INT16_MAX;
+
+// The smallest batch that goes to lanes, by instruction set, op, dtype and
+// tier. From that batch on, lanes beat the LAPACK route by 15% at the tier's
+// largest size. Each instruction set's block is the output of
+//   ATEN_CPU_CAPABILITY=<set> aten-overlay bench --thresholds --rounds 3
+// on two cores of an AMD EPYC (Zen 4), with torch 2.13.0 and its MKL.
+// clang-format off
+constexpr int16_t kSmallestBatch[3][8][4][7] = {
+  { // AVX-512
+    { // lu_factor
+      {5, 3, 2, 3, 5, 9, 65}, // float32
+      {2, 2, 2, 5, 5, 9, 65}, // float64
+      {2, 2, 3, 9, 9, 65, 65}, // complex64
+      {3, 2, 2, 5, 9, 33, 33}, // complex128
+    },
+    { // lu
+      {1, 1, 1, 1, 2, 5, 9}, // float32
+      {1, 1, 1, 1, 2, 5, 33}, // float64
+      {1, 1, 1, 2, 5, 33, 65}, // complex64
+      {1, 1, 1, 2, 5, 65, 33}, // complex128
+    },
+    { // lu_solve
+      {9, 5, 5, 5, 65, 65, 65}, // float32
+      {5, 3, 5, 5, 65, 65, 65}, // float64
+      {5, 5, 5, 33, 33, 33, 65}, // complex64
+      {3, 3, 3, 5, 33, 33, 33}, // complex128
+    },
+    { // solve
+      {1, 1, 2, 3, 5, 9, 129}, // float32
+      {1, 1, 1, 2, 3, 5, 33}, // float64
+      {1, 1, 2, 5, 33, 33, 65}, // complex64
+      {1, 1, 2, 3, 9, 17, 65}, // complex128
+    },
+    { // inv
+      {1, 1, 1, 2, 3, 3, 3}, // float32
+      {1, 1, 1, 2, 3, 5, 5}, // float64
+      {1, 1, 2, 5, 5, 9, 17}, // complex64
+      {1, 1, 1, 3, 3, 9, 17}, // complex128
+    },
+    { // det
+      {1, 1, 1, 1, 1, 2, 9}, // float32
+      {1, 1, 1, 1, 1, 3, 5}, // float64
+      {1, 1, 1, 1, 2, 9, 65}, // complex64
+      {1, 1, 1, 1, 3, 5, 17}, // complex128
+    },
+    { // slogdet
+      {1, 1, 1, 1, 1, 3, 5}, // float32
+      {1, 1, 1, 1, 1, 2, 5}, // float64
+      {1, 1, 1, 1, 1, 5, 9}, // complex64
+      {1, 1, 1, 1, 1, 5, 33}, // complex128
+    },
+    { // many right-hand sides
+      {1, 2, 3, 3, 3, 3, 5}, // float32
+      {1, 2, 3, 5, 5, 9, 9}, // float64
+      {3, 3, 9, 9, 9, 17, 17}, // complex64
+      {2, 2, 5, 5, 5, 33, 33}, // complex128
+    },
+  },
+  { // AVX2
+    { // lu_factor
+      {3, 2, 2, 3, 5, 5, 5}, // float32
+      {9, 2, 2, 2, 3, 5, 33}, // float64
+      {3, 2, 3, 33, 129, kNever, kNever}, // complex64
+      {3, 2, 3, 17, 257, kNever, kNever}, // complex128
+    },
+    { // lu
+      {1, 1, 1, 1, 2, 3, 5}, // float32
+      {1, 1, 1, 1, 1, 2, 17}, // float64
+      {1, 1, 1, 2, 17, 65, 129}, // complex64
+      {1, 1, 1, 2, 65, 129, 129}, // complex128
+    },
+    { // lu_solve
+      {17, 5, 5, 5, 33, 33, 65}, // float32
+      {9, 3, 3, 65, 65, 65, kNever}, // float64
+      {2, 2, 3, 5, 9, 9, 17}, // complex64
+      {2, 2, 3, 33, 9, 17, 17}, // complex128
+    },
+    { // solve
+      {1, 1, 1, 2, 3, 5, 9}, // float32
+      {1, 1, 1, 2, 3, 3, 33}, // float64
+      {1, 1, 2, 5, 65, 65, 257}, // complex64
+      {1, 1, 2, 5, 257, kNever, kNever}, // complex128
+    },
+    { // inv
+      {1, 1, 1, 1, 2, 3, 3}, // float32
+      {1, 1, 1, 1, 1, 3, 3}, // float64
+      {1, 1, 2, 5, 5, 33, 33}, // complex64
+      {1, 1, 2, 3, 3, 9, 33}, // complex128
+    },
+    { // det
+      {1, 1, 1, 1, 1, 2, 5}, // float32
+      {1, 1, 1, 1, 1, 2, 3}, // float64
+      {1, 129, 1, 2, 9, 129, kNever}, // complex64
+      {1, 1, 1, 1, 129, kNever, kNever}, // complex128
+    },
+    { // slogdet
+      {1, 1, 1, 1, 1, 2, 3}, // float32
+      {1, 1, 1, 1, 1, 2, 3}, // float64
+      {1, 1, 1, 1, 5, 65, 257}, // complex64
+      {1, 1, 1, 1, 17, 257, kNever}, // complex128
+    },
+    { // many right-hand sides
+      {1, 2, 2, 3, 3, 3, 3}, // float32
+      {1, 2, 3, 3, 3, 3, 5}, // float64
+      {1, 3, 3, 5, 5, 9, 33}, // complex64
+      {1, 2, 3, 3, 3, 17, 33}, // complex128
+    },
+  },
+  { // portable
+    { // lu_factor
+      {5, 3, 9, 17, 129, kNever, kNever}, // float32
+      {9, 5, kNever, kNever, kNever, kNever, kNever}, // float64
+      {3, 3, 65, 129, kNever, kNever, kNever}, // complex64
+      {5, 33, kNever, kNever, kNever, kNever, kNever}, // complex128
+    },
+    { // lu
+      {1, 1, 1, 2, 17, 129, 257}, // float32
+      {1, 1, 1, 257, 1025, 257, kNever}, // float64
+      {1, 1, 1, 17, 257, kNever, kNever}, // complex64
+      {1, 1, 1025, 257, 257, kNever, kNever}, // complex128
+    },
+    { // lu_solve
+      {9, 3, 9, 33, 129, kNever, kNever}, // float32
+      {257, 5, 9, kNever, kNever, kNever, kNever}, // float64
+      {9, 129, 65, 33, 129, kNever, kNever}, // complex64
+      {257, 1025, kNever, kNever, kNever, kNever, kNever}, // complex128
+    },
+    { // solve
+      {1, 1, 2, 17, 17, 257, kNever}, // float32
+      {1, 1, kNever, kNever, kNever, kNever, kNever}, // float64
+      {1, 1, 33, 33, 257, kNever, kNever}, // complex64
+      {1, 1025, 1025, 257, kNever, kNever, kNever}, // complex128
+    },
+    { // inv
+      {1, 1, 1, 2, 2, 2, 5}, // float32
+      {1, 1, 1, 9, 257, kNever, kNever}, // float64
+      {1, 1, 2, 17, 33, kNever, kNever}, // complex64
+      {1, 1, 1025, 65, 129, kNever, kNever}, // complex128
+    },
+    { // det
+      {1, 1, 1, 1, 1, 65, kNever}, // float32
+      {1, 1, 1, 1, 1025, kNever, kNever}, // float64
+      {1, 1, 1, 1, 65, kNever, kNever}, // complex64
+      {1, 1, 1, 65, 1025, kNever, kNever}, // complex128
+    },
+    { // slogdet
+      {1, 1, 1, 1, 1, 17, kNever}, // float32
+      {1, 1, 1, 1, kNever, kNever, kNever}, // float64
+      {1, 1, 1, 1, 2, kNever, kNever}, // complex64
+      {1, 1, 1, 1, 257, kNever, kNever}, // complex128
+    },
+    { // many right-hand sides
+      {1, 2, 3, 3, 9, 2, 5}, // float32
+      {5, kNever, kNever, kNever, kNever, kNever, kNever}, // float64
+      {9, 17, 33, 33, 257, kNever, kNever}, // complex64
+      {33, kNever, kNever, kNever, kNever, kNever, kNever}, // complex128
+    },
+  },
+};
+// clang-format on
+
 } // namespace at::native::batched
