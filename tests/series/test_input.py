@@ -36,6 +36,7 @@ def test_patches_and_the_pin_as_windows_saves_them(s):
     ("text", "message"),
     [
         ("first.patch\nfirst.patch\n", "lists 'first.patch' twice"),
+        ("# nothing\n", "lists no patch"),
         ("lost.patch\n", "lists 'lost.patch', which is not in"),
         (
             "third.patch\nfirst.patch\n",
@@ -46,7 +47,7 @@ def test_patches_and_the_pin_as_windows_saves_them(s):
         ("first.patch\n".encode("utf-16"), "is not UTF-8"),
         ("".join(f"{i}\n" for i in range(MAX_PATCHES + 1)), "over the limit of 1000"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_series_file(s, text, message):
     write(s.series, text)

@@ -36,7 +36,7 @@ def _norm(x: Tensor) -> Tensor:
 
 
 def _eps(x: Tensor) -> float:
-    return torch.finfo(x.dtype).eps / 2
+    return float(torch.finfo(x.dtype).eps) / 2
 
 
 def _lu_ratio(s: System, result: Any) -> Tensor:

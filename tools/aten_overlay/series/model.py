@@ -86,6 +86,8 @@ def _listed_patches(folder: Path) -> list[str]:
         check_format(path, version[1], FORMAT)
     lines = (re.split(r"(?:^|\s)#", line)[0].strip() for line in text.splitlines())
     entries = [check_relative(line, path) for line in lines if line]
+    if not entries:
+        raise OverlayError(f"{path} lists no patch. To take the series out, use --revert.")
     if len(entries) > MAX_PATCHES:
         raise OverlayError(f"{path} lists {len(entries)} patches, over the limit of {MAX_PATCHES}")
 
