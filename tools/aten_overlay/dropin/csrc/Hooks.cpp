@@ -42,6 +42,14 @@ bool try_solve(
       solve_transposes, A, B, left, check_errors, X, LU, pivots, info);
 }
 
+bool try_inv(
+    const Tensor& A,
+    bool check_errors,
+    const Tensor& X,
+    const Tensor& info) {
+  return batched::try_inv(solve_transposes, A, check_errors, X, info);
+}
+
 bool try_det(
     const Tensor& A,
     const Tensor& det,
@@ -164,7 +172,7 @@ void install(bool solve, bool det, bool slogdet) {
   HOOK(linalg_lu, "out", 3, batched::try_lu);
   HOOK(linalg_lu_solve, "out", 1, batched::try_lu_solve);
   HOOK(_linalg_solve_ex, "result", 4, try_solve);
-  HOOK(linalg_inv_ex, "inverse", 2, batched::try_inv);
+  HOOK(linalg_inv_ex, "inverse", 2, try_inv);
   HOOK(_linalg_det, "result", 3, try_det);
   HOOK(_linalg_slogdet, "sign", 4, try_slogdet);
   HOOK(linalg_ldl_solve, "out", 1, try_ldl_solve);

@@ -246,6 +246,7 @@ bool try_solve(
 }
 
 bool try_inv(
+    bool transposes,
     const Tensor& A,
     bool check_errors,
     const Tensor& X,
@@ -258,7 +259,8 @@ bool try_inv(
         kCPU,
         input(source, 2, shape),
         output(X, 2, shape),
-        output(info, 0, shape));
+        output(info, 0, shape),
+        uses_A_T(transposes, A));
     if (check_errors) {
       at::_linalg_check_errors(info, "linalg.inv_ex", A.dim() == 2);
     }

@@ -10,7 +10,8 @@
 // and made the outputs, and returns whether it has done the kernel's work.
 //
 // `transposes` says that the op factors A^T where A is real and contiguous. Its
-// derivative relies on that, so the hidden LU output has to follow.
+// derivative relies on that, so the hidden LU output has to follow, and so has
+// info. inv goes by solve.
 
 namespace at::native::batched {
 
@@ -53,6 +54,7 @@ bool try_solve(
     const Tensor& info);
 
 bool try_inv(
+    bool transposes,
     const Tensor& A,
     bool check_errors,
     const Tensor& X,

@@ -43,7 +43,8 @@ using solve_fn = void (*)(
 using inv_fn = void (*)(
     const MatrixBatch& A,
     const MatrixBatch& X,
-    const MatrixBatch& info);
+    const MatrixBatch& info,
+    bool info_of_transpose);
 using det_fn = void (*)(
     const MatrixBatch& A,
     const MatrixBatch& det,

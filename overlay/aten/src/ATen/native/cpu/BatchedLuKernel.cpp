@@ -245,9 +245,11 @@ template <typename E>
 void apply_inv(
     const MatrixBatch& A,
     const MatrixBatch& X,
-    const MatrixBatch& info) {
+    const MatrixBatch& info,
+    bool info_of_transpose) {
+  using V = real_t<E>;
   const Transfer<E> X_out(X);
-  const InfoTransfer<E> info_out(info);
+  const IndexTransfer<V, 1> info_out(info);
   const int64_t n = A.rows;
   const LuBySize<E> routines(n);
   factor_groups<E>(
@@ -258,13 +260,23 @@ void apply_inv(
       n * n * n,
       [&](Group group, Matrix<E> LU, auto swaps, E* scratch) {
         Pivots<E> order;
-        // Solving A X = I keeps the residual I - A X small, which getri does
-        // not.
+        // Solving A X = I keeps the residual I - A X small; getri does not.
         const Matrix<E> inverse = scratch_matrix(scratch, n, n);
         swaps_as_matrix(swaps, order.data(), inverse);
         routines.solve(LU, /*swaps=*/{}, /*transpose=*/false, inverse);
+
+        V status = lu_info(LU);
+        if (info_of_transpose && any(status > V(0))) {
+          // Inverting from the factors of A^T would cost swaps in every column,
+          // so only failures pay for them. A is still whole, even if X lies on
+          // it.
+          Transfer<E>(A.transposed()).load(group, LU.data);
+          routines.factor(LU, order.data(), Pivoting::ForU, {A, X, group});
+          const V other = lu_info(LU);
+          status = select(other * status > V(0), other, status);
+        }
         X_out.store(group, scratch);
-        info_out.store(group, LU);
+        info_out.store(group, &status);
       });
 }
 
@@ -360,8 +372,9 @@ void solve_kernel(
 void inv_kernel(
     const MatrixBatch& A,
     const MatrixBatch& X,
-    const MatrixBatch& info) {
-  DISPATCH_ENTRY_TYPE(A.dtype, apply_inv, A, X, info);
+    const MatrixBatch& info,
+    bool info_of_transpose) {
+  DISPATCH_ENTRY_TYPE(A.dtype, apply_inv, A, X, info, info_of_transpose);
 }
 
 void det_kernel(
