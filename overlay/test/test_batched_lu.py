@@ -329,6 +329,13 @@ class TestRouting(TestCase):
             self.assertEqual(trace[0::3], list(OPS))
             self.assertEqual(set(trace[1::3]), {"lanes"})
 
+    def test_lu_and_lu_factor_agree_exactly(self):
+        for count, n, pivot in itertools.product((1, 2, 4, 9), (3, 5, 30), (True, False)):
+            A = torch.randn(count, n, n)
+            with policy("auto"):
+                unpacked = torch.lu_unpack(*linalg.lu_factor(A, pivot=pivot), unpack_pivots=pivot)
+                self.assertEqual(tuple(linalg.lu(A, pivot=pivot)), unpacked, atol=0, rtol=0)
+
     def test_lapack_starts_no_threads_inside_ours(self):
         # With MKL, after set_num_threads, that corrupted pivots or hung.
         for count in (2, 5):

@@ -39,7 +39,8 @@ def smallest_batch(op: str, dtype: str, n: int, rhs: int, rounds: int) -> str:
 
 
 def table(ops: Sequence[str], dtypes: Sequence[str], rounds: int) -> Iterator[str]:
-    rows = [(op, op, 1) for op in ops] + [("many right-hand sides", "lu_solve", MANY)]
+    # lu has no row: it takes the route of lu_factor.
+    rows = [(op, op, 1) for op in ops if op != "lu"] + [("many right-hand sides", "lu_solve", MANY)]
     for title, op, rhs in rows:
         yield f"    {{ // {title}"
         for dtype in dtypes:

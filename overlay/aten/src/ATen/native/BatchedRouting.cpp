@@ -42,8 +42,9 @@ int64_t smallest_batch(const Problem& problem, int64_t size) {
       std::lower_bound(std::begin(kSizeTiers), std::end(kSizeTiers), size) -
       kSizeTiers;
   const int dtype = dtype_index(problem.dtype);
-  const int16_t for_op =
-      kSmallestBatch[isa][static_cast<int>(problem.op)][dtype][tier];
+  // lu shares the row of lu_factor, so that the two agree bit for bit.
+  const int row = static_cast<int>(problem.op) - (problem.op >= Op::Lu ? 1 : 0);
+  const int16_t for_op = kSmallestBatch[isa][row][dtype][tier];
   const int16_t for_many =
       kSmallestBatch[isa][kManyRightHandSides][dtype][tier];
   return problem.right_hand_sides > 2 ? std::max(for_op, for_many) : for_op;

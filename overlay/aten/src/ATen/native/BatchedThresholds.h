@@ -8,7 +8,7 @@ namespace at::native::batched {
 constexpr int64_t kSizeTiers[] = {4, 8, 16, 24, 32, 48, 64};
 // The row after those of the ops. It applies beside the op's own row when a
 // call has more than two right-hand sides.
-constexpr int kManyRightHandSides = 7;
+constexpr int kManyRightHandSides = 6;
 constexpr int16_t kNever = INT16_MAX;
 
 // The smallest batch that goes to lanes, by instruction set, op, dtype and
@@ -17,19 +17,13 @@ constexpr int16_t kNever = INT16_MAX;
 //   ATEN_CPU_CAPABILITY=<set> aten-overlay bench --thresholds --rounds 3
 // on two cores of an AMD EPYC (Zen 4), with torch 2.13.0 and its MKL.
 // clang-format off
-constexpr int16_t kSmallestBatch[3][8][4][7] = {
+constexpr int16_t kSmallestBatch[3][7][4][7] = {
   { // AVX-512
     { // lu_factor
       {5, 3, 2, 3, 5, 9, 65}, // float32
       {2, 2, 2, 5, 5, 9, 65}, // float64
       {2, 2, 3, 9, 9, 65, 65}, // complex64
       {3, 2, 2, 5, 9, 33, 33}, // complex128
-    },
-    { // lu
-      {1, 1, 1, 1, 2, 5, 9}, // float32
-      {1, 1, 1, 1, 2, 5, 33}, // float64
-      {1, 1, 1, 2, 5, 33, 65}, // complex64
-      {1, 1, 1, 2, 5, 65, 33}, // complex128
     },
     { // lu_solve
       {9, 5, 5, 5, 65, 65, 65}, // float32
@@ -75,12 +69,6 @@ constexpr int16_t kSmallestBatch[3][8][4][7] = {
       {3, 2, 3, 33, 129, kNever, kNever}, // complex64
       {3, 2, 3, 17, 257, kNever, kNever}, // complex128
     },
-    { // lu
-      {1, 1, 1, 1, 2, 3, 5}, // float32
-      {1, 1, 1, 1, 1, 2, 17}, // float64
-      {1, 1, 1, 2, 17, 65, 129}, // complex64
-      {1, 1, 1, 2, 65, 129, 129}, // complex128
-    },
     { // lu_solve
       {17, 5, 5, 5, 33, 33, 65}, // float32
       {9, 3, 3, 65, 65, 65, kNever}, // float64
@@ -124,12 +112,6 @@ constexpr int16_t kSmallestBatch[3][8][4][7] = {
       {9, 5, kNever, kNever, kNever, kNever, kNever}, // float64
       {3, 3, 65, 129, kNever, kNever, kNever}, // complex64
       {5, 33, kNever, kNever, kNever, kNever, kNever}, // complex128
-    },
-    { // lu
-      {1, 1, 1, 2, 17, 129, 257}, // float32
-      {1, 1, 1, 257, 1025, 257, kNever}, // float64
-      {1, 1, 1, 17, 257, kNever, kNever}, // complex64
-      {1, 1, 1025, 257, 257, kNever, kNever}, // complex128
     },
     { // lu_solve
       {9, 3, 9, 33, 129, kNever, kNever}, // float32
