@@ -1,10 +1,12 @@
 """The compile and its cache. A one-line source stands in for the kernels."""
 
+import contextlib
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 import torch
@@ -25,7 +27,7 @@ print(ctypes.CDLL(cache.library_for(toolchain.Target("2.6", "DEFAULT", "key"))).
 def start(folder):
     env = {"PYTHONPATH": str(REPOSITORY / "tools"), "ATEN_OVERLAY_CACHE": str(folder / "the cache")}
     return subprocess.Popen(
-        [sys.executable, "-c", PROGRAM, folder / "a source.cpp"],
+        [sys.executable, "-c", PROGRAM, folder / "a folder/source.cpp"],
         env=os.environ | env,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -34,15 +36,25 @@ def start(folder):
     )
 
 
+def open_if_read(pipe):
+    with contextlib.suppress(OSError):
+        return os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
+
+
 def test_a_killed_compile_then_two_processes_at_once(tmp_path):
     # The compiler blocks on a pipe, so the kill surely comes in the middle.
     os.mkfifo(tmp_path / "pipe")
-    write(tmp_path / "a source.cpp", '#include "pipe"\n')
-    with start(tmp_path) as doomed, (tmp_path / "pipe").open("w"):
+    write(tmp_path / "a folder/source.cpp", '#include "../pipe"\n')
+    with start(tmp_path) as doomed:
+        while (writer := open_if_read(tmp_path / "pipe")) is None:
+            assert doomed.poll() is None, doomed.stderr.read()
+            time.sleep(0.05)
         os.killpg(doomed.pid, signal.SIGKILL)
+    (tmp_path / "pipe").unlink()
+    os.close(writer)
     assert not list(tmp_path.glob("the cache/*/*.so"))
 
-    write(tmp_path / "a source.cpp", 'extern "C" int answer() { return ANSWER; }\n')
+    write(tmp_path / "a folder/source.cpp", 'extern "C" int answer() { return ANSWER; }\n')
     outputs = [process.communicate() for process in [start(tmp_path), start(tmp_path)]]
     assert [out for out, _ in outputs] == ["5\n", "5\n"], outputs
     assert sum("compiling the kernels" in err for _, err in outputs) == 1
@@ -52,7 +64,7 @@ def test_a_killed_compile_then_two_processes_at_once(tmp_path):
 
 
 def test_a_failed_compile_shows_its_error(tmp_path):
-    write(tmp_path / "a source.cpp", "#error no luck\n")
+    write(tmp_path / "a folder/source.cpp", "#error no luck\n")
     assert "error: #error no luck" in start(tmp_path).communicate()[1]
 
 

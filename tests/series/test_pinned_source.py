@@ -5,8 +5,10 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
+import torch
 
 from aten_overlay.build.fetch import fetch
 from aten_overlay.cli import main
@@ -75,6 +77,8 @@ def test_torchgen_and_the_syntax_of_each_patched_file(source, tmp_path):
     config = re.sub("@(USE_LAPACK|USE_BLAS|AT_PARALLEL_OPENMP)@", "1", config)
     write(generated / "ATen/Config.h", re.sub(r"@\w+@", "0", config))
     write(generated / "c10/macros/cmake_macros.h", "")
+    # Debian's source has no submodules, and the installed torch has the one header that is needed.
+    shutil.copy(Path(torch.__file__).with_name("include") / "cpuinfo.h", generated)
 
     def check(name):
         if name.endswith(".py"):
