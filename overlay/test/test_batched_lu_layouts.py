@@ -17,7 +17,7 @@ from torch.testing._internal.common_utils import (
     run_tests,
 )
 
-from batched_linalg_utils import DTYPES, beside_a_guard_page, policy, taking
+from batched_linalg_utils import DTYPES, WORST_RATIO, beside_a_guard_page, eps, policy, taking
 
 seeded = settings(
     max_examples=150,
@@ -113,6 +113,13 @@ class TestLayouts(TestCase):
         with policy("stock"):
             return as_tuple(FUNCTIONS[op](*plain, **keywords))
 
+    def assert_same(self, op, arguments, results, expected):
+        tolerance = {}
+        if op == "det":  # The error of a product grows with the number of its factors.
+            A = arguments[0]
+            tolerance = {"atol": 0, "rtol": WORST_RATIO * A.size(-1) * eps(A)}
+        self.assertEqual(tuple(results), expected, **tolerance)
+
     def taking(self, route, op, arguments, results):
         A = arguments[0]
         if A.numel() == 0 or results[op == "lu"].numel() == 0:
@@ -135,7 +142,7 @@ class TestLayouts(TestCase):
         expected = self.expected(op, arguments, keywords)
         with self.taking(route, op, arguments, expected):
             results = as_tuple(FUNCTIONS[op](*arguments, **keywords))
-        self.assertEqual(results, expected)
+        self.assert_same(op, arguments, results, expected)
         for result, stock in zip(results, expected, strict=True):
             self.assertEqual((result.stride(), result.is_conj()), (stock.stride(), stock.is_conj()))
         self.assertEqual(arguments, before, atol=0, rtol=0)
@@ -151,7 +158,7 @@ class TestLayouts(TestCase):
         ]
         with self.taking(route, op, arguments, expected):
             FUNCTIONS[op](*arguments, **keywords, out=tuple(outs) if len(outs) > 1 else outs[0])
-        self.assertEqual(tuple(outs), expected)
+        self.assert_same(op, arguments, outs, expected)
         for out in outs:
             storage = torch.empty(0, dtype=out.dtype).set_(out.untyped_storage())
             written = storage != -1 if out.dtype == torch.int32 else ~storage.isnan()
@@ -199,7 +206,7 @@ class TestLayouts(TestCase):
                 arguments = [beside_a_guard_page(x, at_end) for x in arguments]
                 with taking("lanes", op):
                     function(*arguments, out=tuple(outs) if outs[1:] else outs[0])
-                self.assertEqual(tuple(outs), expected)
+                self.assert_same(op, arguments, outs, expected)
 
     def test_offsets_beyond_32_bits(self):
         # Only the pages that hold the matrices are ever backed by memory.
