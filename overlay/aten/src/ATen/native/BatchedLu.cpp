@@ -130,12 +130,10 @@ bool try_lu_factor(
         pivot,
         factors_output(LU, pivots),
         output(info, 0, shape));
+  } else if (route == Route::Lapack) {
+    lu_factor_lapack(source, LU, pivots, info);
   } else {
-    if (!coincide(LU, source)) {
-      LU.copy_(source);
-    }
-    (route == Route::Lapack ? lu_factor_lapack : lu_factor_blocked)(
-        LU, pivots, info);
+    lu_factor_blocked(source, LU, pivots, info);
   }
   if (check_errors) {
     at::_linalg_check_errors(info, "torch.linalg.lu_factor_ex", A.dim() == 2);

@@ -69,6 +69,34 @@ void factor_recursively(const Tensor& A) {
   factor_recursively(A22);
 }
 
+// Copies one matrix just before LAPACK needs it, while it can stay in cache. A
+// strip of columns at a time uses whole cache lines of a row-major source.
+template <typename T>
+void copy_column_major(const MatrixBatch& source, int64_t index, T* to) {
+  constexpr int kStrip = std::max<int>(4, 32 / sizeof(T));
+  constexpr int64_t kEntriesPerThread = 16384;
+  const T* const from = source.matrix<T>(index);
+  const int64_t m = source.rows, down = source.row_stride,
+                right = source.col_stride;
+  const int64_t grain = at::divup(kEntriesPerThread, m);
+  at::parallel_for(0, source.cols, grain, [=](int64_t begin, int64_t end) {
+    if (down == 1) {
+      for (const auto j : c10::irange(begin, end)) {
+        std::copy_n(from + j * right, m, to + j * m);
+      }
+      return;
+    }
+    for_each_tile<kStrip>(begin, end, [=](int64_t j, auto width) {
+      for (const auto i : c10::irange(m)) {
+        BATCHED_UNROLL
+        for (int t = 0; t < decltype(width)::value; ++t) {
+          to[i + (j + t) * m] = from[i * down + (j + t) * right];
+        }
+      }
+    });
+  });
+}
+
 bool pivots_in_range(const Tensor& pivots) {
   const int* data = pivots.const_data_ptr<int>();
   const int64_t n = pivots.size(-1);
@@ -79,10 +107,14 @@ bool pivots_in_range(const Tensor& pivots) {
 } // namespace
 
 void lu_factor_blocked(
+    const Tensor& A,
     const Tensor& LU,
     const Tensor& pivots,
     const Tensor& info) {
   const NoTF32Guard disable_tf32;
+  if (A.const_data_ptr() != LU.const_data_ptr()) {
+    LU.copy_(A);
+  }
   factor_recursively(LU.view({-1, LU.size(-2), LU.size(-1)}));
   int* const pivots_data = pivots.mutable_data_ptr<int>();
   int* const info_data = info.mutable_data_ptr<int>();
@@ -94,25 +126,27 @@ void lu_factor_blocked(
 }
 
 void lu_factor_lapack(
+    const Tensor& A,
     const Tensor& LU,
     const Tensor& pivots,
     const Tensor& info) {
 #if AT_BUILD_WITH_LAPACK()
   const IntArrayRef shape = batch_shape(LU);
-  const MatrixBatch A = output(LU, 2, shape), P = output(pivots, 1, shape),
+  const MatrixBatch source = input(A, 2, shape), factors = output(LU, 2, shape);
+  const MatrixBatch P = output(pivots, 1, shape),
                     status = output(info, 0, shape);
-  const auto m = c10::checked_convert<int>(A.rows, "int");
-  const auto n = c10::checked_convert<int>(A.cols, "int");
-  AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(A.dtype, "lu_factor_lapack", [&] {
-    for_each_matrix(A.count, flops(A, std::min(m, n)) * 2 / 3, [&](int64_t i) {
-      lapackLu<scalar_t>(
-          m,
-          n,
-          A.matrix<scalar_t>(i),
-          m,
-          P.matrix<int>(i),
-          status.matrix<int>(i));
-    });
+  const auto m = c10::checked_convert<int>(source.rows, "int");
+  const auto n = c10::checked_convert<int>(source.cols, "int");
+  AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(source.dtype, "lu_factor_lapack", [&] {
+    for_each_matrix(
+        source.count, flops(source, std::min(m, n)) * 2 / 3, [&](int64_t i) {
+          scalar_t* const matrix = factors.matrix<scalar_t>(i);
+          if (source.data != factors.data) {
+            copy_column_major(source, i, matrix);
+          }
+          lapackLu<scalar_t>(
+              m, n, matrix, m, P.matrix<int>(i), status.matrix<int>(i));
+        });
   });
 #else
   TORCH_INTERNAL_ASSERT(false, "The LAPACK route needs LAPACK");

@@ -7,12 +7,14 @@
 
 namespace at::native::batched {
 
-// Each factors LU in place.
+// A may be LU itself, but does not overlap it in any other way.
 void lu_factor_lapack(
+    const Tensor& A,
     const Tensor& LU,
     const Tensor& pivots,
     const Tensor& info);
 void lu_factor_blocked(
+    const Tensor& A,
     const Tensor& LU,
     const Tensor& pivots,
     const Tensor& info);
