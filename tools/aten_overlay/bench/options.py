@@ -85,7 +85,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rhs", type=positive, default=1, help="right-hand sides (default: 1)")
     parser.add_argument("--device", default="cpu", help="default: cpu")
     parser.add_argument("--threads", type=positive, help="default: torch's own choice")
-    parser.add_argument("--rounds", type=positive, default=5, help="samples a row (default: 5)")
+    parser.add_argument("--rounds", type=positive, default=9, help="samples a row (default: 9)")
     parser.add_argument(
         "--route", choices=("auto", "lanes", "lapack"), default="auto", help="force a route"
     )

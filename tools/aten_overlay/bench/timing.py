@@ -40,11 +40,13 @@ def interleaved(contenders: Mapping[str, Contender], rounds: int, device: str) -
             warm = first if first > SAMPLE_SECONDS else _seconds(contender.call, 2, device)
         repeats[name] = max(1, round(SAMPLE_SECONDS / warm))
     samples: dict[str, list[float]] = {name: [] for name in contenders}
+    turns = list(contenders.items())
     for _ in range(rounds):
-        for name, contender in contenders.items():
+        turns.reverse()
+        for name, contender in turns:
             with contender.setting():
-                if repeats[name] > 1:
-                    contender.call()
+                # Switching the routes leaves caches cold and threads asleep.
+                _seconds(contender.call, max(1, repeats[name] // 2), device)
                 samples[name].append(_seconds(contender.call, repeats[name], device))
     return {name: statistics.median(times) for name, times in samples.items()}
 
@@ -59,16 +61,16 @@ def peak_bytes(call: Callable[[], Any]) -> int:
     return max(accumulate((event.nbytes() for event in events), initial=0))
 
 
-def _best(call: Callable[[], Any], device: str) -> float:
+def _best(call: Callable[[], Any], device: str, samples: int) -> float:
     repeats = max(1, round(SAMPLE_SECONDS / _seconds(call, 2, device)))
-    return min(_seconds(call, repeats, device) for _ in range(7))
+    return min(_seconds(call, repeats, device) for _ in range(samples))
 
 
 @functools.cache
 def _bandwidth(traffic: int, device: str) -> float:
     source = torch.ones(traffic // 8, device=device)
     target = torch.zeros_like(source)
-    return traffic / _best(lambda: target.copy_(source), device)
+    return traffic / _best(lambda: target.copy_(source), device, 50)
 
 
 def copy_bandwidth(traffic: int, device: str) -> float:
@@ -82,4 +84,4 @@ def fma_rate(dtype: torch.dtype, device: str) -> float:
     side = 768 if device == "cpu" else 4096
     A = torch.ones(side, side, dtype=dtype, device=device)
     product = torch.empty_like(A)
-    return side**3 / _best(lambda: torch.mm(A, A, out=product), device)
+    return side**3 / _best(lambda: torch.mm(A, A, out=product), device, 200)

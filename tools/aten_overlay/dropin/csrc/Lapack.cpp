@@ -1,18 +1,35 @@
-// A stock libtorch exports ATen's LAPACK wrappers for real types only, as
-// c10::complex has hidden visibility. It does export LAPACK itself.
+// ATen's LAPACK wrappers, which a stock libtorch hides for complex types. It
+// does export LAPACK itself.
 #include <ATen/Config.h>
 #include <ATen/native/BatchLinearAlgebra.h>
 #include <c10/util/complex.h>
 
+#ifdef __AVX__
+#include <immintrin.h>
+#endif
+
 #if AT_BUILD_WITH_LAPACK()
 
-#define COMPLEX_LAPACK(prefix, T)                                      \
+namespace {
+
+// All of the drop-in is compiled for AVX, and GCC does not always clear the
+// registers' upper halves before a call. That slows LAPACK's SSE code.
+void leave_avx() {
+#ifdef __AVX__
+  _mm256_zeroupper();
+#endif
+}
+
+} // namespace
+
+#define LAPACK_WRAPPERS(prefix, T)                                     \
   extern "C" void prefix##getrf_(int*, int*, void*, int*, int*, int*); \
   extern "C" void prefix##getrs_(                                      \
       char*, int*, int*, void*, int*, int*, void*, int*, int*);        \
   template <>                                                          \
   void at::native::lapackLu(                                           \
       int m, int n, T* a, int lda, int* ipiv, int* info) {             \
+    leave_avx();                                                       \
     prefix##getrf_(&m, &n, a, &lda, ipiv, info);                       \
   }                                                                    \
   template <>                                                          \
@@ -26,10 +43,13 @@
       T* b,                                                            \
       int ldb,                                                         \
       int* info) {                                                     \
+    leave_avx();                                                       \
     prefix##getrs_(&trans, &n, &nrhs, a, &lda, ipiv, b, &ldb, info);   \
   }
 
-COMPLEX_LAPACK(c, c10::complex<float>)
-COMPLEX_LAPACK(z, c10::complex<double>)
+LAPACK_WRAPPERS(s, float)
+LAPACK_WRAPPERS(d, double)
+LAPACK_WRAPPERS(c, c10::complex<float>)
+LAPACK_WRAPPERS(z, c10::complex<double>)
 
 #endif
