@@ -99,6 +99,12 @@ def test_cmake_is_configured_again_only_for_new_files_or_settings(s, build, monk
     ]
 
 
+def test_what_a_killed_pack_left_is_cleared(s, build):
+    stale = s.tree / "build/bdist.linux-x86_64/wheel/torch-2.6.0+old.dist-info/METADATA"
+    write(stale, "")
+    assert build()[0] == 0 and not stale.exists()
+
+
 def test_a_failure_shows_the_first_error_and_the_log(s, build):
     write(s.tree / "broken", "")
     status, output = build()

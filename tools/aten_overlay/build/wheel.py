@@ -55,7 +55,9 @@ def build(place: Host, pin: Pin, jobs: int | None, lock: int) -> Path:
 
     # Packed elsewhere first, so that dist/ never holds half a wheel.
     packed = work / "packed"
-    shutil.rmtree(packed, ignore_errors=True)
+    # A killed pack leaves its staging folder, whose old metadata would go into this wheel.
+    for stale in (packed, *tree.glob("build/bdist.*")):
+        shutil.rmtree(stale, ignore_errors=True)
     env = {"PYTORCH_BUILD_VERSION": _version(pin, state), "PYTORCH_BUILD_NUMBER": "1"}
     env["MAX_JOBS"] = str(jobs or os.environ.get("MAX_JOBS") or os.cpu_count())
     setup = ["python3", "setup.py", "bdist_wheel", f"--dist-dir={packed.relative_to(tree)}"]
