@@ -149,3 +149,7 @@ void hook(
 }
 
 } // namespace aten_overlay
+
+#define HOOK(library, op, out_overload, outputs, function)                   \
+  aten_overlay::hook<at::native::structured_##op##_out, &function, outputs>( \
+      library, #op, #op "." out_overload, &at::meta::structured_##op::meta)

@@ -96,10 +96,13 @@ Decision decide(const Problem& problem) {
 
 } // namespace
 
-Route choose_route(const Problem& problem) {
-  const Decision decision = decide(problem);
+void record_route(
+    const Problem& problem,
+    Route chosen,
+    const char* reason,
+    int64_t threshold) {
   const auto op = static_cast<int>(problem.op);
-  const auto route = static_cast<int>(decision.route);
+  const auto route = static_cast<int>(chosen);
   counts[op][route].fetch_add(1, std::memory_order_relaxed);
   if (C10_UNLIKELY(trace)) {
     trace->insert(
@@ -114,9 +117,14 @@ Route choose_route(const Problem& problem) {
              "x",
              problem.cols,
              ": ",
-             decision.reason,
-             decision.threshold ? std::to_string(decision.threshold) : "")});
+             reason,
+             threshold ? std::to_string(threshold) : "")});
   }
+}
+
+Route choose_route(const Problem& problem) {
+  const Decision decision = decide(problem);
+  record_route(problem, decision.route, decision.reason, decision.threshold);
   return decision.route;
 }
 

@@ -25,17 +25,63 @@ namespace at::native::batched {
 
 constexpr int64_t kMaxLaneSize = 64;
 
-enum class Op { LuFactor, Lu, LuSolve, Solve, Inv, Det, Slogdet };
-constexpr const char* kOpNames[] =
-    {"lu_factor", "lu", "lu_solve", "solve", "inv", "det", "slogdet"};
+enum class Op {
+  LuFactor,
+  Lu,
+  LuSolve,
+  Solve,
+  Inv,
+  Det,
+  Slogdet,
+  Cholesky,
+  CholeskySolve,
+  CholeskyInverse,
+  SolveTriangular,
+  Qr,
+  Geqrf,
+  HouseholderProduct,
+  Ormqr,
+  Lstsq,
+  Eigh,
+  Eigvalsh,
+  Svd,
+  Svdvals,
+  Bmm,
+  LdlSolve
+};
+constexpr const char* kOpNames[] = {
+    "lu_factor",
+    "lu",
+    "lu_solve",
+    "solve",
+    "inv",
+    "det",
+    "slogdet",
+    "cholesky",
+    "cholesky_solve",
+    "cholesky_inverse",
+    "solve_triangular",
+    "qr",
+    "geqrf",
+    "householder_product",
+    "ormqr",
+    "lstsq",
+    "eigh",
+    "eigvalsh",
+    "svd",
+    "svdvals",
+    "bmm",
+    "ldl_solve"};
 
 enum class Route {
   Stock, // the rest of the op's own kernel
   Lanes, // one matrix to a SIMD lane
   Lapack, // one LAPACK call a matrix, spread over threads
   Blocked, // LU without pivoting, by matrix products
+  Folded, // a batch that shares its matrix, as more right-hand sides
 };
-constexpr const char* kRouteNames[] = {"stock", "lanes", "lapack", "blocked"};
+constexpr const char* kRouteNames[] =
+    {"stock", "lanes", "lapack", "blocked", "folded"};
 
 // Lanes forces them wherever they can run, Lapack forbids them, and Stock turns
 // every route off.
@@ -57,6 +103,14 @@ Route choose_route(const Problem& problem);
 
 // The same choice, with no record of it.
 Route peek_route(const Problem& problem);
+
+// Counts and traces a choice that the caller has made. A threshold other than
+// zero is printed after the reason.
+void record_route(
+    const Problem& problem,
+    Route route,
+    const char* reason,
+    int64_t threshold = 0);
 
 Policy policy();
 

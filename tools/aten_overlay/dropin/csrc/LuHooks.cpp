@@ -1,5 +1,5 @@
-// Puts the overlay's hooks in front of a stock torch's kernels, and takes
-// them away again: torch.ops.aten_overlay.install and uninstall.
+// The hooks of the LU family, and of the ops that share its faults.
+#include "Install.h"
 #include "Structured.h"
 
 #include <ATen/native/BatchedLu.h>
@@ -19,15 +19,10 @@
 #include <ATen/ops/tril_native.h>
 #include <ATen/ops/triu_native.h>
 
-#include <vector>
-
 namespace aten_overlay {
 namespace {
 
 namespace batched = at::native::batched;
-
-// Which of the host's ops factor the transpose of a contiguous real matrix.
-bool solve_transposes, det_transposes, slogdet_transposes;
 
 bool try_solve(
     const Tensor& A,
@@ -141,64 +136,27 @@ void hook_check_errors(
   library.impl("_linalg_check_errors", TORCH_FN(check_errors<Name>));
 }
 
-// Replacing a kernel is the point here, so the dispatcher's warning is dropped.
-struct IgnoreWarnings : c10::WarningHandler {
-  void process(const c10::Warning&) override {}
-};
-
-// Left alive at exit, when the dispatcher may be gone.
-std::vector<torch::Library>& registrations() {
-  static auto* const libraries = new std::vector<torch::Library>;
-  return *libraries;
-}
-
-torch::Library library_for(c10::DispatchKey key) {
-  return {torch::Library::IMPL, "aten", key, __FILE__, __LINE__};
-}
-
-void install(bool solve, bool det, bool slogdet) {
-  solve_transposes = solve;
-  det_transposes = det;
-  slogdet_transposes = slogdet;
-  IgnoreWarnings ignore;
-  const c10::WarningUtils::WarningHandlerGuard guard(&ignore);
-  torch::Library cpu = library_for(c10::DispatchKey::CPU);
-
-#define HOOK(op, out_overload, outputs, function)              \
-  hook<at::native::structured_##op##_out, &function, outputs>( \
-      cpu, #op, #op "." out_overload, &at::meta::structured_##op::meta)
-
-  HOOK(linalg_lu_factor_ex, "out", 3, batched::try_lu_factor);
-  HOOK(linalg_lu, "out", 3, batched::try_lu);
-  HOOK(linalg_lu_solve, "out", 1, batched::try_lu_solve);
-  HOOK(_linalg_solve_ex, "result", 4, try_solve);
-  HOOK(linalg_inv_ex, "inverse", 2, try_inv);
-  HOOK(_linalg_det, "result", 3, try_det);
-  HOOK(_linalg_slogdet, "sign", 4, try_slogdet);
-  HOOK(linalg_ldl_solve, "out", 1, try_ldl_solve);
+const Installer installer([] {
+  torch::Library& cpu = library_for(c10::DispatchKey::CPU);
+  HOOK(cpu, linalg_lu_factor_ex, "out", 3, batched::try_lu_factor);
+  HOOK(cpu, linalg_lu, "out", 3, batched::try_lu);
+  HOOK(cpu, linalg_lu_solve, "out", 1, batched::try_lu_solve);
+  HOOK(cpu, _linalg_solve_ex, "result", 4, try_solve);
+  HOOK(cpu, linalg_inv_ex, "inverse", 2, try_inv);
+  HOOK(cpu, _linalg_det, "result", 3, try_det);
+  HOOK(cpu, _linalg_slogdet, "sign", 4, try_slogdet);
+  HOOK(cpu, linalg_ldl_solve, "out", 1, try_ldl_solve);
   using Tril = at::native::structured_tril_cpu;
   using Triu = at::native::structured_triu_cpu;
   hook<Tril, &try_triangle<false>, 1>(cpu, nullptr, "tril.out", &Tril::meta);
   hook<Triu, &try_triangle<true>, 1>(cpu, nullptr, "triu.out", &Triu::meta);
   hook_check_errors(cpu, &at::native::_linalg_check_errors);
 
-  torch::Library composite =
+  torch::Library& composite =
       library_for(c10::DispatchKey::CompositeImplicitAutograd);
   composite.impl("linalg_det", TORCH_FN(linalg_det));
   composite.impl("linalg_slogdet", TORCH_FN(linalg_slogdet));
-
-  registrations().push_back(std::move(cpu));
-  registrations().push_back(std::move(composite));
-}
-
-void uninstall() {
-  registrations().clear();
-}
-
-TORCH_LIBRARY(aten_overlay, m) {
-  m.def("install", &install);
-  m.def("uninstall", &uninstall);
-}
+});
 
 } // namespace
 } // namespace aten_overlay
