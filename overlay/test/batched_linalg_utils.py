@@ -6,12 +6,18 @@ The kinds of matrix and the ratios follow LAPACK's own tests.
 
 import contextlib
 import ctypes
+import math
 import mmap
 
 import torch
 
 DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
 WORST_RATIO = 30
+ROUTES = ("lanes", "lapack")
+# Each edge of the register tiles, and the largest size that lanes take.
+SIZES = (*range(1, 10), 12, 16, 17, 32, 64)
+SHAPES = (*zip(SIZES, SIZES, strict=True), (1, 5), (5, 1), (2, 7), (7, 2), (9, 8), (8, 9), (32, 16))
+SHAPES += ((13, 30), (60, 3))
 
 
 @contextlib.contextmanager
@@ -44,6 +50,10 @@ def threads(count):
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def as_tuple(result):
+    return tuple(result) if isinstance(result, tuple) else (result,)
 
 
 def wide(x):
@@ -93,6 +103,24 @@ def full_rank_matrices(m, n, dtype, count=3):
     return torch.cat([A * scale for A, scale in kinds]), torch.cat(scales)
 
 
+def matrices_of_any_rank(m, n, dtype, count=2):
+    """As full_rank_matrices, and deficient, clustered, graded and bidiagonal ones."""
+    A, scales = full_rank_matrices(m, n, dtype, count)
+    k, tiny = min(m, n), torch.finfo(dtype).eps
+    ramp = torch.linspace(0, 1, k, dtype=torch.float64)
+    spectra = (ramp.round(), (ramp == 0).double(), 1 + 4 * tiny * ramp, (tiny**3) ** ramp)
+    random = torch.randn(count, m, n, dtype=dtype)
+    grades = (tiny**2) ** torch.linspace(0, 1, n)
+    band = random.triu().tril(1)
+    more = [
+        *(with_singular_values(values, count, m, n, dtype) for values in spectra),
+        *(random * 0, random * 0 + 1, random * grades, random * grades.flip(0)),
+        *(band, band.triu(1), band * (torch.rand(count, m, n) < 0.7), band * grades.flip(0)),
+        band.sgn() * (torch.rand(count, m, n) * math.log(tiny**2)).exp(),
+    ]
+    return torch.cat([A, *more]), torch.cat([scales, scales.new_ones(count * len(more), 1, 1)])
+
+
 def norm(x):
     return x.abs().sum(-2).amax(-1)
 
@@ -119,6 +147,16 @@ def inverse_ratio(A, X, scale=1):
     return norm(torch.eye(n) - A @ X) / (n * norm(A) * norm(X) * precision)
 
 
+def product_ratio(A, product, scale=1):
+    """For factors that should give A. Their product is precise, and free of the scale."""
+    precision, A = eps(A), wide(A) / scale
+    return norm(product - A) / (A.size(-2) * norm(A).clamp(min=1e-300) * precision)
+
+
+def orthogonality_ratio(Q):
+    return norm(torch.eye(Q.size(-1)) - wide(Q).mH @ wide(Q)) / (Q.size(-2) * eps(Q))
+
+
 def assert_accurate(ratios, what=""):
     if not (ratios < WORST_RATIO).all():
         raise AssertionError(f"{what}: the error ratios are {ratios}")
@@ -134,3 +172,19 @@ def beside_a_guard_page(x, at_end):
             raise OSError("mprotect failed")
     start = mmap.PAGESIZE + (size - x.nbytes if at_end else 0)
     return memory[start : start + x.nbytes].view(x.dtype).view(x.shape).copy_(x)
+
+
+def assert_neighbours_do_not_matter(op, function, *batches, bad=(0, math.nan, math.inf)):
+    """Results are the same bit for bit in another order, beside bad matrices, and on one thread."""
+    count = len(batches[0])
+    order, spoiled = torch.randperm(count), torch.rand(count) < 0.3
+    others = [x[order] for x in batches]
+    others[0][spoiled] *= torch.tensor(bad)[torch.arange(count) % len(bad)][spoiled, None, None]
+    with taking("lanes", op):
+        with threads(2):
+            expected = as_tuple(function(*batches))
+        with threads(1):
+            results = as_tuple(function(*others))
+    for result, first in zip(results, expected, strict=True):
+        if first.numel() and not bits(result[~spoiled]).equal(bits(first[order][~spoiled])):
+            raise AssertionError(f"{op}: a result depends on the other matrices")

@@ -7,7 +7,7 @@ import sys
 import unittest
 
 import torch
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from torch import linalg
 from torch.testing._internal.common_utils import (
@@ -17,14 +17,15 @@ from torch.testing._internal.common_utils import (
     run_tests,
 )
 
-from batched_linalg_utils import DTYPES, WORST_RATIO, beside_a_guard_page, eps, policy, taking
-
-seeded = settings(
-    max_examples=150,
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
+from batched_linalg_layouts import assert_only_elements_written, plain, relaid, seeded
+from batched_linalg_utils import (
+    DTYPES,
+    WORST_RATIO,
+    as_tuple,
+    beside_a_guard_page,
+    eps,
+    policy,
+    taking,
 )
 
 FUNCTIONS = {
@@ -48,26 +49,6 @@ def arguments_for(op, A, B):
     if op == "lu_solve":
         return (*linalg.lu_factor(A), B)
     return (A, B) if op == "solve" else (A,)
-
-
-def as_tuple(result):
-    return tuple(result) if isinstance(result, tuple) else (result,)
-
-
-def relaid(draw, x, lazy=True):
-    """The same values, in a drawn order of dimensions, with drawn gaps that hold NaN."""
-    order = draw(st.sampled_from([list(range(x.dim()))]) | st.permutations(range(x.dim())))
-    strides, span = [0] * x.dim(), draw(st.sampled_from((1, 1, 1, 2)))
-    for d in reversed(order):
-        strides[d] = draw(st.integers(0, 99)) if x.size(d) == 1 and lazy else span
-        span = span * max(x.size(d), 1) + draw(st.sampled_from((0, 0, 0, 3)))
-    filler = -1 if x.dtype == torch.int32 else math.nan
-    storage = torch.full((span + 1,), filler, dtype=x.dtype)
-    y = storage.as_strided(x.shape, strides, draw(st.integers(0, 1)))
-    bit = draw(st.sampled_from((None, None, "conj", "neg"))) if lazy else None
-    if bit == "conj" and x.is_complex():
-        return y.copy_(x.conj()).conj()
-    return y.copy_(-x)._neg_view() if bit == "neg" else y.copy_(x)
 
 
 @st.composite
@@ -109,9 +90,8 @@ def calls(draw):
 class TestLayouts(TestCase):
     def expected(self, op, arguments, keywords):
         """Stock's answer, from copies whose plain strides it cannot get wrong."""
-        plain = [x.resolve_conj().resolve_neg().flatten().clone().view(x.shape) for x in arguments]
         with policy("stock"):
-            return as_tuple(FUNCTIONS[op](*plain, **keywords))
+            return as_tuple(FUNCTIONS[op](*map(plain, arguments), **keywords))
 
     def assert_same(self, op, arguments, results, expected):
         tolerance = {}
@@ -159,10 +139,7 @@ class TestLayouts(TestCase):
         with self.taking(route, op, arguments, expected):
             FUNCTIONS[op](*arguments, **keywords, out=tuple(outs) if len(outs) > 1 else outs[0])
         self.assert_same(op, arguments, outs, expected)
-        for out in outs:
-            storage = torch.empty(0, dtype=out.dtype).set_(out.untyped_storage())
-            written = storage != -1 if out.dtype == torch.int32 else ~storage.isnan()
-            self.assertEqual(written.sum(), out.numel())
+        assert_only_elements_written(self, outs)
 
     @parametrize("route", ("lanes", "lapack"))
     @parametrize("dtype", DTYPES[1:3])

@@ -4,6 +4,7 @@ import aten_overlay
 aten_overlay.enable()
 """
 
+from .dropin.ex import eigh_ex, svd_ex
 from .dropin.explain import Explanation, Step, explain
 from .dropin.switch import disable, enable, enabled, forced, is_enabled, route_counts
 from .errors import OverlayError
@@ -15,10 +16,12 @@ __all__ = [
     "OverlayError",
     "Step",
     "disable",
+    "eigh_ex",
     "enable",
     "enabled",
     "explain",
     "forced",
     "is_enabled",
     "route_counts",
+    "svd_ex",
 ]

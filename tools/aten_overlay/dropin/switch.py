@@ -12,7 +12,7 @@ from ..errors import OverlayError
 _lock = threading.RLock()
 
 
-def _torch() -> Any:
+def import_torch() -> Any:
     try:
         import torch
     except ModuleNotFoundError as error:
@@ -24,7 +24,7 @@ def _torch() -> Any:
 
 def _factors_the_transpose() -> list[bool]:
     """Asks this torch's solve, det and slogdet whether they factor A^T: releases differ."""
-    torch = _torch()
+    torch = import_torch()
     from torch.utils._python_dispatch import _disable_current_modes
 
     with _disable_current_modes(), torch._C._DisableFuncTorch():
@@ -44,12 +44,12 @@ class _DropIn:
         from .cache import library_for
         from .toolchain import current_target
 
-        _torch().ops.load_library(str(library_for(current_target())))
+        import_torch().ops.load_library(str(library_for(current_target())))
         self.transposes = _factors_the_transpose()
         self.on = False
 
     def turn(self, on: bool) -> None:
-        hooks = _torch().ops.aten_overlay
+        hooks = import_torch().ops.aten_overlay
         if on:
             hooks.install(*self.transposes)
         else:
@@ -64,14 +64,14 @@ class _BuiltIn:
         self.on = True
 
     def turn(self, on: bool) -> None:
-        _torch().ops.batched_linalg.set_policy("auto" if on else "stock")
+        import_torch().ops.batched_linalg.set_policy("auto" if on else "stock")
         self.on = on
 
 
 @functools.cache
 def _built_in() -> bool:
     """Asked before the drop-in's library is loaded, as that defines the same ops."""
-    return hasattr(_torch().ops.batched_linalg, "set_policy")
+    return hasattr(import_torch().ops.batched_linalg, "set_policy")
 
 
 @functools.cache
@@ -99,7 +99,7 @@ def enable() -> None:
     _turn(True)
     if _built_in():
         print(
-            f"aten-overlay: the kernels are built in to torch {_torch().__version__}",
+            f"aten-overlay: the kernels are built in to torch {import_torch().__version__}",
             file=sys.stderr,
         )
 
@@ -126,7 +126,7 @@ def forced(route: str) -> Iterator[None]:
     "lanes" takes the lane kernels wherever they can run, and "lapack" never does.
     """
     with enabled():
-        set_policy = _torch().ops.batched_linalg.set_policy
+        set_policy = import_torch().ops.batched_linalg.set_policy
         before = set_policy(route)
         try:
             yield
@@ -136,5 +136,5 @@ def forced(route: str) -> Iterator[None]:
 
 def route_counts() -> dict[str, int]:
     """How many calls have taken each route in this process, under keys such as "solve.lanes"."""
-    controls = _torch().ops.batched_linalg
+    controls = import_torch().ops.batched_linalg
     return dict(controls.route_counts()) if hasattr(controls, "route_counts") else {}

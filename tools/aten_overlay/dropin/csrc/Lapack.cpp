@@ -22,34 +22,64 @@ void leave_avx() {
 
 } // namespace
 
-#define LAPACK_WRAPPERS(prefix, T)                                     \
-  extern "C" void prefix##getrf_(int*, int*, void*, int*, int*, int*); \
-  extern "C" void prefix##getrs_(                                      \
-      char*, int*, int*, void*, int*, int*, void*, int*, int*);        \
-  template <>                                                          \
-  void at::native::lapackLu(                                           \
-      int m, int n, T* a, int lda, int* ipiv, int* info) {             \
-    leave_avx();                                                       \
-    prefix##getrf_(&m, &n, a, &lda, ipiv, info);                       \
-  }                                                                    \
-  template <>                                                          \
-  void at::native::lapackLuSolve(                                      \
-      char trans,                                                      \
-      int n,                                                           \
-      int nrhs,                                                        \
-      T* a,                                                            \
-      int lda,                                                         \
-      int* ipiv,                                                       \
-      T* b,                                                            \
-      int ldb,                                                         \
-      int* info) {                                                     \
-    leave_avx();                                                       \
-    prefix##getrs_(&trans, &n, &nrhs, a, &lda, ipiv, b, &ldb, info);   \
+// Fortran takes everything by address. RWORK(x) is the argument that only the
+// complex routines have, with its comma, or nothing.
+// clang-format off
+#define LAPACK_WRAPPERS(p, T, R, RWORK)                                       \
+  extern "C" {                                                                \
+  void p##getrf_(int*, int*, T*, int*, int*, int*);                           \
+  void p##getrs_(char*, int*, int*, T*, int*, int*, T*, int*, int*);          \
+  void p##gels_(char*, int*, int*, int*, T*, int*, T*, int*, T*, int*, int*); \
+  void p##gelsy_(int*, int*, int*, T*, int*, T*, int*, int*, R*, int*, T*,    \
+      int*, RWORK(R*) int*);                                                  \
+  void p##gelsd_(int*, int*, int*, T*, int*, T*, int*, R*, R*, int*, T*,      \
+      int*, RWORK(R*) int*, int*);                                            \
+  void p##gelss_(int*, int*, int*, T*, int*, T*, int*, R*, R*, int*, T*,      \
+      int*, RWORK(R*) int*);                                                  \
+  }                                                                           \
+  template <> void at::native::lapackLu(int m, int n, T* a, int lda, int*     \
+      ipiv, int* info) {                                                      \
+    leave_avx();                                                              \
+    p##getrf_(&m, &n, a, &lda, ipiv, info);                                   \
+  }                                                                           \
+  template <> void at::native::lapackLuSolve(char trans, int n, int k, T* a,  \
+      int lda, int* ipiv, T* b, int ldb, int* info) {                         \
+    leave_avx();                                                              \
+    p##getrs_(&trans, &n, &k, a, &lda, ipiv, b, &ldb, info);                  \
+  }                                                                           \
+  template <> void at::native::lapackGels(char trans, int m, int n, int k, T* \
+      a, int lda, T* b, int ldb, T* work, int lwork, int* info) {             \
+    leave_avx();                                                              \
+    p##gels_(&trans, &m, &n, &k, a, &lda, b, &ldb, work, &lwork, info);       \
+  }                                                                           \
+  template <> void at::native::lapackGelsy(int m, int n, int k, T* a, int     \
+      lda, T* b, int ldb, int* jpvt, R rcond, int* rank, T* work, int lwork,  \
+      R* rwork, int* info) {                                                  \
+    leave_avx();                                                              \
+    p##gelsy_(&m, &n, &k, a, &lda, b, &ldb, jpvt, &rcond, rank, work, &lwork, \
+        RWORK(rwork) info);                                                   \
+  }                                                                           \
+  template <> void at::native::lapackGelsd(int m, int n, int k, T* a, int     \
+      lda, T* b, int ldb, R* s, R rcond, int* rank, T* work, int lwork, R*    \
+      rwork, int* iwork, int* info) {                                         \
+    leave_avx();                                                              \
+    p##gelsd_(&m, &n, &k, a, &lda, b, &ldb, s, &rcond, rank, work, &lwork,    \
+        RWORK(rwork) iwork, info);                                            \
+  }                                                                           \
+  template <> void at::native::lapackGelss(int m, int n, int k, T* a, int     \
+      lda, T* b, int ldb, R* s, R rcond, int* rank, T* work, int lwork, R*    \
+      rwork, int* info) {                                                     \
+    leave_avx();                                                              \
+    p##gelss_(&m, &n, &k, a, &lda, b, &ldb, s, &rcond, rank, work, &lwork,    \
+        RWORK(rwork) info);                                                   \
   }
+// clang-format on
 
-LAPACK_WRAPPERS(s, float)
-LAPACK_WRAPPERS(d, double)
-LAPACK_WRAPPERS(c, c10::complex<float>)
-LAPACK_WRAPPERS(z, c10::complex<double>)
+#define WITHOUT(x)
+#define WITH(x) x,
+LAPACK_WRAPPERS(s, float, float, WITHOUT)
+LAPACK_WRAPPERS(d, double, double, WITHOUT)
+LAPACK_WRAPPERS(c, c10::complex<float>, float, WITH)
+LAPACK_WRAPPERS(z, c10::complex<double>, double, WITH)
 
 #endif

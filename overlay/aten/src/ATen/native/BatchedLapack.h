@@ -2,9 +2,13 @@
 
 #include <ATen/Config.h>
 #include <ATen/Parallel.h>
+#include <ATen/native/MatrixBatch.h>
+#include <ATen/native/batched/Matrix.h>
 #include <c10/util/irange.h>
 
 #include <algorithm>
+#include <cmath>
+#include <complex>
 
 #if AT_MKL_ENABLED()
 extern "C" int MKL_Set_Num_Threads_Local(int);
@@ -30,11 +34,12 @@ class SerialLapackGuard {
 #endif
 };
 
-// Calls lapack(i) for each of `count` matrices, of about `flops` operations
-// each. Threads take whole matrices. A few large ones that are left over, which
-// would leave threads idle, go one by one, with LAPACK's own threads.
+// Calls lapack(begin, end) for ranges that cover `count` matrices, of about
+// `flops` operations each. Threads take whole matrices. A few large ones that
+// are left over, which would leave threads idle, go one by one, with LAPACK's
+// own threads.
 template <typename F>
-void for_each_matrix(int64_t count, double flops, const F& lapack) {
+void for_each_range(int64_t count, double flops, const F& lapack) {
   constexpr double kFlopsPerCall = 2e3;
   constexpr double kFlopsPerThread = 5e4;
   constexpr double kFlopsPerLapackThread = 4e6;
@@ -49,13 +54,62 @@ void for_each_matrix(int64_t count, double flops, const F& lapack) {
       static_cast<int64_t>(kFlopsPerThread / (flops + kFlopsPerCall));
   at::parallel_for(0, spread, grain, [&](int64_t begin, int64_t end) {
     [[maybe_unused]] const SerialLapackGuard guard;
+    lapack(begin, end);
+  });
+  if (spread < count) {
+    lapack(spread, count);
+  }
+}
+
+template <typename F>
+void for_each_matrix(int64_t count, double flops, const F& lapack) {
+  for_each_range(count, flops, [&](int64_t begin, int64_t end) {
     for (const auto i : c10::irange(begin, end)) {
       lapack(i);
     }
   });
-  for (const auto i : c10::irange(spread, count)) {
-    lapack(i);
+}
+
+template <typename scalar_t>
+bool is_finite(const scalar_t* x, int64_t count, int64_t step = 1) {
+  bool finite = true;
+  for (const auto i : c10::irange(count)) {
+    finite &= std::isfinite(std::real(x[i * step])) &&
+        std::isfinite(std::imag(x[i * step]));
   }
+  return finite;
+}
+
+// Copies one matrix just before LAPACK needs it, while it can stay in cache. A
+// strip of columns at a time uses whole cache lines of a row-major source.
+template <typename T>
+void copy_column_major(
+    const MatrixBatch& source,
+    int64_t index,
+    T* to,
+    int64_t ld) {
+  constexpr int kStrip = std::max<int>(4, 32 / sizeof(T));
+  constexpr int64_t kEntriesPerThread = 16384;
+  const T* const from = source.matrix<T>(index);
+  const int64_t m = source.rows, down = source.row_stride,
+                right = source.col_stride;
+  const int64_t grain = at::divup(kEntriesPerThread, m);
+  at::parallel_for(0, source.cols, grain, [=](int64_t begin, int64_t end) {
+    if (down == 1) {
+      for (const auto j : c10::irange(begin, end)) {
+        std::copy_n(from + j * right, m, to + j * ld);
+      }
+      return;
+    }
+    for_each_tile<kStrip>(begin, end, [=](int64_t j, auto width) {
+      for (const auto i : c10::irange(m)) {
+        BATCHED_UNROLL
+        for (int t = 0; t < decltype(width)::value; ++t) {
+          to[i + (j + t) * ld] = from[i * down + (j + t) * right];
+        }
+      }
+    });
+  });
 }
 
 } // namespace at::native::batched

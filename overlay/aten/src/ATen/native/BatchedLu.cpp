@@ -1,14 +1,12 @@
 #define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include <ATen/native/BatchedLu.h>
 
-#include <ATen/EmptyTensor.h>
 #include <ATen/core/grad_mode.h>
 #include <ATen/native/BatchedLuLarge.h>
 #include <ATen/native/BatchedLuStubs.h>
 #include <ATen/native/BatchedOperands.h>
 #include <ATen/native/BatchedRouting.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
-#include <c10/util/accumulate.h>
 
 #ifndef AT_PER_OPERATOR_HEADERS
 #include <ATen/Functions.h>
@@ -29,19 +27,6 @@ DEFINE_DISPATCH(lanes_slogdet_stub);
 
 namespace batched {
 namespace {
-
-// The first input is the matrix.
-Problem problem_of(Op op, Operands inputs, Operands outputs) {
-  const Tensor& A = *inputs.begin();
-  Problem problem{
-      op,
-      A.scalar_type(),
-      c10::multiply_integers(batch_shape(A)),
-      A.size(-2),
-      A.size(-1)};
-  problem.obstacle = find_obstacle(inputs, outputs);
-  return problem;
-}
 
 bool uses_A_T(bool transposes, const Tensor& A) {
   return transposes && A.is_contiguous() && !A.is_complex();
@@ -77,8 +62,7 @@ RightHandSides right_hand_sides(
       /*conjugate_X=*/adjoint == left};
 }
 
-// Anything unusual, errors included, is left to the structured kernel. So is
-// any other route, which that kernel then counts.
+// Anything unusual, errors included, is left to the structured kernel.
 bool determinant_alone_takes_lanes(Op op, const Tensor& A) {
   if (!is_plain_cpu(A) || c10::impl::dispatch_mode_enabled() || A.dim() < 2 ||
       A.size(-1) != A.size(-2) ||
@@ -86,27 +70,10 @@ bool determinant_alone_takes_lanes(Op op, const Tensor& A) {
       A._fw_grad(/*level=*/0).defined()) {
     return false;
   }
-  const Problem problem = problem_of(op, {A}, {});
-  return peek_route(problem) == Route::Lanes &&
-      choose_route(problem) == Route::Lanes;
-}
-
-Tensor number_for_each_matrix(const Tensor& A, ScalarType dtype) {
-  return at::detail::empty_cpu(batch_shape(A), dtype);
+  return choose_lanes(problem_of(op, {A}, {}));
 }
 
 } // namespace
-
-bool all_succeeded(const Tensor& info) {
-  if (!is_plain_cpu(info) || info.scalar_type() != kInt ||
-      !info.is_contiguous() || policy() == Policy::Stock) {
-    return false;
-  }
-  const int32_t* data = info.const_data_ptr<int32_t>();
-  // All are zero if the first is, and each equals the next.
-  return info.numel() == 0 ||
-      (data[0] == 0 && std::equal(data + 1, data + info.numel(), data));
-}
 
 bool try_lu_factor(
     const Tensor& A,
@@ -182,12 +149,14 @@ bool try_lu_solve(
   }
   const Tensor LU_ = apart_from(LU, {X}), pivots_ = apart_from(pivots, {X}),
                B_ = apart_from(B, {X}, &X);
-  bool valid = false;
+  std::atomic<bool> valid{true};
   if (route == Route::Lanes) {
-    valid = lanes_lu_solve_stub(
+    lanes_lu_solve_stub(
         kCPU,
-        Factors{input(LU_, 2, shape), input(pivots_, 1, shape)},
-        right_hand_sides(B_, X, 2, left, adjoint));
+        input(LU_, 2, shape),
+        input(pivots_, 1, shape),
+        right_hand_sides(B_, X, 2, left, adjoint),
+        valid);
   } else {
     // See Note [Solving from the right].
     if (!coincide(X, B_)) {
@@ -197,8 +166,8 @@ bool try_lu_solve(
     }
     valid = lu_solve_lapack(LU_, pivots_, adjoint == left, left ? X : X.mT());
   }
-  if (valid) { // If not, the op's own kernel says what is wrong with the
-               // pivots.
+  // If the pivots are not valid, the op's own kernel says why.
+  if (valid) {
     set_conjugate_bit(X, left);
   }
   return valid;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <ATen/native/BatchedOperands.h>
 
 #include <optional>
 #include <tuple>
@@ -14,10 +15,6 @@
 // info. inv goes by solve.
 
 namespace at::native::batched {
-
-// For _linalg_check_errors: whether `info` is known to report no failure. Its
-// own scan takes longer than the factorization of a small matrix.
-bool all_succeeded(const Tensor& info);
 
 bool try_lu_factor(
     const Tensor& A,

@@ -69,34 +69,6 @@ void factor_recursively(const Tensor& A) {
   factor_recursively(A22);
 }
 
-// Copies one matrix just before LAPACK needs it, while it can stay in cache. A
-// strip of columns at a time uses whole cache lines of a row-major source.
-template <typename T>
-void copy_column_major(const MatrixBatch& source, int64_t index, T* to) {
-  constexpr int kStrip = std::max<int>(4, 32 / sizeof(T));
-  constexpr int64_t kEntriesPerThread = 16384;
-  const T* const from = source.matrix<T>(index);
-  const int64_t m = source.rows, down = source.row_stride,
-                right = source.col_stride;
-  const int64_t grain = at::divup(kEntriesPerThread, m);
-  at::parallel_for(0, source.cols, grain, [=](int64_t begin, int64_t end) {
-    if (down == 1) {
-      for (const auto j : c10::irange(begin, end)) {
-        std::copy_n(from + j * right, m, to + j * m);
-      }
-      return;
-    }
-    for_each_tile<kStrip>(begin, end, [=](int64_t j, auto width) {
-      for (const auto i : c10::irange(m)) {
-        BATCHED_UNROLL
-        for (int t = 0; t < decltype(width)::value; ++t) {
-          to[i + (j + t) * m] = from[i * down + (j + t) * right];
-        }
-      }
-    });
-  });
-}
-
 bool pivots_in_range(const Tensor& pivots) {
   const int* data = pivots.const_data_ptr<int>();
   const int64_t n = pivots.size(-1);
@@ -121,7 +93,7 @@ void lu_factor_blocked(
   const int64_t steps = pivots.size(-1);
   for_each_in_place(LU, [&](int64_t i, auto factors) {
     std::iota(pivots_data + i * steps, pivots_data + (i + 1) * steps, 1);
-    info_data[i] = static_cast<int>(lu_info(factors));
+    info_data[i] = static_cast<int>(first_zero_on_diagonal(factors));
   });
 }
 
@@ -142,7 +114,7 @@ void lu_factor_lapack(
         source.count, flops(source, std::min(m, n)) * 2 / 3, [&](int64_t i) {
           scalar_t* const matrix = factors.matrix<scalar_t>(i);
           if (source.data != factors.data) {
-            copy_column_major(source, i, matrix);
+            copy_column_major(source, i, matrix, m);
           }
           lapackLu<scalar_t>(
               m, n, matrix, m, P.matrix<int>(i), status.matrix<int>(i));

@@ -3,6 +3,7 @@
 #include <ATen/native/DispatchStub.h>
 #include <ATen/native/MatrixBatch.h>
 
+#include <atomic>
 #include <optional>
 
 // The lane kernels of the LU family. The arguments of a call have one batch
@@ -33,8 +34,12 @@ using lu_fn = void (*)(
     const MatrixBatch* P,
     const MatrixBatch& L,
     const MatrixBatch& U);
-// Returns whether all pivots were in range.
-using lu_solve_fn = bool (*)(const Factors&, const RightHandSides&);
+// Clears `valid` if a pivot is out of range.
+using lu_solve_fn = void (*)(
+    const MatrixBatch& LU,
+    const MatrixBatch& pivots,
+    const RightHandSides&,
+    std::atomic<bool>& valid);
 using solve_fn = void (*)(
     const MatrixBatch& A,
     const RightHandSides&,

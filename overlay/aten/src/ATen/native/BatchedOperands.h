@@ -1,12 +1,17 @@
 #pragma once
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/core/Tensor.h>
+#include <ATen/native/BatchedRouting.h>
+#include <ATen/native/MatrixBatch.h>
+#include <c10/util/accumulate.h>
 #include <c10/util/irange.h>
 
 #include <algorithm>
 #include <functional>
 #include <initializer_list>
+#include <optional>
 
 // What a batched hook checks of its tensors before it hands out raw pointers.
 
@@ -48,6 +53,87 @@ inline const char* find_obstacle(Operands inputs, Operands outputs) {
     }
   }
   return nullptr;
+}
+
+// The first input is the matrix.
+inline Problem problem_of(Op op, Operands inputs, Operands outputs) {
+  const Tensor& A = *inputs.begin();
+  Problem problem{
+      op,
+      A.scalar_type(),
+      c10::multiply_integers(batch_shape(A)),
+      A.size(-2),
+      A.size(-1)};
+  problem.obstacle = find_obstacle(inputs, outputs);
+  if (!problem.obstacle && dtype_index(problem.dtype) < 0) {
+    problem.obstacle = "there is no kernel for this dtype";
+  }
+  return problem;
+}
+
+// For _linalg_check_errors: whether `info` is known to report no failure. Its
+// own scan takes longer than the factorization of a small matrix.
+inline bool all_succeeded(const Tensor& info) {
+  if (!is_plain_cpu(info) || info.scalar_type() != kInt ||
+      !info.is_contiguous() || policy() == Policy::Stock) {
+    return false;
+  }
+  const int32_t* data = info.const_data_ptr<int32_t>();
+  // All are zero if the first is, and each equals the next.
+  return info.numel() == 0 ||
+      (data[0] == 0 && std::equal(data + 1, data + info.numel(), data));
+}
+
+inline Tensor number_for_each_matrix(const Tensor& A, ScalarType dtype) {
+  return at::detail::empty_cpu(batch_shape(A), dtype);
+}
+
+inline DimVector with_sides(
+    IntArrayRef batch,
+    std::initializer_list<int64_t> sides) {
+  DimVector sizes(batch);
+  sizes.append(sides);
+  return sizes;
+}
+
+// Whether A X = B, or X A = B, is well formed, batch dimensions aside.
+inline bool is_system(const Tensor& A, const Tensor& B, bool left) {
+  return A.dim() >= 2 && B.dim() >= 2 && A.dtype() == B.dtype() &&
+      A.size(-1) == A.size(-2) && A.size(-1) == B.size(left ? -2 : -1);
+}
+
+// The shape that two batches broadcast to, if there is one.
+inline std::optional<DimVector> common_batch(IntArrayRef a, IntArrayRef b) {
+  if (a.size() < b.size()) {
+    std::swap(a, b);
+  }
+  DimVector shape(a);
+  auto* size = shape.end() - b.size();
+  for (const int64_t other : b) {
+    if (*size != other && *size != 1 && other != 1) {
+      return std::nullopt;
+    }
+    *size = *size == 1 ? other : *size;
+    ++size;
+  }
+  return shape;
+}
+
+// For ops without a meta function: whether `out` is as good as an output that
+// such a function makes, once shape_output has run. If not, the op's own kernel
+// converts, warns or raises.
+inline bool can_hold(const Tensor& out, IntArrayRef sizes, ScalarType dtype) {
+  return out.scalar_type() == dtype &&
+      (out.numel() == 0 || out.sizes() == sizes);
+}
+
+// Makes an empty `out` a batch of column-major matrices, as those ops do.
+inline void shape_output(const Tensor& out, IntArrayRef sizes) {
+  if (out.numel() == 0) {
+    DimVector transposed(sizes);
+    std::swap(transposed.end()[-1], transposed.end()[-2]);
+    out.resize_(transposed).transpose_(-2, -1);
+  }
 }
 
 // Whether the two address ranges meet.

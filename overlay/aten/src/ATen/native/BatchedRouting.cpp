@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <iterator>
 #include <optional>
 #include <utility>
@@ -18,20 +19,13 @@ namespace {
 std::atomic<Policy> current_policy{Policy::Auto};
 std::atomic<int64_t> counts[std::size(kOpNames)][std::size(kRouteNames)];
 thread_local std::optional<std::vector<std::string>> trace;
+thread_local int stock_guards = 0;
 
 struct Decision {
   Route route;
   const char* reason;
   int64_t threshold = 0;
 };
-
-// The place of a dtype in kSmallestBatch, or -1.
-int dtype_index(ScalarType dtype) {
-  constexpr ScalarType kDtypes[] = {
-      kFloat, kDouble, kComplexFloat, kComplexDouble};
-  const auto* found = std::find(std::begin(kDtypes), std::end(kDtypes), dtype);
-  return found == std::end(kDtypes) ? -1 : static_cast<int>(found - kDtypes);
-}
 
 int64_t smallest_batch(const Problem& problem, int64_t size) {
   static const int isa = [] {
@@ -50,14 +44,42 @@ int64_t smallest_batch(const Problem& problem, int64_t size) {
   return problem.right_hand_sides > 2 ? std::max(for_op, for_many) : for_op;
 }
 
-// lu_factor and lu_solve have routes for any size. The kernels of the other ops
-// are made of calls to these two.
-Route route_without_lanes(const Problem& problem) {
+Route route_without_lanes(const Problem& problem, Policy policy) {
+  // Below this, the op's own kernel is done before threads have their shares.
+  constexpr double kFlopsToShare = 4e5, kFlopsPerCall = 1e3;
   if (problem.op == Op::LuFactor && !problem.pivot) {
     return Route::Blocked;
   }
-  const bool basic = problem.op == Op::LuFactor || problem.op == Op::LuSolve;
-  return basic && AT_BUILD_WITH_LAPACK() ? Route::Lapack : Route::Stock;
+  switch (problem.op) {
+    case Op::LuFactor:
+    case Op::LuSolve:
+    case Op::Lstsq:
+      return AT_BUILD_WITH_LAPACK() ? Route::Lapack : Route::Stock;
+    case Op::Lu: // These five are made of calls to the first two.
+    case Op::Solve:
+    case Op::Inv:
+    case Op::Det:
+    case Op::Slogdet:
+    case Op::Bmm:
+      return Route::Stock;
+    default:
+      return problem.batch > 1 &&
+              (policy == Policy::Lapack ||
+               problem.batch * (flops(problem) + kFlopsPerCall) >=
+                   kFlopsToShare)
+          ? Route::Lapack
+          : Route::Stock;
+  }
+}
+
+// The side of the square matrix that the problem is routed as. Reflectors take
+// any shape that fits in scratch memory.
+int64_t size_of(const Problem& problem) {
+  const bool by_area = Op::Qr <= problem.op && problem.op <= Op::Svdvals;
+  return by_area
+      ? static_cast<int64_t>(std::ceil(
+            std::sqrt(static_cast<double>(problem.rows) * problem.cols)))
+      : std::max(problem.rows, problem.cols);
 }
 
 Decision decide(const Problem& problem) {
@@ -68,16 +90,13 @@ Decision decide(const Problem& problem) {
   if (problem.obstacle) {
     return {Route::Stock, problem.obstacle};
   }
-  if (dtype_index(problem.dtype) < 0) {
-    return {Route::Stock, "there is no kernel for this dtype"};
-  }
-  const Route otherwise = route_without_lanes(problem);
-  const int64_t size = std::max(problem.rows, problem.cols);
+  const Route otherwise = route_without_lanes(problem, policy);
+  const int64_t size = size_of(problem);
   if (!AT_BATCHED_LANES_ENABLED()) {
     return {otherwise, "this compiler cannot build the lane kernels"};
   }
   if (size > kMaxLaneSize) {
-    return {otherwise, "lanes take sides up to ", kMaxLaneSize};
+    return {otherwise, "lanes take sizes up to ", kMaxLaneSize};
   }
   if (policy != Policy::Auto) {
     return {
@@ -86,7 +105,7 @@ Decision decide(const Problem& problem) {
   }
   const int64_t smallest = smallest_batch(problem, size);
   if (smallest == kNever) {
-    return {otherwise, "LAPACK is as fast as lanes at this size"};
+    return {otherwise, "lanes do not win at this size"};
   }
   return {
       problem.batch >= smallest ? Route::Lanes : otherwise,
@@ -96,11 +115,25 @@ Decision decide(const Problem& problem) {
 
 } // namespace
 
+double flops(const Problem& problem) {
+  const bool solves = problem.op == Op::LuSolve ||
+      problem.op == Op::CholeskySolve || problem.op == Op::SolveTriangular ||
+      problem.op == Op::Ormqr;
+  const bool iterates = Op::Eigh <= problem.op && problem.op <= Op::Svdvals;
+  const double depth = 2.0 * problem.right_hand_sides +
+      (solves ? 0 : std::min(problem.rows, problem.cols));
+  return (isComplexType(problem.dtype) ? 4.0 : 1.0) * (iterates ? 10 : 1) *
+      problem.rows * problem.cols * depth;
+}
+
 void record_route(
     const Problem& problem,
     Route chosen,
     const char* reason,
     int64_t threshold) {
+  if (stock_guards) {
+    return;
+  }
   const auto op = static_cast<int>(problem.op);
   const auto route = static_cast<int>(chosen);
   counts[op][route].fetch_add(1, std::memory_order_relaxed);
@@ -128,16 +161,30 @@ Route choose_route(const Problem& problem) {
   return decision.route;
 }
 
+bool choose_lanes(const Problem& problem) {
+  return peek_route(problem) == Route::Lanes &&
+      choose_route(problem) == Route::Lanes;
+}
+
 Route peek_route(const Problem& problem) {
   return decide(problem).route;
 }
 
 Policy policy() {
-  return current_policy.load(std::memory_order_relaxed);
+  return stock_guards ? Policy::Stock
+                      : current_policy.load(std::memory_order_relaxed);
 }
 
 Policy set_policy(Policy next) {
   return current_policy.exchange(next);
+}
+
+StockGuard::StockGuard() {
+  ++stock_guards;
+}
+
+StockGuard::~StockGuard() {
+  --stock_guards;
 }
 
 int64_t route_count(Op op, Route route) {

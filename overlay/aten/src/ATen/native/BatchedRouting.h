@@ -2,7 +2,9 @@
 
 #include <c10/core/ScalarType.h>
 
+#include <algorithm>
 #include <cstdint>
+#include <iterator>
 #include <string>
 #include <vector>
 
@@ -88,6 +90,14 @@ constexpr const char* kRouteNames[] =
 enum class Policy { Auto, Lanes, Lapack, Stock };
 constexpr const char* kPolicyNames[] = {"auto", "lanes", "lapack", "stock"};
 
+// The place of a dtype among those that have kernels, or -1.
+inline int dtype_index(ScalarType dtype) {
+  constexpr ScalarType kDtypes[] = {
+      kFloat, kDouble, kComplexFloat, kComplexDouble};
+  const auto* found = std::find(std::begin(kDtypes), std::end(kDtypes), dtype);
+  return found == std::end(kDtypes) ? -1 : static_cast<int>(found - kDtypes);
+}
+
 struct Problem {
   Op op;
   ScalarType dtype;
@@ -98,8 +108,15 @@ struct Problem {
   const char* obstacle = nullptr;
 };
 
+// A rough count of the operations on one matrix of the problem.
+double flops(const Problem& problem);
+
 // Chooses the route of a call, and counts and traces it.
 Route choose_route(const Problem& problem);
+
+// Whether that route is lanes. Any other is not recorded: it is for a caller
+// that then passes the call on to a hook, which chooses again.
+bool choose_lanes(const Problem& problem);
 
 // The same choice, with no record of it.
 Route peek_route(const Problem& problem);
@@ -116,6 +133,15 @@ Policy policy();
 
 // For the whole process. Returns the policy that held before.
 Policy set_policy(Policy next);
+
+// While one lives, every route is off for its thread, and none is recorded.
+class StockGuard {
+ public:
+  StockGuard();
+  StockGuard(const StockGuard&) = delete;
+  StockGuard& operator=(const StockGuard&) = delete;
+  ~StockGuard();
+};
 
 int64_t route_count(Op op, Route route);
 

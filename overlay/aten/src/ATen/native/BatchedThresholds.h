@@ -4,11 +4,11 @@
 
 namespace at::native::batched {
 
-// A matrix belongs to the first tier that its longer side does not exceed.
+// A matrix belongs to the first tier that its size does not exceed.
 constexpr int64_t kSizeTiers[] = {4, 8, 16, 24, 32, 48, 64};
 // The row after those of the ops. It applies beside the op's own row when a
 // call has more than two right-hand sides.
-constexpr int kManyRightHandSides = 6;
+constexpr int kManyRightHandSides = 20;
 constexpr int16_t kNever = INT16_MAX;
 
 // The smallest batch that goes to lanes, by instruction set, op, dtype and
@@ -17,7 +17,7 @@ constexpr int16_t kNever = INT16_MAX;
 //   ATEN_CPU_CAPABILITY=<set> aten-overlay bench --thresholds --rounds 3
 // on two cores of an AMD EPYC (Zen 4), with torch 2.13.0 and its MKL.
 // clang-format off
-constexpr int16_t kSmallestBatch[3][7][4][7] = {
+constexpr int16_t kSmallestBatch[3][21][4][7] = {
   { // AVX-512
     { // lu_factor
       {5, 3, 2, 3, 5, 9, 65}, // float32
@@ -54,6 +54,90 @@ constexpr int16_t kSmallestBatch[3][7][4][7] = {
       {1, 1, 1, 1, 1, 2, 5}, // float64
       {1, 1, 1, 1, 1, 5, 9}, // complex64
       {1, 1, 1, 1, 1, 5, 33}, // complex128
+    },
+    { // cholesky
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // cholesky_solve
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // cholesky_inverse
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // solve_triangular
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // qr
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // geqrf
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // householder_product
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // ormqr
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // lstsq
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // eigh
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // eigvalsh
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // svd
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // svdvals
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // bmm
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
     },
     { // many right-hand sides
       {1, 2, 3, 3, 3, 3, 5}, // float32
@@ -99,6 +183,90 @@ constexpr int16_t kSmallestBatch[3][7][4][7] = {
       {1, 1, 1, 1, 5, 65, 257}, // complex64
       {1, 1, 1, 1, 17, 257, kNever}, // complex128
     },
+    { // cholesky
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // cholesky_solve
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // cholesky_inverse
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // solve_triangular
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // qr
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // geqrf
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // householder_product
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // ormqr
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // lstsq
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // eigh
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // eigvalsh
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // svd
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // svdvals
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // bmm
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
     { // many right-hand sides
       {1, 2, 2, 3, 3, 3, 3}, // float32
       {1, 2, 3, 3, 3, 3, 5}, // float64
@@ -142,6 +310,90 @@ constexpr int16_t kSmallestBatch[3][7][4][7] = {
       {1, 1, 1, 1, kNever, kNever, kNever}, // float64
       {1, 1, 1, 1, 2, kNever, kNever}, // complex64
       {1, 1, 1, 1, 257, kNever, kNever}, // complex128
+    },
+    { // cholesky
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // cholesky_solve
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // cholesky_inverse
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // solve_triangular
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // qr
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // geqrf
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // householder_product
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // ormqr
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // lstsq
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // eigh
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // eigvalsh
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // svd
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // svdvals
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+    },
+    { // bmm
+      {2, 2, 5, 9, 17, kNever, kNever}, // float32
+      {2, 2, 5, 9, 17, kNever, kNever}, // float64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
+      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
     },
     { // many right-hand sides
       {1, 2, 3, 3, 9, 2, 5}, // float32

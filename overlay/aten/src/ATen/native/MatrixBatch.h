@@ -5,6 +5,10 @@
 
 #include <utility>
 
+namespace at {
+class Tensor;
+}
+
 namespace at::native::batched {
 
 // Where the matrices of a tensor lie, once it is broadcast to a batch shape.

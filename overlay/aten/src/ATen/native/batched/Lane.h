@@ -12,8 +12,9 @@
 // (cpu/batched/Simd.h). An entry type E is V or Complex<V>.
 //
 // A lane type is constructible from a number and has + - * /, the comparisons
-// == and >, which give a mask, and the functions below. Data never steers a
-// branch: it goes through select(). No lane can therefore affect another.
+// == and >, which give a mask, and the functions below. Data goes through
+// select(), and steers a branch only by any(mask), to skip work that would
+// change no lane. No lane can therefore affect another.
 //
 // Row numbers are held in V too, so that one kind of mask serves everywhere.
 
@@ -51,6 +52,12 @@ BATCHED_INLINE if_scalar_t<T> fnmadd(T a, T b, T c) {
   return c - a * b;
 }
 
+// c + a * b
+template <typename T>
+BATCHED_INLINE if_scalar_t<T> fmadd(T a, T b, T c) {
+  return c + a * b;
+}
+
 // The size by which LAPACK compares pivots.
 template <typename T>
 BATCHED_INLINE if_scalar_t<T> abs1(T x) {
@@ -86,14 +93,32 @@ using real_t = typename RealOf<E>::type;
 template <typename E>
 constexpr bool is_complex_v = !std::is_same_v<E, real_t<E>>;
 
+template <typename E>
+using mask_t = decltype(real_t<E>(0) == real_t<E>(0));
+
 template <typename Mask, typename V>
 BATCHED_INLINE Complex<V> select(Mask mask, Complex<V> yes, Complex<V> no) {
   return {select(mask, yes.re, no.re), select(mask, yes.im, no.im)};
 }
 
 template <typename V>
+BATCHED_INLINE Complex<V> operator+(Complex<V> a, Complex<V> b) {
+  return {a.re + b.re, a.im + b.im};
+}
+
+template <typename V>
+BATCHED_INLINE Complex<V> operator-(Complex<V> a, Complex<V> b) {
+  return {a.re - b.re, a.im - b.im};
+}
+
+template <typename V>
 BATCHED_INLINE Complex<V> operator*(Complex<V> a, Complex<V> b) {
-  return {fnmadd(a.im, b.im, a.re * b.re), fnmadd(-a.im, b.re, a.re * b.im)};
+  return {fnmadd(a.im, b.im, a.re * b.re), fmadd(a.im, b.re, a.re * b.im)};
+}
+
+template <typename V>
+BATCHED_INLINE Complex<V> operator*(Complex<V> a, V b) {
+  return {a.re * b, a.im * b};
 }
 
 template <typename V>
@@ -104,8 +129,32 @@ BATCHED_INLINE Complex<V> operator/(Complex<V> a, V b) {
 template <typename V>
 BATCHED_INLINE Complex<V> fnmadd(Complex<V> a, Complex<V> b, Complex<V> c) {
   return {
-      fnmadd(-a.im, b.im, fnmadd(a.re, b.re, c.re)),
+      fmadd(a.im, b.im, fnmadd(a.re, b.re, c.re)),
       fnmadd(a.im, b.re, fnmadd(a.re, b.im, c.im))};
+}
+
+template <typename V>
+BATCHED_INLINE Complex<V> fmadd(Complex<V> a, Complex<V> b, Complex<V> c) {
+  return {
+      fnmadd(a.im, b.im, fmadd(a.re, b.re, c.re)),
+      fmadd(a.im, b.re, fmadd(a.re, b.im, c.im))};
+}
+
+template <typename E>
+BATCHED_INLINE E conj(E x) {
+  if constexpr (is_complex_v<E>) {
+    x.im = -x.im;
+  }
+  return x;
+}
+
+template <typename E>
+BATCHED_INLINE real_t<E> real_part(E x) {
+  if constexpr (is_complex_v<E>) {
+    return x.re;
+  } else {
+    return x;
+  }
 }
 
 template <typename V>
@@ -119,9 +168,19 @@ BATCHED_INLINE V scale_of(Complex<V> z) {
   return larger(abs1(z.re), abs1(z.im));
 }
 
+// sum + |x|^2
+template <typename E>
+BATCHED_INLINE real_t<E> add_square(E x, real_t<E> sum) {
+  if constexpr (is_complex_v<E>) {
+    return fmadd(x.im, x.im, fmadd(x.re, x.re, sum));
+  } else {
+    return fmadd(x, x, sum);
+  }
+}
+
 template <typename V>
 BATCHED_INLINE V squared_modulus(Complex<V> z) {
-  return fnmadd(-z.im, z.im, z.re * z.re);
+  return fmadd(z.im, z.im, z.re * z.re);
 }
 
 // Divides many entries by one. It forms no reciprocal, which would overflow for

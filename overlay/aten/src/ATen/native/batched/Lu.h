@@ -201,18 +201,6 @@ lu_factor(Matrix<E> A, real_t<E>* pivots, Pivoting pivoting, Tick tick) {
   }
 }
 
-// getrf's info: the place of the first zero on U's diagonal, from 1, or 0.
-template <typename E>
-BATCHED_INLINE real_t<E> lu_info(Matrix<E> LU) {
-  using V = real_t<E>;
-  const int64_t steps = LU.rows < LU.cols ? LU.rows : LU.cols;
-  V info(0), place(steps);
-  for (int64_t k = steps - 1; k >= 0; --k, place = place - V(1)) {
-    info = select(abs1(LU(k, k)) == V(0), place, info);
-  }
-  return info;
-}
-
 template <typename V>
 struct RowSwaps {
   const V* pivots = nullptr;

@@ -12,7 +12,7 @@ namespace at::native::batched {
 template <typename E, int M, int LD>
 class FixedLu {
   using V = real_t<E>;
-  using Mask = decltype(V(0) == V(0));
+  using Mask = mask_t<E>;
   using Column = E[M];
   // masks[k][i]: the lanes in which step k swaps row k with row i.
   using Masks = Mask[M][M];

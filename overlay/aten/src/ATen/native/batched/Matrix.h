@@ -18,6 +18,13 @@ struct Matrix {
   BATCHED_INLINE E& operator()(int64_t i, int64_t j) const {
     return data[i + j * ld];
   }
+  // The entries from (i, j) down and to the right.
+  BATCHED_INLINE Matrix from(int64_t i, int64_t j) const {
+    return {data + i + j * ld, rows - i, cols - j, ld};
+  }
+  BATCHED_INLINE Matrix top_left(int64_t height, int64_t width) const {
+    return {data, height, width, ld};
+  }
 };
 
 // How many columns an inner loop keeps in registers. Sizes are run-time values
@@ -37,14 +44,52 @@ BATCHED_INLINE void for_each_tile(int64_t begin, int64_t end, const F& f) {
   }
 }
 
+// A(i, j) := f(i, j), column by column.
+template <typename E, typename F>
+BATCHED_INLINE void assign(Matrix<E> A, const F& f) {
+  for (int64_t j = 0; j < A.cols; ++j) {
+    for (int64_t i = 0; i < A.rows; ++i) {
+      A(i, j) = f(i, j);
+    }
+  }
+}
+
+template <typename E>
+BATCHED_INLINE void set_identity(Matrix<E> A) {
+  using V = real_t<E>;
+  assign(A, [](int64_t i, int64_t j) { return E(i == j ? V(1) : V(0)); });
+}
+
+// Sets every entry in the lanes of the mask.
+template <typename E>
+BATCHED_INLINE void fill_where(mask_t<E> mask, E value, Matrix<E> A) {
+  assign(A, [&](int64_t i, int64_t j) { return select(mask, value, A(i, j)); });
+}
+
 template <typename E>
 BATCHED_INLINE void conjugate(Matrix<E> A) {
   if constexpr (is_complex_v<E>) {
-    for (int64_t j = 0; j < A.cols; ++j) {
-      for (int64_t i = 0; i < A.rows; ++i) {
-        A(i, j).im = -A(i, j).im;
-      }
-    }
+    assign(A, [&](int64_t i, int64_t j) { return conj(A(i, j)); });
+  }
+}
+
+template <typename E>
+BATCHED_INLINE real_t<E> sum_of_squares(const E* x, int64_t n) {
+  real_t<E> sum(0);
+  for (int64_t i = 0; i < n; ++i) {
+    sum = add_square(x[i], sum);
+  }
+  return sum;
+}
+
+// Exchanges two columns in the lanes of the mask.
+template <typename E>
+BATCHED_INLINE void
+swap_columns(mask_t<E> mask, Matrix<E> A, int64_t p, int64_t q) {
+  for (int64_t i = 0; i < A.rows; ++i) {
+    const E a = A(i, p), b = A(i, q);
+    A(i, p) = select(mask, b, a);
+    A(i, q) = select(mask, a, b);
   }
 }
 

@@ -1,21 +1,18 @@
 #define TORCH_ASSERT_NO_OPERATORS
 #include <ATen/native/BatchedLuStubs.h>
-#include <ATen/native/BatchedRouting.h>
+#include <ATen/native/cpu/batched/Register.h>
 
 #if AT_BATCHED_LANES_ENABLED()
 
-#include <ATen/Dispatch.h>
 #include <ATen/native/batched/Determinant.h>
 #include <ATen/native/cpu/batched/Launch.h>
 #include <ATen/native/cpu/batched/LuBySize.h>
-
-#include <atomic>
 
 namespace at::native::batched {
 namespace {
 
 template <typename E>
-using Pivots = std::array<real_t<E>, kMaxLaneSize>;
+using Pivots = ShortColumn<real_t<E>>;
 template <typename E>
 using PivotTransfer = IndexTransfer<real_t<E>, kMaxLaneSize>;
 
@@ -71,7 +68,7 @@ struct InfoTransfer {
   explicit InfoTransfer(const MatrixBatch& batch) : info(batch) {}
 
   C10_ALWAYS_INLINE void store(Group group, Matrix<E> LU) const {
-    const real_t<E> value = lu_info(LU);
+    const real_t<E> value = first_zero_on_diagonal(LU);
     info.store(group, &value);
   }
 };
@@ -83,8 +80,8 @@ class Solver {
   explicit Solver(const RightHandSides& sides)
       : sides_(sides),
         routines_(sides.B.rows),
-        full_(sides, sides.B.cols < kPanel ? 0 : kPanel),
-        last_(sides, sides.B.cols % kPanel) {}
+        B_in_(sides.B, sides.B.rows),
+        X_out_(sides.X, sides.B.rows) {}
 
   int64_t scratch() const {
     return scratch_size(sides_.B.rows, std::min(kPanel, sides_.B.cols));
@@ -98,35 +95,26 @@ class Solver {
       Matrix<E> LU,
       RowSwaps<real_t<E>> swaps,
       E* scratch) const {
-    for (int64_t j = 0; j < sides_.B.cols; j += kPanel) {
-      const int64_t width = std::min(kPanel, sides_.B.cols - j);
-      const Panel& panel = width == kPanel ? full_ : last_;
-      const Matrix<E> X = scratch_matrix(scratch, LU.rows, width);
-      panel.B.load(group, X.data, j);
-      if (sides_.conjugate_B) {
-        conjugate(X);
-      }
-      routines_.solve(LU, swaps, sides_.transpose_A, X);
-      if (sides_.conjugate_X) {
-        conjugate(X);
-      }
-      panel.X.store(group, X.data, j);
-    }
+    for_each_panel(
+        sides_.B.cols,
+        scratch_matrix(scratch, LU.rows, kPanel),
+        [&](int64_t j, Matrix<E> X) {
+          B_in_.load(group, j, X);
+          if (sides_.conjugate_B) {
+            conjugate(X);
+          }
+          routines_.solve(LU, swaps, sides_.transpose_A, X);
+          if (sides_.conjugate_X) {
+            conjugate(X);
+          }
+          X_out_.store(group, j, X);
+        });
   }
 
  private:
-  static constexpr int64_t kPanel = 16;
-
-  struct Panel {
-    Transfer<E> B, X;
-
-    Panel(const RightHandSides& sides, int64_t width)
-        : B(sides.B.first_columns(width)), X(sides.X.first_columns(width)) {}
-  };
-
   const RightHandSides& sides_;
   LuBySize<E> routines_;
-  Panel full_, last_;
+  PanelTransfer<E> B_in_, X_out_;
 };
 
 template <typename E>
@@ -163,8 +151,7 @@ void apply_lu(
   const Transfer<E> L_out(L, [&](int64_t i, int64_t j) {
     return i > j ? slot(i, j) : i == j ? one : zero;
   });
-  const Transfer<E> U_out(
-      U, [&](int64_t i, int64_t j) { return i > j ? zero : slot(i, j); });
+  const Transfer<E> U_out(U, TriangleSlots{/*upper=*/true, slot.ld, zero});
   const Transfer<E> Pt_out(P ? P->transposed() : L.first_columns(0));
   factor_groups<E>(
       A,
@@ -187,13 +174,16 @@ void apply_lu(
 }
 
 template <typename E>
-bool apply_lu_solve(const Factors& factors, const RightHandSides& sides) {
+void apply_lu_solve(
+    const MatrixBatch& factors,
+    const MatrixBatch& swaps,
+    const RightHandSides& sides,
+    std::atomic<bool>& valid) {
   using V = real_t<E>;
-  const FactorsTransfer<E> factors_in(factors);
+  const FactorsTransfer<E> factors_in({factors, swaps});
   const Solver<E> solver(sides);
-  const int64_t n = factors.LU.rows;
+  const int64_t n = factors.rows;
   const int64_t size = scratch_size(n, n);
-  std::atomic<bool> valid{true};
   for_each_group<E>(
       sides.X.count,
       size + solver.scratch(),
@@ -216,7 +206,6 @@ bool apply_lu_solve(const Factors& factors, const RightHandSides& sides) {
         solver.solve(
             group, LU, {pivots.data(), n, any(upwards > V(0))}, scratch + size);
       });
-  return valid;
 }
 
 template <typename E>
@@ -265,14 +254,14 @@ void apply_inv(
         swaps_as_matrix(swaps, order.data(), inverse);
         routines.solve(LU, /*swaps=*/{}, /*transpose=*/false, inverse);
 
-        V status = lu_info(LU);
+        V status = first_zero_on_diagonal(LU);
         if (info_of_transpose && any(status > V(0))) {
           // Inverting from the factors of A^T would cost swaps in every column,
           // so only failures pay for them. A is still whole, even if X lies on
           // it.
           Transfer<E>(A.transposed()).load(group, LU.data);
           routines.factor(LU, order.data(), Pivoting::ForU, {A, X, group});
-          const V other = lu_info(LU);
+          const V other = first_zero_on_diagonal(LU);
           status = select(other * status > V(0), other, status);
         }
         X_out.store(group, scratch);
@@ -336,80 +325,19 @@ void apply_slogdet(
       });
 }
 
-#define DISPATCH_ENTRY_TYPE(dtype, apply, ...)                         \
-  AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(dtype, "lanes_" #apply, [&] { \
-    return apply<entry_t<scalar_t>>(__VA_ARGS__);                      \
-  })
-
-void lu_factor_kernel(
-    const MatrixBatch& A,
-    bool pivot,
-    const Factors& factors,
-    const MatrixBatch& info) {
-  DISPATCH_ENTRY_TYPE(A.dtype, apply_lu_factor, A, pivot, factors, info);
-}
-
-void lu_kernel(
-    const MatrixBatch& A,
-    const MatrixBatch* P,
-    const MatrixBatch& L,
-    const MatrixBatch& U) {
-  DISPATCH_ENTRY_TYPE(A.dtype, apply_lu, A, P, L, U);
-}
-
-bool lu_solve_kernel(const Factors& factors, const RightHandSides& sides) {
-  return DISPATCH_ENTRY_TYPE(sides.X.dtype, apply_lu_solve, factors, sides);
-}
-
-void solve_kernel(
-    const MatrixBatch& A,
-    const RightHandSides& sides,
-    const Factors& factors,
-    const MatrixBatch& info) {
-  DISPATCH_ENTRY_TYPE(A.dtype, apply_solve, A, sides, factors, info);
-}
-
-void inv_kernel(
-    const MatrixBatch& A,
-    const MatrixBatch& X,
-    const MatrixBatch& info,
-    bool info_of_transpose) {
-  DISPATCH_ENTRY_TYPE(A.dtype, apply_inv, A, X, info, info_of_transpose);
-}
-
-void det_kernel(
-    const MatrixBatch& A,
-    const MatrixBatch& det,
-    const std::optional<Factors>& factors) {
-  DISPATCH_ENTRY_TYPE(A.dtype, apply_det, A, det, factors);
-}
-
-void slogdet_kernel(
-    const MatrixBatch& A,
-    const MatrixBatch& sign,
-    const MatrixBatch& logabsdet,
-    const std::optional<Factors>& factors) {
-  DISPATCH_ENTRY_TYPE(A.dtype, apply_slogdet, A, sign, logabsdet, factors);
-}
-
 } // namespace
 } // namespace at::native::batched
 
-#define LANE_KERNEL(name) &batched::name
-#else
-#define LANE_KERNEL(name) nullptr
 #endif
 
 namespace at::native {
 
-ALSO_REGISTER_AVX512_DISPATCH(
-    lanes_lu_factor_stub,
-    LANE_KERNEL(lu_factor_kernel))
-ALSO_REGISTER_AVX512_DISPATCH(lanes_lu_stub, LANE_KERNEL(lu_kernel))
-ALSO_REGISTER_AVX512_DISPATCH(lanes_lu_solve_stub, LANE_KERNEL(lu_solve_kernel))
-ALSO_REGISTER_AVX512_DISPATCH(lanes_solve_stub, LANE_KERNEL(solve_kernel))
-ALSO_REGISTER_AVX512_DISPATCH(lanes_inv_stub, LANE_KERNEL(inv_kernel))
-ALSO_REGISTER_AVX512_DISPATCH(lanes_det_stub, LANE_KERNEL(det_kernel))
-ALSO_REGISTER_AVX512_DISPATCH(lanes_slogdet_stub, LANE_KERNEL(slogdet_kernel))
+REGISTER_LANE_KERNEL(lanes_lu_factor_stub, apply_lu_factor)
+REGISTER_LANE_KERNEL(lanes_lu_stub, apply_lu)
+REGISTER_LANE_KERNEL(lanes_lu_solve_stub, apply_lu_solve)
+REGISTER_LANE_KERNEL(lanes_solve_stub, apply_solve)
+REGISTER_LANE_KERNEL(lanes_inv_stub, apply_inv)
+REGISTER_LANE_KERNEL(lanes_det_stub, apply_det)
+REGISTER_LANE_KERNEL(lanes_slogdet_stub, apply_slogdet)
 
 } // namespace at::native

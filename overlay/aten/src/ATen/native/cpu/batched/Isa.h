@@ -31,6 +31,9 @@ namespace isa {
   inline Reg fnmadd(Reg a, Reg b, Reg c) {    \
     return mm##_fnmadd_##type(a, b, c);       \
   }                                           \
+  inline Reg fmadd(Reg a, Reg b, Reg c) {     \
+    return mm##_fmadd_##type(a, b, c);        \
+  }                                           \
   inline Reg larger(Reg a, Reg b) {           \
     return mm##_max_##type(a, b);             \
   }                                           \
@@ -94,6 +97,15 @@ constexpr int kBytes = 32;
   inline Reg select(Reg mask, Reg yes, Reg no) { \
     return _mm256_blendv_##type(no, yes, mask);  \
   }                                              \
+  inline Reg both(Reg a, Reg b) {                \
+    return _mm256_and_##type(a, b);              \
+  }                                              \
+  inline Reg either(Reg a, Reg b) {              \
+    return _mm256_or_##type(a, b);               \
+  }                                              \
+  inline Reg opposite(Reg mask) {                \
+    return (Reg) ~(__m256i)mask;                 \
+  }                                              \
   inline bool any(Reg mask) {                    \
     return _mm256_movemask_##type(mask) != 0;    \
   }
@@ -111,6 +123,10 @@ constexpr int kBytes = 16;
 template <typename Reg>
 Reg fnmadd(Reg a, Reg b, Reg c) {
   return c - a * b;
+}
+template <typename Reg>
+Reg fmadd(Reg a, Reg b, Reg c) {
+  return c + a * b;
 }
 template <typename Reg>
 Reg larger(Reg a, Reg b) {
@@ -148,6 +164,20 @@ template <typename Whole, typename Half>
 void split(Whole, Half&, Half&) = delete;
 
 #endif
+
+// For masks that are integers, or vectors of them.
+template <typename Mask>
+Mask both(Mask a, Mask b) {
+  return a & b;
+}
+template <typename Mask>
+Mask either(Mask a, Mask b) {
+  return a | b;
+}
+template <typename Mask>
+Mask opposite(Mask mask) {
+  return ~mask;
+}
 
 #undef BATCHED_X86_ARITHMETIC
 #undef BATCHED_X86_MASKS

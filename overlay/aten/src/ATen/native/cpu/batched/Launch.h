@@ -1,9 +1,12 @@
 #pragma once
 
 #include <ATen/Parallel.h>
+#include <ATen/native/BatchedRouting.h>
 #include <ATen/native/cpu/batched/Transfer.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/alignment.h>
+
+#include <utility>
 
 namespace at::native::batched {
 inline namespace CPU_CAPABILITY {
@@ -76,6 +79,57 @@ constexpr int64_t scratch_size(int64_t rows, int64_t cols) {
 template <typename E>
 Matrix<E> scratch_matrix(E* data, int64_t rows, int64_t cols) {
   return {data, rows, cols, scratch_ld(rows)};
+}
+
+// Lays out a thread's scratch memory before there is any.
+struct ScratchPlan {
+  struct Region {
+    int64_t offset, rows, cols;
+
+    template <typename E>
+    Matrix<E> in(E* scratch) const {
+      return scratch_matrix(scratch + offset, rows, cols);
+    }
+  };
+
+  int64_t size = 0;
+
+  Region add(int64_t rows, int64_t cols) {
+    return {std::exchange(size, size + scratch_size(rows, cols)), rows, cols};
+  }
+};
+
+// As long as a matrix's shorter side, which the routing bounds.
+template <typename E>
+using ShortColumn = std::array<E, kMaxLaneSize>;
+
+// Loads every group of A, and each panel of B beside it. Then it calls
+// f(group, A, panel), and stores the panel to X. `cost` is f's for one column.
+template <typename E, typename F>
+void transform_panels(
+    const MatrixBatch& A,
+    const MatrixBatch& B,
+    const MatrixBatch& X,
+    int64_t cost,
+    const F& f) {
+  ScratchPlan plan;
+  const auto matrix = plan.add(A.rows, A.cols);
+  const auto panels = plan.add(B.rows, std::min(kPanel, B.cols));
+  const Transfer<E> A_in(A);
+  const PanelTransfer<E> B_in(B, B.rows), X_out(X, B.rows);
+  for_each_group<E>(
+      X.count,
+      plan.size,
+      2 * A.rows * A.cols + (cost + 4 * B.rows) * B.cols,
+      [&](Group group, E* scratch) {
+        A_in.load(group, matrix.in(scratch).data);
+        for_each_panel(
+            B.cols, panels.in(scratch), [&](int64_t j, Matrix<E> panel) {
+              B_in.load(group, j, panel);
+              f(group, matrix.in(scratch), panel);
+              X_out.store(group, j, panel);
+            });
+      });
 }
 
 } // namespace CPU_CAPABILITY

@@ -24,6 +24,15 @@ struct Simd {
     friend bool any(Mask mask) {
       return isa::any(mask.bits);
     }
+    friend Mask operator&(Mask a, Mask b) {
+      return {isa::both(a.bits, b.bits)};
+    }
+    friend Mask operator|(Mask a, Mask b) {
+      return {isa::either(a.bits, b.bits)};
+    }
+    friend Mask operator!(Mask mask) {
+      return {isa::opposite(mask.bits)};
+    }
   };
 
   Reg reg;
@@ -60,6 +69,9 @@ struct Simd {
   friend C10_ALWAYS_INLINE Simd fnmadd(Simd a, Simd b, Simd c) {
     return isa::fnmadd(a.reg, b.reg, c.reg);
   }
+  friend C10_ALWAYS_INLINE Simd fmadd(Simd a, Simd b, Simd c) {
+    return isa::fmadd(a.reg, b.reg, c.reg);
+  }
   friend C10_ALWAYS_INLINE Simd larger(Simd a, Simd b) {
     return isa::larger(a.reg, b.reg);
   }
@@ -68,6 +80,15 @@ struct Simd {
   }
   friend C10_ALWAYS_INLINE Simd abs1(Simd a) {
     return (Reg)((Bits)a.reg & (~Bits{} >> 1));
+  }
+
+  // These two: see batched/Scaling.h.
+  friend C10_ALWAYS_INLINE Simd with_sign_of(Simd size, Simd x) {
+    return (Reg)((Bits)size.reg | ((Bits)x.reg & ~(~Bits{} >> 1)));
+  }
+  friend C10_ALWAYS_INLINE Simd binade(Simd x) {
+    return (Reg)((Bits)x.reg &
+                 (Bits)Simd(std::numeric_limits<T>::infinity()).reg);
   }
 
   // See batched/Determinant.h. x is not negative.

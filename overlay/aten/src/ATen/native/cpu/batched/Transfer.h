@@ -3,7 +3,6 @@
 #include <ATen/native/MatrixBatch.h>
 #include <ATen/native/batched/Matrix.h>
 #include <ATen/native/cpu/batched/Simd.h>
-#include <ATen/native/cpu/batched/Transpose.h>
 
 #include <algorithm>
 #include <array>
@@ -52,202 +51,26 @@ class RawTransfer {
     for (int lane = 0; lane < W; ++lane) {
       even_lanes_[lane] = lane * batch.dims[0].stride * parts_;
     }
-    load_ = move_for_full_groups<Reg>();
-    store_ = move_for_full_groups<const Reg>();
+    choose_moves();
   }
 
   // `column` shifts the matrices by that many columns.
   C10_ALWAYS_INLINE void load(Group group, Reg* to, int64_t column = 0) const {
-    (this->*(group.count == W ? load_ : &RawTransfer::move_any<Reg>))(
-        group, to, column);
+    load_[group.count == W](*this, group, to, column);
   }
 
   C10_ALWAYS_INLINE void store(Group group, const Reg* from, int64_t column = 0)
       const {
-    (this->*(group.count == W ? store_ : &RawTransfer::move_any<const Reg>))(
-        group, from, column);
+    store_[group.count == W](*this, group, from, column);
   }
 
  private:
-  static constexpr int kShortRun = std::min(W, 4);
-
   // In bytes, which saves a shift for each vector.
   using Slot = uint32_t;
 
-  template <typename R>
-  static C10_ALWAYS_INLINE R& at_slot(R* regs, Slot slot) {
-    using Byte = std::conditional_t<std::is_const_v<R>, const char, char>;
-    return *reinterpret_cast<R*>(reinterpret_cast<Byte*>(regs) + slot);
-  }
-
-  // The move_ functions store if R is const, and load if it is not.
-  template <typename R>
-  using Move = void (RawTransfer::*)(Group, R*, int64_t) const;
-
-  template <typename R>
-  Move<R> move_for_full_groups() const {
-    if (batch_.dims.size() > 1 || lines_ > 1 || step_ != parts_) {
-      return &RawTransfer::move_any<R>;
-    }
-    switch (even_lanes_[1] == length_ ? length_ : 0) {
-      case 1:
-        return &RawTransfer::move_packed<1, R>;
-      case 2:
-        return &RawTransfer::move_packed<2, R>;
-      case 3:
-        return &RawTransfer::move_packed<3, R>;
-      case 4:
-        return &RawTransfer::move_packed<4, R>;
-      default:
-        return length_ < kShortRun ? &RawTransfer::move_any<R>
-                                   : &RawTransfer::move_dense<R>;
-    }
-  }
-
-  T* first_matrix(int64_t column) const {
-    return static_cast<T*>(batch_.data) + column * batch_.col_stride * parts_;
-  }
-
-  template <int Run, typename R>
-  void move_packed(Group group, R* regs, int64_t column) const {
-    T* const base = first_matrix(column) + group.first * Run;
-    Reg run[Run];
-    if constexpr (std::is_const_v<R>) {
-      from_slots(regs, slots_.data(), run);
-      Transpose<T, W>::store_packed(base, run);
-    } else {
-      Transpose<T, W>::load_packed(base, run);
-      to_slots(run, slots_.data(), regs);
-    }
-  }
-
-  // For matrices that are one line each, and evenly spaced.
-  template <typename R>
-  void move_dense(Group group, R* regs, int64_t column) const {
-    const int64_t stride = even_lanes_[1];
-    move_line(
-        first_matrix(column) + group.first * stride,
-        stride,
-        slots_.data(),
-        regs);
-  }
-
-  template <typename R>
-  C10_NOINLINE void move_any(Group group, R* regs, int64_t column) const {
-    T* base = first_matrix(column);
-    const int64_t* lanes = even_lanes_.data();
-    std::array<int64_t, W> uneven_lanes;
-    const bool even = group.count == W && in_one_dimension(group);
-    if (even) {
-      base += batch_.offset(group.first) * parts_;
-    } else {
-      locate(group, uneven_lanes);
-      lanes = uneven_lanes.data();
-    }
-
-    const int64_t length = length_;
-    const Slot* slots = slots_.data();
-    for (int64_t line = 0; line < lines_; ++line, slots += length) {
-      T* const start = base + line * line_stride_;
-      if (step_ != parts_ || length < kShortRun) {
-        const bool adjacent = even && lanes[1] == 1;
-        for (int64_t e = 0; e < length; ++e) {
-          const int64_t at =
-              parts_ == 1 ? e * step_ : (e >> 1) * step_ + (e & 1);
-          move_one(start + at, lanes, adjacent, at_slot(regs, slots[e]));
-        }
-      } else {
-        move_line(start, lanes, slots, regs);
-      }
-    }
-  }
-
-  // A last run overlaps the one before it, and so never leaves the line.
-  template <typename Lanes, typename R>
-  C10_ALWAYS_INLINE void
-  move_line(T* start, Lanes lanes, const Slot* slots, R* regs) const {
-    const int64_t length = length_;
-    int64_t e = 0;
-    for (; length >= W && length - e > W / 2; e += W) {
-      const int64_t at = std::min(e, length - W);
-      move_run<W>(start + at, lanes, slots + at, regs);
-    }
-    for (; e < length; e += kShortRun) {
-      const int64_t at = std::min(e, length - kShortRun);
-      move_run<kShortRun>(start + at, lanes, slots + at, regs);
-    }
-  }
-
-  bool in_one_dimension(Group group) const {
-    const int64_t size = batch_.dims[0].size;
-    return batch_.dims.size() == 1 || group.first % size + group.count <= size;
-  }
-
-  C10_NOINLINE void locate(Group group, std::array<int64_t, W>& lanes) const {
-    for (int lane = 0; lane < W; ++lane) {
-      lanes[lane] = lane < group.count
-          ? batch_.offset(group.first + lane) * parts_
-          : lanes[lane - 1];
-    }
-  }
-
-  template <int Run>
-  static C10_ALWAYS_INLINE void
-  from_slots(const Reg* regs, const Slot* slots, Reg (&run)[Run]) {
-    BATCHED_UNROLL
-    for (int e = 0; e < Run; ++e) {
-      run[e] = at_slot(regs, slots[e]);
-    }
-  }
-
-  template <int Run>
-  static C10_ALWAYS_INLINE void
-  to_slots(const Reg (&run)[Run], const Slot* slots, Reg* regs) {
-    BATCHED_UNROLL
-    for (int e = 0; e < Run; ++e) {
-      at_slot(regs, slots[e]) = run[e];
-    }
-  }
-
-  template <int Run, typename Lanes, typename R>
-  static C10_ALWAYS_INLINE void
-  move_run(T* at, Lanes lanes, const Slot* slots, R* regs) {
-    Reg run[Run];
-    if constexpr (std::is_const_v<R>) {
-      from_slots(regs, slots, run);
-      Transpose<T, W>::store(at, lanes, run);
-    } else {
-      Transpose<T, W>::load(at, lanes, run);
-      to_slots(run, slots, regs);
-    }
-  }
-
-  template <typename R>
-  static C10_ALWAYS_INLINE void
-  move_one(T* at, const int64_t* lanes, bool adjacent, R& reg) {
-    if constexpr (std::is_const_v<R>) {
-      if (adjacent) {
-        std::memcpy(at, &reg, sizeof(reg));
-        return;
-      }
-      T values[W];
-      std::memcpy(values, &reg, sizeof(reg));
-      BATCHED_UNROLL
-      for (int lane = 0; lane < W; ++lane) {
-        at[lanes[lane]] = values[lane];
-      }
-    } else {
-      reg = gather(at, lanes, std::make_integer_sequence<int, W>{});
-    }
-  }
-
-  template <int... lane>
-  static C10_ALWAYS_INLINE Reg gather(
-      const T* at,
-      const int64_t* lanes,
-      std::integer_sequence<int, lane...>) {
-    return Reg{at[lanes[lane]]...};
-  }
+  // These two are in cpu/BatchedTransferKernel.cpp, to be compiled only once.
+  struct Moves;
+  void choose_moves();
 
   MatrixBatch batch_;
   int32_t parts_;
@@ -255,8 +78,9 @@ class RawTransfer {
   int64_t lines_, length_, line_stride_, step_;
   std::array<int64_t, W> even_lanes_;
   c10::SmallVector<Slot, 256> slots_;
-  Move<Reg> load_;
-  Move<const Reg> store_;
+  // For the last group, and for full ones.
+  void (*load_[2])(const RawTransfer&, Group, Reg*, int64_t);
+  void (*store_[2])(const RawTransfer&, Group, const Reg*, int64_t);
 };
 
 // The leading dimension of a matrix in scratch memory. It is odd, so that the
@@ -295,6 +119,52 @@ class Transfer {
 
  private:
   RawTransfer<typename V::value_type, V::kLanes> raw_;
+};
+
+// Slots for a matrix of which only one triangle is in scratch memory. The other
+// entries are stored from the slot `zero`.
+struct TriangleSlots {
+  bool upper;
+  int64_t ld, zero;
+
+  int64_t operator()(int64_t i, int64_t j) const {
+    return (upper ? i > j : i < j) ? zero : i + j * ld;
+  }
+};
+
+// Any number of right-hand sides go through scratch memory a panel at a time.
+constexpr int64_t kPanel = 16;
+
+// Calls f(j, panel) for the panels of `cols` columns, all in `scratch`.
+template <typename E, typename F>
+C10_ALWAYS_INLINE void
+for_each_panel(int64_t cols, Matrix<E> scratch, const F& f) {
+  for (int64_t j = 0; j < cols; j += kPanel) {
+    f(j, scratch.top_left(scratch.rows, std::min(kPanel, cols - j)));
+  }
+}
+
+template <typename E>
+class PanelTransfer {
+ public:
+  // `rows` is the height of the scratch matrix.
+  PanelTransfer(const MatrixBatch& batch, int64_t rows)
+      : full_(
+            batch.first_columns(batch.cols < kPanel ? 0 : kPanel),
+            ColumnMajorSlots{scratch_ld(rows)}),
+        last_(
+            batch.first_columns(batch.cols % kPanel),
+            ColumnMajorSlots{scratch_ld(rows)}) {}
+
+  void load(Group group, int64_t j, Matrix<E> panel) const {
+    (panel.cols == kPanel ? full_ : last_).load(group, panel.data, j);
+  }
+  void store(Group group, int64_t j, Matrix<E> panel) const {
+    (panel.cols == kPanel ? full_ : last_).store(group, panel.data, j);
+  }
+
+ private:
+  Transfer<E> full_, last_;
 };
 
 // Moves a column of at most MaxRows int32 values, such as pivots, to and from

@@ -1,0 +1,40 @@
+#define TORCH_ASSERT_NO_OPERATORS
+#include <ATen/native/BatchedTriangular.h>
+#include <ATen/native/cpu/batched/Register.h>
+
+#if AT_BATCHED_LANES_ENABLED()
+
+#include <ATen/native/batched/Triangular.h>
+#include <ATen/native/cpu/batched/Launch.h>
+
+namespace at::native::batched {
+namespace {
+
+template <typename E>
+void apply_solve_triangular(
+    const MatrixBatch& A,
+    TriangleFlags flags,
+    const MatrixBatch& B,
+    const MatrixBatch& X) {
+  transform_panels<E>(
+      A, B, X, A.rows * A.rows / 2, [&](Group, Matrix<E> T, Matrix<E> panel) {
+        solve_triangular(
+            T,
+            flags.upper ? Triangle::Upper : Triangle::Lower,
+            flags.unit ? Diagonal::Unit : Diagonal::Stored,
+            /*transpose=*/false,
+            flags.conjugated,
+            panel);
+      });
+}
+
+} // namespace
+} // namespace at::native::batched
+
+#endif
+
+namespace at::native {
+
+REGISTER_LANE_KERNEL(lanes_solve_triangular_stub, apply_solve_triangular)
+
+} // namespace at::native

@@ -1,0 +1,139 @@
+# Owner(s): ["module: linear algebra"]
+"""The batched routes of lstsq have LAPACK's accuracy, and keep each driver's meaning."""
+
+import math
+
+import torch
+from torch import linalg
+from torch.testing._internal.common_utils import (
+    TestCase,
+    instantiate_parametrized_tests,
+    parametrize,
+    run_tests,
+)
+
+from batched_linalg_layouts import check_layouts
+from batched_linalg_utils import (
+    DTYPES,
+    ROUTES,
+    SHAPES,
+    assert_accurate,
+    assert_neighbours_do_not_matter,
+    eps,
+    full_rank_matrices,
+    matrices_of_any_rank,
+    norm,
+    policy,
+    taking,
+    wide,
+    with_singular_values,
+)
+
+DRIVERS = ("gels", "gelsy", "gelsd", "gelss")
+
+
+@instantiate_parametrized_tests
+class TestLstsq(TestCase):
+    @parametrize("dtype", DTYPES)
+    @parametrize("driver", DRIVERS)
+    def test_residuals_are_small(self, dtype, driver):
+        for m, n in SHAPES[:-11] + SHAPES[-9:]:
+            kinds = full_rank_matrices if driver == "gels" else matrices_of_any_rank
+            A, scale = kinds(m, n, dtype, count=1)
+            k = 1 + 5 * m % 19
+            B = (wide(A) @ wide(torch.randn(len(A), n, k, dtype=dtype))).to(dtype)
+            with taking("lanes", "lstsq"):
+                X = linalg.lstsq(A, B, driver=driver).solution
+            precision, A, B, X = eps(A), wide(A) / scale, wide(B) / scale, wide(X)
+            sizes = (norm(A) * norm(X)).clamp(min=1e-300)
+            assert_accurate(norm(B - A @ X) / (max(m, n) * sizes * precision), (m, n))
+
+    @parametrize("route", ROUTES)
+    @parametrize("dtype", DTYPES)
+    @parametrize("driver", DRIVERS)
+    def test_mixed_ranks_give_the_minimum_norm_solution(self, route, dtype, driver):
+        for m, n in ((1, 1), (4, 4), (9, 5), (5, 9), (32, 16)):
+            k = min(m, n)
+            ranks = torch.full((21,), k) if driver == "gels" else torch.arange(21) % (k + 1)
+            values = torch.linspace(2, 1, k).double() * (torch.arange(k) < ranks[:, None])
+            A = with_singular_values(values[:, None], 21, m, n, dtype)
+            B = torch.randn(21, m, 3, dtype=dtype)
+            with taking(route, "lstsq"):
+                X, _, rank, singular_values = linalg.lstsq(
+                    A.mT.contiguous().mT, B, 1e-4, driver=driver
+                )
+            with policy("stock"):
+                expected = linalg.pinv(wide(A), rtol=1e-4) @ wide(B)
+            unit = max(m, n) * norm(B) * eps(A)
+            assert_accurate(norm(X - expected) / unit, (m, n))
+            assert_accurate(
+                norm(wide(A).mH @ (B - wide(A) @ wide(X))) / (unit * norm(A).clamp(min=1))
+            )
+            self.assertEqual(rank, ranks[: 0 if driver == "gels" else None])
+            if driver in ("gelsd", "gelss"):
+                self.assertEqual(singular_values, values.to(dtype.to_real()))
+
+    @parametrize("dtype", DTYPES[1::2])
+    @parametrize("driver", DRIVERS[1:])
+    @parametrize("rcond", (0.3, 0.05, -1.0, 0.0, 2.0))
+    def test_rcond_cuts_where_lapack_does(self, dtype, driver, rcond):
+        for shape in ((8, 6), (6, 8), (7, 7)):
+            A, B = torch.randn(50, *shape, dtype=dtype), torch.randn(50, shape[0], 2, dtype=dtype)
+            with taking("lapack", "lstsq"):
+                expected = linalg.lstsq(A, B, rcond, driver=driver)
+            with taking("lanes", "lstsq"):
+                self.assertEqual(linalg.lstsq(A, B, rcond, driver=driver), expected)
+
+    @parametrize("route", ROUTES)
+    def test_gelsy_does_not_keep_the_last_matrixs_pivots(self, route):
+        A = torch.stack([torch.eye(4), torch.arange(4.0).diag()]).repeat(5, 1, 1)
+        with taking(route, "lstsq"):
+            self.assertEqual(linalg.lstsq(A, torch.ones(10, 4, 1)).rank.tolist(), [4, 3] * 5)
+
+    @parametrize("route", ROUTES)
+    def test_gels_reports_a_zero_column(self, route):
+        A = torch.eye(4, 3).repeat(3, 1, 1)
+        A[0], A[2, 1, 1] = 0, 0
+        with taking(route, "lstsq"):
+            self.assertEqual(
+                linalg.lstsq(A[:2], A[:2] + 1, driver="gels").solution[0], torch.zeros(3, 3)
+            )
+            with self.assertRaisesRegex(linalg.LinAlgError, r"element 2\).*full rank.*code: 2"):
+                linalg.lstsq(A, A, driver="gels")
+
+    @parametrize("route", ROUTES)
+    @parametrize("driver", DRIVERS)
+    @parametrize("bad", (math.nan, math.inf))
+    def test_what_is_not_finite_gives_nan(self, route, driver, bad):
+        A, B = torch.randn(3, 6, 3), torch.randn(3, 6, 2)
+        A[0, 2, 1] = B[1, 5, 1] = bad
+        with taking(route, "lstsq"):
+            X, _, rank, values = linalg.lstsq(A, B, driver=driver)
+        expected = torch.tensor([[True, True], [False, True], [False, False]])
+        self.assertEqual(X.isnan(), expected[:, None].expand(3, 3, 2))
+        self.assertEqual(rank.tolist(), [] if driver == "gels" else [0, 3, 3])
+        self.assertTrue(values[:1].isnan().all() and values[1:].isfinite().all())
+
+    @parametrize("dtype", DTYPES)
+    @parametrize("driver", DRIVERS[1:3])
+    def test_neighbours(self, dtype, driver):
+        for m, n in ((7, 4), (4, 7)):
+            A = matrices_of_any_rank(m, n, dtype, count=7)[0]
+            B = torch.randn(len(A), m, 2, dtype=dtype)
+            assert_neighbours_do_not_matter(
+                "lstsq", lambda A, B: linalg.lstsq(A, B, driver=driver), A, B
+            )
+
+    @parametrize("route", ROUTES)
+    def test_layouts(self, route):
+        def call(case):
+            B = case.randn(case.m, case.k)
+            arguments = (case.dominant(case.m, case.n), B[..., 0] if case.k and case.flag() else B)
+            # Stock's gelsy reads uninitialized pivots, and so is no reference.
+            return arguments, {"driver": case.choice("gels", "gelsd", "gelss")}
+
+        check_layouts(self, route, "lstsq", linalg.lstsq, call)
+
+
+if __name__ == "__main__":
+    run_tests()

@@ -1,0 +1,140 @@
+# Owner(s): ["module: linear algebra"]
+"""The batched routes of svd have LAPACK's accuracy, and svd_ex reports failures."""
+
+import math
+
+import torch
+from torch import linalg
+from torch.testing._internal.common_utils import (
+    TestCase,
+    instantiate_parametrized_tests,
+    parametrize,
+    run_tests,
+)
+
+from batched_linalg_layouts import check_layouts
+from batched_linalg_utils import (
+    DTYPES,
+    ROUTES,
+    SHAPES,
+    assert_accurate,
+    assert_neighbours_do_not_matter,
+    eps,
+    matrices_of_any_rank,
+    norm,
+    orthogonality_ratio,
+    policy,
+    product_ratio,
+    taking,
+    wide,
+    with_singular_values,
+)
+
+try:
+    from torch.linalg import svd_ex
+except ImportError:  # A stock torch, with the kernels loaded into it.
+    from aten_overlay import svd_ex
+
+
+@instantiate_parametrized_tests
+class TestSvd(TestCase):
+    @parametrize("dtype", DTYPES)
+    @parametrize("full", (False, True))
+    def test_accuracy(self, dtype, full):
+        for m, n in SHAPES:
+            A, scale = matrices_of_any_rank(m, n, dtype, count=3 if m < 32 else 1)
+            with taking("lanes", "svd", "svdvals"):
+                U, S, Vh = linalg.svd(A, full)
+                self.assertEqual(linalg.svdvals(A), S, atol=0, rtol=0)
+                self.assertEqual(torch.svd(A, not full).V, Vh.mH, atol=0, rtol=0)
+            self.assertTrue((S.diff() <= 0).all() and (S >= 0).all())
+            k = min(m, n)
+            product = (wide(U[..., :k]) * (S[:, None] / scale)) @ wide(Vh[:, :k])
+            assert_accurate(product_ratio(A, product, scale) * m / max(m, n) / 2, (m, n))
+            assert_accurate(orthogonality_ratio(U) / 2, (m, n))
+            assert_accurate(orthogonality_ratio(Vh.mH) / 2, (m, n))
+
+    @parametrize("dtype", DTYPES)
+    @parametrize("hermitian", (False, True))
+    def test_pinv_meets_the_penrose_conditions(self, dtype, hermitian):
+        values = torch.tensor([3.0, 2, 1, 0, 0])
+        A = with_singular_values(values, 20, 5, 8, dtype)
+        A = A @ A.mH if hermitian else A
+        with taking("lanes", "eigh" if hermitian else "svd"):
+            X = linalg.pinv(A, rtol=torch.full((20,), 1e-4), hermitian=hermitian)
+            self.assertEqual(
+                linalg.matrix_rank(A, rtol=1e-4, hermitian=hermitian).tolist(), [3] * 20
+            )
+        unit = 8 * eps(A) * norm(A) * norm(X)
+        A, X = wide(A), wide(X)
+        for left, right in (
+            (A @ X @ A, A),
+            (X @ A @ X, X),
+            ((A @ X).mH, A @ X),
+            ((X @ A).mH, X @ A),
+        ):
+            assert_accurate(norm(left - right) / (norm(right) * unit))
+
+    def test_norms_and_cond_take_lanes(self):
+        A = with_singular_values(torch.tensor([4.0, 3, 2]), 20, 3, 3, torch.float64)
+        for function, value in (
+            (linalg.cond, 2),
+            (lambda A: linalg.matrix_norm(A, 2), 4),
+            (lambda A: linalg.matrix_norm(A, "nuc"), 9),
+        ):
+            with taking("lanes", "svdvals"):
+                self.assertEqual(function(A), A.new_full((20,), value))
+
+    @parametrize("dtype", DTYPES)
+    @parametrize("shape", ((2, 2), (3, 3), (7, 5), (4, 6)))
+    def test_neighbours(self, dtype, shape):
+        assert_neighbours_do_not_matter(
+            "svd", svd_ex, matrices_of_any_rank(*shape, dtype, count=9)[0]
+        )
+
+    @parametrize("route", ROUTES)
+    @parametrize("bad", (math.nan, math.inf))
+    def test_one_bad_matrix(self, route, bad):
+        A = torch.eye(4, 3).repeat(2, 3, 1, 1)
+        A[1, 1, 3, 0] = bad
+        with taking(route, "svd"):
+            *factors, info = svd_ex(A)
+        self.assertEqual(info, torch.tensor([[0, 0, 0], [0, 1, 0]], dtype=torch.int32))
+        self.assertTrue(
+            all(x[1, 1].isnan().all() and x[info == 0].isfinite().all() for x in factors)
+        )
+        self.assertEqual(factors[1][info == 0], torch.ones(5, 3))
+        with policy(route):
+            with self.assertRaisesRegex(linalg.LinAlgError, r"element 4\).*failed to converge"):
+                svd_ex(A, check_errors=True)
+            if math.isnan(bad):
+                self.assertRaisesRegex(
+                    linalg.LinAlgError, r"element 4\).*non-finite", linalg.svd, A
+                )
+
+    def test_ex_has_derivatives_and_a_vmap_rule(self):
+        A = torch.randn(3, 4, 3, dtype=torch.float64, requires_grad=True)
+
+        def invariants(A):
+            U, S, Vh, _ = svd_ex(A, False)
+            return S, U @ Vh
+
+        torch.autograd.gradcheck(invariants, A, check_forward_ad=True, fast_mode=True)
+        self.assertEqual(torch.vmap(svd_ex)(A), svd_ex(A))
+        U, _, _, info = svd_ex(torch.empty(2, 3, 0))
+        self.assertEqual((U, info.tolist()), (torch.eye(3).expand(2, 3, 3), [0, 0]))
+
+    @parametrize("route", ROUTES)
+    @parametrize("op", ("svd", "svdvals"))
+    def test_layouts(self, route, op):
+        def call(case):
+            A = case.randn(case.m, case.n) / 50 + torch.eye(case.m, case.n) * torch.arange(
+                1, case.n + 1
+            )
+            return (A,), {"full_matrices": False} if op == "svd" else {}
+
+        check_layouts(self, route, op, getattr(linalg, op), call, up_to_phase=(0, 2))
+
+
+if __name__ == "__main__":
+    run_tests()
