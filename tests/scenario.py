@@ -1,10 +1,14 @@
 """A small project and a small PyTorch-like tree, and the tool run on them as users run it."""
 
 import difflib
+import io
 import re
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+
+from aten_overlay.cli import main
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 TOOL = REPOSITORY / "tools/apply_overlay.py"
@@ -122,7 +126,16 @@ class Scenario:
         assert snapshot(self.folder, times=True) == before
         return text
 
+    def tool(self, command, *flags):
+        """The transcript of any command. It runs in this process, which is quicker."""
+        with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+            code = main([command, *self.flags(), *flags])
+        text = self.transcript(
+            subprocess.CompletedProcess([], code, out.getvalue(), err.getvalue())
+        )
+        return re.sub(r"\b[0-9a-f]{10}([0-9a-f]{30})?\b", "HASH", text)
+
     def commit_tree(self):
-        git(self.tree, "init", "-q")
+        git(self.tree, "init", "-q", "-b", "main")
         git(self.tree, "add", "-A")
         git(self.tree, "commit", "-qm", "pin")

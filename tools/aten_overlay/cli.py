@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from . import __version__
 from .bench import options as bench_options
@@ -14,32 +13,28 @@ from .build.fetch import fetch
 from .build.places import Host, place_for
 from .commands import require
 from .errors import OverlayError
+from .flags import add_jobs_flag, add_root_flag, add_tree_flags, existing_tree
 from .locking import locked
+from .maintain import options as maintain_options
+from .maintain.commit import commit_series
+from .maintain.ledger import Ledger
 from .pin import Pin
-from .resources import PROJECT
 from .series import actions
 from .series.model import load_series
 
 
-def _existing_tree(args: argparse.Namespace) -> Path:
-    tree: Path = args.torch_src.resolve()
-    if not tree.is_dir():
-        raise OverlayError(
-            f"{tree} is not a folder. Point --torch-src at a PyTorch tree, or add --fetch."
-        )
-    return tree
-
-
 def _apply(args: argparse.Namespace) -> None:
-    modes = [f"--{mode}" for mode in ("check", "revert", "status") if getattr(args, mode)]
+    modes = [f"--{mode}" for mode in ("check", "revert", "status", "commit") if getattr(args, mode)]
     steps = [f"--{step}" for step in ("build", "test") if getattr(args, step)]
     if args.revert or args.status:
         steps += [f"--{step}" for step in ("fetch", "only") if getattr(args, step)]
-    if (modes and steps) or (args.status and len(modes) > 1):
+    elif args.commit and args.only:  # An export would drop the other patches.
+        steps.append("--only")
+    if (modes and steps) or ((args.status or args.commit) and len(modes) > 1):
         raise OverlayError(f"{' and '.join(modes + steps)} do not go together")
     require("git", advice="Install git.")
     if args.revert:  # It needs only the tree's own state, whatever has become of the series.
-        with locked(tree := _existing_tree(args)):
+        with locked(tree := existing_tree(args)):
             return actions.revert(tree, args.check)
 
     pin, series = Pin.load(args.project), load_series(args.project)
@@ -47,13 +42,15 @@ def _apply(args: argparse.Namespace) -> None:
         series = series.only(args.only)
     if args.fetch:
         fetch(pin, args.torch_src.resolve(), args.fetch, args.mirror)
-    with locked(tree := _existing_tree(args)) as lock:
+    with locked(tree := existing_tree(args)) as lock:
         if args.status:
             if why := pin.mismatch(tree):
                 print(f"{tree} {why}.")
             return actions.status(tree, series)
         if not args.force:
             pin.check(tree)
+        if args.commit:
+            return commit_series(Ledger(tree), args.project, series)
         actions.apply(tree, series, args.check)
         if args.build:
             place = place_for(tree, pin, args.build_root, args.mirror)
@@ -64,7 +61,7 @@ def _apply(args: argparse.Namespace) -> None:
 
 def _with_installed_wheel(args: argparse.Namespace) -> Host:
     pin = Pin.load(args.project)
-    with locked(tree := _existing_tree(args)):
+    with locked(tree := existing_tree(args)):
         built = wheel.find_wheel(tree, pin)
         place = place_for(tree, pin, args.build_root, None)
         wheel.install(place, built)
@@ -89,35 +86,6 @@ def _bench(args: argparse.Namespace) -> None:
     run(args)
 
 
-def _add_tree_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--torch-src", type=Path, required=True, metavar="DIR", help="the PyTorch source tree")
-    add(
-        "--project",
-        type=Path,
-        default=PROJECT,
-        metavar="DIR",
-        help="where patches/, overlay/ and pin.toml are (default: those of this program)",
-    )
-    add(
-        "--build-root",
-        type=Path,
-        default=os.environ.get("ATEN_OVERLAY_BUILD_ROOT") or None,
-        metavar="DIR",
-        help="the root in which a Debian tree builds and runs "
-        "(default: $ATEN_OVERLAY_BUILD_ROOT, or one in the cache)",
-    )
-
-
-def _add_jobs_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--jobs",
-        type=bench_options.positive,
-        metavar="N",
-        help="compilers or test suites at a time (default: one a core)",
-    )
-
-
 def _add_apply_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
@@ -137,7 +105,7 @@ def _add_apply_flags(parser: argparse.ArgumentParser) -> None:
     add("--mirror", metavar="URL", help="the git repository or Debian mirror to fetch from")
     add("--force", action="store_true", help="try a tree that is not the pinned version")
     add("--test", action="store_true", help="then run upstream's tests and ours on the wheel")
-    _add_jobs_flag(parser)
+    add_jobs_flag(parser)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -149,7 +117,9 @@ def _parser() -> argparse.ArgumentParser:
         epilog = f"Example: aten-overlay {name} {example}"
         sub = commands.add_parser(name, help=text, description=text, epilog=epilog)
         if name != "bench":
-            _add_tree_flags(sub)
+            add_tree_flags(sub)
+        if name in ("apply", "build", "test", "run"):
+            add_root_flag(sub)
         return sub
 
     apply = command("apply", "apply the series to a PyTorch tree", "--torch-src ../pytorch --fetch")
@@ -158,14 +128,19 @@ def _parser() -> argparse.ArgumentParser:
     apply.add_argument("--check", action="store_true", help="only rehearse; change nothing")
     apply.add_argument("--revert", action="store_true", help="take the series out again")
     apply.add_argument("--status", action="store_true", help="say what is applied")
+    apply.add_argument(
+        "--commit", action="store_true", help="make one commit a patch, to edit with git and export"
+    )
     apply.set_defaults(handler=_apply)
 
     build = command("build", "apply the series and build the wheel", "--torch-src ../pytorch")
     _add_apply_flags(build)
-    build.set_defaults(handler=_apply, build=True, check=False, revert=False, status=False)
+    build.set_defaults(
+        handler=_apply, build=True, check=False, revert=False, status=False, commit=False
+    )
 
     test = command("test", "run upstream's tests and ours on the wheel", "--torch-src ../pytorch")
-    _add_jobs_flag(test)
+    add_jobs_flag(test)
     test.set_defaults(handler=_test)
 
     run = command(
@@ -175,6 +150,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     run.add_argument("command", nargs="+", metavar="COMMAND", help="put -- before it")
     run.set_defaults(handler=_run)
+
+    maintain_options.add_commands(command)
 
     bench = command(
         "bench", "time stock torch against the overlay", "--ops solve --sizes 2-8 --plot"

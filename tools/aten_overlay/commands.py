@@ -25,21 +25,22 @@ def run(*command: str | Path, **options: Any) -> str:
     return str(done.stdout)
 
 
-def plain_git(
-    folder: Path, *arguments: str, stdin: bytes = b""
-) -> subprocess.CompletedProcess[bytes]:
-    """Git as a patch tool: blind to the user's settings and to any repository around `folder`."""
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    env |= {
+def plain_environment() -> dict[str, str]:
+    """One in which git is blind to the user's settings and to any repository around it."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | {
         "GIT_DIR": os.devnull,
         "GIT_CONFIG_GLOBAL": os.devnull,
         "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_ATTR_NOSYSTEM": "1",
+        "XDG_CONFIG_HOME": os.devnull,  # where the user's attributes are
         "LC_ALL": "C",
     }
+
+
+def plain_git(
+    folder: Path, *arguments: str, stdin: bytes = b""
+) -> subprocess.CompletedProcess[bytes]:
+    """Git as a patch tool."""
     return subprocess.run(
-        ["git", "-c", f"core.attributesFile={os.devnull}", *arguments],
-        cwd=folder,
-        env=env,
-        input=stdin,
-        capture_output=True,
+        ["git", *arguments], cwd=folder, env=plain_environment(), input=stdin, capture_output=True
     )

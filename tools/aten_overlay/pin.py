@@ -1,14 +1,18 @@
 """pin.toml, and whether a tree holds the source that it names."""
 
 import hashlib
+import json
 import re
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from .errors import OverlayError, check_format
 
 FORMAT = 1
+TABLE = re.compile(r"\ufeff?\s*\[\s*(\w+)\s*\]")
+PAIR = re.compile(r"""(?P<start>\ufeff?\s*["']?(?P<key>[^#="']+?)["']?\s*=\s*)(".*?"|'.*?')""")
 
 
 @dataclass(frozen=True)
@@ -48,13 +52,13 @@ class Pin:
         if not (tree / "version.txt").is_file() or not (tree / "aten/src/ATen").is_dir():
             return "is not a PyTorch source tree: it lacks version.txt or aten/src/ATen"
         version = (tree / "version.txt").read_text(encoding="utf-8-sig", errors="replace").strip()
-        if re.sub(r"a0$", "", version) != self.version:
+        if _release(version) != self.version:
             return f"is PyTorch {version[:40]}, and the series is for {self.version}"
         # A majority, so that a user's edit to one of these files does not matter.
         differing = [
             name
             for name, digest in self.fingerprint.items()
-            if (tree / name).is_file() and _text_digest(tree / name) != digest
+            if (tree / name).is_file() and _text_digest((tree / name).read_bytes()) != digest
         ]
         if 2 * len(differing) > len(self.fingerprint):
             return (
@@ -71,5 +75,32 @@ class Pin:
             )
 
 
-def _text_digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+def _release(version: str) -> str:
+    return version.strip().removesuffix("a0")
+
+
+def _text_digest(content: bytes) -> str:
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
+
+
+def repinned(project: Path, tag: str, commit: str, read: Callable[[str], bytes | None]) -> bytes:
+    """pin.toml for another commit, whose files `read` gives. Comments and layout stay."""
+    version = _release((read("version.txt") or b"").decode("utf-8-sig"))
+    new = {("", "version"): version, ("git", "tag"): tag, ("git", "commit"): commit}
+    for name in Pin.load(project).fingerprint:
+        content = read(name)
+        new["fingerprint", name] = "" if content is None else _text_digest(content)
+    table, lines = "", []
+    for line in (project / "pin.toml").read_bytes().decode().splitlines(keepends=True):
+        if header := TABLE.match(line):
+            table = header[1]
+        elif (pair := PAIR.match(line)) and (table, pair["key"]) in new:
+            value = new.pop((table, pair["key"]))
+            line = value and pair["start"] + json.dumps(value) + line[pair.end() :]
+        lines.append(line)
+    if new:
+        raise OverlayError(
+            f"cannot update {next(iter(new))[1]} in {project / 'pin.toml'}. "
+            "Write each key on a line of its own, under its [table]."
+        )
+    return "".join(lines).encode()

@@ -9,7 +9,7 @@ from .plan import Plan, make_plan, read
 from .state import Store
 
 
-def _count(number: int, noun: str) -> str:
+def count(number: int, noun: str) -> str:
     return f"{number} {noun}" + ("" if number == 1 else "es" if noun == "patch" else "s")
 
 
@@ -35,10 +35,8 @@ def _carry_out(tree: Path, series: Series, rehearse_only: bool) -> Plan:
 
 
 def apply(tree: Path, series: Series, rehearse_only: bool = False) -> None:
-    changed = _count(len(_carry_out(tree, series, rehearse_only).writes), "file")
-    what = (
-        f"{_count(len(series.patches), 'patch')} and {_count(len(series.overlay), 'overlay file')}"
-    )
+    changed = count(len(_carry_out(tree, series, rehearse_only).writes), "file")
+    what = f"{count(len(series.patches), 'patch')} and {count(len(series.overlay), 'overlay file')}"
     if rehearse_only:
         print(f"{what} apply cleanly: {changed} would change.")
     else:
@@ -46,7 +44,7 @@ def apply(tree: Path, series: Series, rehearse_only: bool = False) -> None:
 
 
 def revert(tree: Path, rehearse_only: bool = False) -> None:
-    changed = _count(len(_carry_out(tree, Series((), {}), rehearse_only).writes), "file")
+    changed = count(len(_carry_out(tree, Series((), {}), rehearse_only).writes), "file")
     if rehearse_only:
         print(f"The series reverts cleanly: {changed} would change.")
     else:

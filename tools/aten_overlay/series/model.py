@@ -31,6 +31,8 @@ class Patch:
     touches: tuple[str, ...]
     overlay_files: tuple[str, ...]
     requires: tuple[str, ...]
+    # Its path under patches/.
+    file: str
 
 
 @dataclass(frozen=True)
@@ -52,22 +54,33 @@ class Series:
 
     def only(self, names: Sequence[str]) -> "Series":
         """These patches, those they need, and the overlay files of both."""
-        known = {_key(name) for name in self.names}
-        if unknown := [name for name in names if _key(name) not in known]:
+        known = {name_key(name) for name in self.names}
+        if unknown := [name for name in names if name_key(name) not in known]:
             raise OverlayError(
                 f"the series has no patch '{unknown[0]}'. It has: {', '.join(self.names)}"
             )
-        wanted = set(map(_key, names))
+        wanted = set(map(name_key, names))
         for patch in reversed(self.patches):
-            if _key(patch.name) in wanted:
-                wanted.update(map(_key, patch.requires))
-        patches = tuple(patch for patch in self.patches if _key(patch.name) in wanted)
+            if name_key(patch.name) in wanted:
+                wanted.update(map(name_key, patch.requires))
+        patches = tuple(patch for patch in self.patches if name_key(patch.name) in wanted)
         files = {name: self.overlay[name] for patch in patches for name in patch.overlay_files}
         return Series(patches, files)
 
 
-def _key(name: str) -> str:
+def name_key(name: str) -> str:
     return name.removeprefix("patches/").casefold().removesuffix(".patch")
+
+
+def series_entry(line: str) -> str:
+    """What a line of the series file lists, if anything."""
+    return re.split(r"(?:^|\s)#", line)[0].strip()
+
+
+def is_litter(name: str) -> bool:
+    """Whether a file of this name under overlay/ is passed over."""
+    parts = name.split("/")
+    return name.endswith("~") or any(part[0] == "." or part == "__pycache__" for part in parts)
 
 
 def _read(path: Path) -> bytes:
@@ -84,7 +97,7 @@ def _listed_patches(folder: Path) -> list[str]:
         raise OverlayError(f"{path} is not UTF-8 ({error}). Save it as UTF-8.") from error
     if version := re.search(r"^\s*#\s*format:\s*(\d+)\s*$", text, re.I | re.M):
         check_format(path, version[1], FORMAT)
-    lines = (re.split(r"(?:^|\s)#", line)[0].strip() for line in text.splitlines())
+    lines = map(series_entry, text.splitlines())
     entries = [check_relative(line, path) for line in lines if line]
     if not entries:
         raise OverlayError(f"{path} lists no patch. To take the series out, use --revert.")
@@ -94,16 +107,16 @@ def _listed_patches(folder: Path) -> list[str]:
     files = [file.relative_to(folder).as_posix() for file in folder.rglob("*") if not file.is_dir()]
     by_key: dict[str, list[str]] = {}
     for file in files:
-        by_key.setdefault(_key(file), []).append(file)
+        by_key.setdefault(name_key(file), []).append(file)
     listed: dict[str, str] = {}
     for entry in entries:
-        matches = by_key.get(_key(entry), [])
-        if _key(entry) in listed:
+        matches = by_key.get(name_key(entry), [])
+        if name_key(entry) in listed:
             raise OverlayError(f"{path} lists '{entry}' twice")
         if entry not in matches and len(matches) != 1:
             why = f"could mean {' or '.join(sorted(matches))}" if matches else f"is not in {folder}"
             raise OverlayError(f"{path} lists '{entry}', which {why}")
-        listed[_key(entry)] = entry if entry in matches else matches[0]
+        listed[name_key(entry)] = entry if entry in matches else matches[0]
     return list(listed.values())
 
 
@@ -142,6 +155,7 @@ def _read_patch(folder: Path, entry: str) -> Patch:
         tuple(dict.fromkeys(touches)),
         tuple(check_relative(name, path) for name in trailers["overlay-file"]),
         tuple(name.strip() for value in trailers["requires"] for name in value.split(",") if name),
+        entry,
     )
 
 
@@ -149,19 +163,22 @@ def _read_overlay(folder: Path) -> dict[str, bytes]:
     overlay = {}
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder).as_posix()
-        litter = any(part.startswith(".") or part == "__pycache__" for part in name.split("/"))
-        if not litter and not name.endswith("~") and without_links(folder, name).is_file():
+        if not is_litter(name) and without_links(folder, name).is_file():
             overlay[check_relative(name, folder)] = _read(path)
     return overlay
 
 
-def load_series(project: Path) -> Series:
+def read_patches(project: Path) -> tuple[Patch, ...]:
     folder = project / "patches"
-    patches = tuple(_read_patch(folder, entry) for entry in _listed_patches(folder))
+    return tuple(_read_patch(folder, entry) for entry in _listed_patches(folder))
+
+
+def load_series(project: Path) -> Series:
+    patches = read_patches(project)
     overlay = _read_overlay(project / "overlay")
     earlier: set[str] = set()
     for patch in patches:
-        if missing := [name for name in patch.requires if _key(name) not in earlier]:
+        if missing := [name for name in patch.requires if name_key(name) not in earlier]:
             raise OverlayError(
                 f"patch {patch.name} requires {missing[0]}, which the series does not list above it"
             )
@@ -169,5 +186,5 @@ def load_series(project: Path) -> Series:
             raise OverlayError(f"patch {patch.name} names overlay/{missing[0]}, which is missing")
         if both := [name for name in patch.touches if name in overlay]:
             raise OverlayError(f"patch {patch.name} changes {both[0]}, which is in overlay/ too")
-        earlier.add(_key(patch.name))
+        earlier.add(name_key(patch.name))
     return Series(patches, overlay)

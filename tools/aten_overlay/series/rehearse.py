@@ -1,6 +1,7 @@
 """Works out, away from the tree, what the series makes of its files."""
 
 import re
+import shutil
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -34,6 +35,19 @@ def _conflict(patch: Patch, said: str) -> OverlayError:
     )
 
 
+def _has_all(stage: Path, patches: list[Patch]) -> bool:
+    """As after apply --commit. No patch can tell alone, once a later one has changed its lines."""
+    if (
+        len(patches) < 2
+        or not plain_git(stage, "apply", "--check", stdin=patches[0].text).returncode
+    ):
+        return False
+    with tempfile.TemporaryDirectory(prefix="aten-overlay-") as temporary:
+        copy = shutil.copytree(stage, Path(temporary, "copy"))
+        undo = ("apply", "--reverse", "--whitespace=nowarn")
+        return not any(plain_git(copy, *undo, stdin=p.text).returncode for p in reversed(patches))
+
+
 def rehearse(series: Series, originals: Mapping[str, Content]) -> Outcome:
     """`originals` has every file that a patch touches."""
     touched = {name: originals[name] for patch in series.patches for name in patch.touches}
@@ -48,7 +62,10 @@ def rehearse(series: Series, originals: Mapping[str, Content]) -> Outcome:
                 (stage / name).write_bytes(
                     content.replace(b"\r\n", b"\n") if name in crlf else content
                 )
-        for patch in (patch for patch in series.patches if patch.touches):
+        patches = [patch for patch in series.patches if patch.touches]
+        if _has_all(stage, patches):
+            return Outcome(touched | series.overlay, [patch.name for patch in patches])
+        for patch in patches:
             applied = plain_git(stage, "apply", "--whitespace=nowarn", stdin=patch.text)
             if applied.returncode:
                 if plain_git(stage, "apply", "--reverse", "--check", stdin=patch.text).returncode:

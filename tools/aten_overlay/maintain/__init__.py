@@ -1,0 +1,1 @@
+"""Turns the series into commits and back, to edit it, move it and send it upstream."""

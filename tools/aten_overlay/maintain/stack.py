@@ -1,0 +1,72 @@
+"""stack: a branch for ghstack to submit."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import OverlayError
+from ..series.actions import count
+from ..series.model import Series
+from .commit import base_of, make_commits, record
+from .ledger import STACK, Ledger
+from .message import Mail, values
+from .repo import Repo
+from .upstream import pull_request
+
+
+def _target(repo: Repo, remote: str, given: str | None) -> str:
+    """The branch that the pull requests are to be merged into."""
+    prefix = f"refs/remotes/{remote}/"
+    default = repo.ask("symbolic-ref", f"{prefix}HEAD").removeprefix(prefix) or "main"
+    name = (given or default).removeprefix(f"{remote}/")
+    if not repo.resolve(prefix + name):
+        fetch = ["git", "fetch", remote, f"{name}:{prefix}{name}"]
+        raise OverlayError(
+            f"{repo.folder} has no branch {remote}/{name}. Name another with --base or --remote, "
+            f"or get it: {shlex.join(fetch)}"
+        )
+    return name
+
+
+def _for_upstream(series: Series) -> list[str]:
+    names = [
+        patch.name
+        for patch in series.patches
+        if "not-needed" not in map(str.lower, values(Mail.read(patch).message, "Forwarded"))
+    ]
+    if not names:
+        raise OverlayError("every patch says Forwarded: not-needed. Name those to send anyway.")
+    return names
+
+
+def stack(
+    ledger: Ledger,
+    project: Path,
+    series: Series,
+    names: Sequence[str],
+    remote: str,
+    target: str | None,
+) -> None:
+    repo, chosen = ledger.repo, series.only(names or _for_upstream(series))
+    ledger.require_ready()
+    base, target = base_of(ledger), _target(repo, remote, target)
+    if foreign := repo.log(base, f"^refs/remotes/{remote}/{target}"):
+        raise OverlayError(
+            f"the series stands on {count(len(foreign), 'commit')} that {remote}/{target} lacks, "
+            f"such as {foreign[-1]}, and ghstack would submit those too.\n"
+            f"Move the series first: aten-overlay rebase --onto {remote}/{target}"
+        )
+    commits = make_commits(repo, base, chosen, pull_request)
+    titles = [commit.subject for commit in commits]
+    if twice := [title for title in titles if titles.count(title) > 1]:
+        raise OverlayError(f"two patches would have the title '{twice[0]}'. Reword one.")
+    ledger.move(STACK, commits[-1].id, record(repo, project, chosen, commits))
+
+    print(f"The branch {STACK} has {count(len(commits), 'commit')} for {remote}/{target}:")
+    for commit in commits:
+        print(
+            f"  {'update' if values(commit.message, 'Pull-Request') else 'new':8}{commit.subject}"
+        )
+    submit = shlex.join(["ghstack", "submit", "--base", target])
+    print(f"Nothing was pushed. To submit:\n  cd {shlex.quote(str(repo.folder))} && {submit}")
+    print("Then run aten-overlay export, so that the next submit updates the same pull requests.")
