@@ -8,7 +8,10 @@ import sys
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
+from aten_overlay.build.fetch import fetch
 from aten_overlay.cli import main
+from aten_overlay.pin import Pin
+from aten_overlay.resources import cache_folder
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 TOOL = REPOSITORY / "tools/apply_overlay.py"
@@ -28,6 +31,14 @@ package = "pytorch"
 archive = "pytorch.orig.tar.xz"
 sha256 = "0"
 """
+
+
+def pinned_source():
+    """The real source, which is fetched into the cache once."""
+    pin = Pin.load(REPOSITORY)
+    tree = cache_folder() / f"source-{pin.sha256[:16]}"
+    fetch(pin, tree, "debian", None)
+    return tree
 
 
 def write(path, content):

@@ -1,13 +1,20 @@
 """The package works outside the checkout, with the series and the overlay inside it."""
 
+import os
 import subprocess
 import sys
 
+import pytest
+
 from aten_overlay.series.model import load_series
-from scenario import REPOSITORY
+from scenario import BETA, REPOSITORY, git, replace
 
 
-def test_installed_from_a_source_archive(tmp_path):
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """The package, installed from a source archive."""
+    tmp_path = tmp_path_factory.mktemp("package")
+
     def run(*command):
         return subprocess.run(
             command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True
@@ -26,14 +33,40 @@ def test_installed_from_a_source_archive(tmp_path):
         site,
         *tmp_path.glob("*.whl"),
     )
+    return site
+
+
+def test_what_is_installed(site):
+    assert next(site.glob("*.dist-info/licenses/LICENSE")).read_text().startswith("BSD")
     metadata = next(site.glob("*.dist-info/METADATA")).read_text()
     assert "Requires-Dist: torch" not in metadata and (site / "bin/aten-overlay").exists()
     assert load_series(site / "aten_overlay/data") == load_series(REPOSITORY)
 
+
+def test_it_exports_to_the_checkout_that_it_is_run_in(site, s):
+    def run(folder, *arguments):
+        command = [sys.executable, site / "bin/aten-overlay", *arguments, "--torch-src", s.tree]
+        env = os.environ | {"PYTHONPATH": str(site)}
+        return s.transcript(
+            subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+        )
+
+    s.commit_tree()
+    assert "has 3 commits" in run(s.project / "patches", "apply", "--commit")
+    replace(s.tree / BETA, "line 20", "edited")
+    git(s.tree, "commit", "-qam", "Fourth")
+    assert "would write to the installed copy" in run(s.tree, "export")
+    assert "added    patches/fourth.patch" in run(s.project, "export")
+
+
+def test_the_dropin(site):
     program = f"""
 import sys; sys.path.insert(0, {str(site)!r})
 import aten_overlay, torch
 aten_overlay.enable()
 print(aten_overlay.__file__, aten_overlay.explain(torch.linalg.inv, torch.randn(999, 3, 3)).route)
 """
-    assert run(sys.executable, "-I", "-c", program) == f"{site}/aten_overlay/__init__.py lanes\n"
+    said = subprocess.check_output(
+        [sys.executable, "-I", "-c", program], cwd=site.parent, text=True
+    )
+    assert said == f"{site}/aten_overlay/__init__.py lanes\n"

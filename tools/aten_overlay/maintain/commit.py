@@ -51,7 +51,8 @@ def make_commits(
             "the pin without the series, or give the overlay's file another name."
         )
     # For a patch that does not say who wrote it, or when.
-    user = f"{repo.ask('config', 'user.name') or 'unknown'} <{repo.ask('config', 'user.email')}>"
+    address = repo.ask("config", "user.email") or "unknown@example.invalid"
+    user = f"{repo.ask('config', 'user.name') or 'unknown'} <{address}>"
     date = repo.log("-1", base)[0].author.rpartition("> ")[2]
     drafts = []
     for patch in series.patches:

@@ -32,7 +32,7 @@ Run = tuple[Generator, frozenset[tuple[str, Content]]]
 def _message_problems(patch: Patch) -> Iterator[str]:
     mail = Mail.read(patch)
     if not mail.subject:
-        yield "has no Subject line"
+        yield "has no Subject line."
     text, _ = split_trailers(without(mail.message, *OURS, *GHSTACK))
     if not text.partition("\n")[2].strip():
         yield "gives no reason. Say below the subject why it is needed."

@@ -28,15 +28,25 @@ def _name(commit: Commit) -> str:
     return message.values(commit.message, message.NAME)[0]
 
 
-def _merge(repo: Repo, tip: str, commit: Commit) -> tuple[str, list[str]]:
-    """The tree of a cherry-pick onto `tip`, and the files in conflict."""
+def _has_landed(repo: Repo, onto: str, commit: Commit) -> bool:
+    """Whether upstream has a commit with the same diff, whatever it has done since."""
+    marked = repo.git("rev-list", "--cherry-mark", "--right-only", f"{onto}...{commit.id}", "--")
+    return f"={commit.id}" in marked.split()
+
+
+def _merge(repo: Repo, rebase: Rebase, commit: Commit) -> tuple[str, list[str]]:
+    """The tree of a cherry-pick onto the rebase's tip, and the files in conflict."""
+    before = repo.tree(rebase.tip)
     # On the commit's own parent, which thereby is the merge base.
-    ours = repo.write(commit.parents[0], [(commit, repo.tree(tip))])[0]
+    ours = repo.write(commit.parents[0], [(commit, before)])[0]
     merge = ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z"]
     done = repo.run(*merge, ours.id, commit.id)
     if not done.stdout or done.returncode > 1:
         said = done.stderr.decode(errors="replace").strip()
         raise OverlayError(f"git merge-tree failed (it needs git 2.38 or later):\n{said}")
+    # Asked only of a conflict, so that a patch which upstream took and reverted stays.
+    if done.returncode and _has_landed(repo, rebase.result.base, commit):
+        return before, []
     tree, *conflicts = os.fsdecode(done.stdout).split("\0")[:-1]
     # A conflict between folders names no file.
     return tree, conflicts or (["."] if done.returncode else [])
@@ -87,7 +97,7 @@ def check(ledger: Ledger, folder: Path, series: Series, ref: str) -> None:
         rebase = _plan(ledger, repo, folder, series, ref)
         stuck = []
         for commit in repo.log(f"-{len(rebase.todo)}", rebase.todo[-1]):
-            tree, conflicts = _merge(repo, rebase.tip, commit)
+            tree, conflicts = _merge(repo, rebase, commit)
             if conflicts:
                 # With its markers, so that a later patch to the same lines is in conflict too.
                 rebase.tip = repo.write(rebase.tip, [(commit, tree)])[0].id
@@ -141,7 +151,7 @@ def _proceed(ledger: Ledger, folder: Path, rebase: Rebase) -> None:
     repo = ledger.repo
     while rebase.todo:
         commit = repo.log("-1", rebase.todo[0])[0]
-        tree, rebase.conflicts = _merge(repo, rebase.tip, commit)
+        tree, rebase.conflicts = _merge(repo, rebase, commit)
         if rebase.conflicts:
             raise _show_conflict(ledger, rebase, commit)
         _take(repo, rebase, commit, tree, (CLEAN, UPSTREAM))
@@ -197,7 +207,8 @@ def resume(ledger: Ledger, folder: Path) -> None:
 
 def _give_up(ledger: Ledger, rebase: Rebase) -> None:
     if not ledger.repo.branch():
-        ledger.repo.git("reset", "--merge")
+        if rebase.conflicts and ledger.repo.contains("HEAD", rebase.tip):
+            ledger.repo.git("reset", "--merge")
         ledger.repo.switch(rebase.start)
     ledger.rebase = None
     ledger.save()

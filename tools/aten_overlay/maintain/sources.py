@@ -73,9 +73,8 @@ def series_sources(commits: list[Commit], branch: Branch, old: dict[str, Patch])
         text = message.without(commit.message, NAME)
         for was in branch.submitted.keys() & {name, *former}:
             text = with_submission(text, branch.submitted[was])
-        if renamed != needs:
-            others = [need for need in dict.fromkeys(renamed) if need != name]
-            text = message.replace(text, "Requires", others)
+        if (others := [need for need in renamed if name_key(need) != name_key(name)]) != needs:
+            text = message.replace(text, "Requires", list(dict.fromkeys(others)))
         sources[name_key(name)] = Source(
             name, replace(commit, message=text), old.get(name_key(name))
         )

@@ -1,0 +1,28 @@
+"""The real series against the real source."""
+
+import shutil
+
+from aten_overlay.cli import main
+from aten_overlay.series.model import load_series
+from scenario import REPOSITORY, Scenario, pinned_source, snapshot, write
+
+
+def test_lint():
+    assert main(["lint", "--torch-src", str(pinned_source())]) == 0
+
+
+def test_apply_then_export_changes_no_byte(tmp_path):
+    s, source = Scenario(tmp_path), pinned_source()
+    for name in ("patches", "overlay"):
+        shutil.rmtree(s.project / name)
+        shutil.copytree(REPOSITORY / name, s.project / name)
+    shutil.copy(REPOSITORY / "pin.toml", s.project)
+    touched = {name for patch in load_series(s.project).patches for name in patch.touches}
+    for name in ("version.txt", *touched):
+        if (source / name).exists():
+            write(s.tree / name, (source / name).read_bytes())
+    s.commit_tree()
+    before = snapshot(s.project)
+    assert "[exit" not in s.tool("apply", "--commit")
+    assert s.tool("export") == "The branch aten-overlay is exported: 0 files changed.\n"
+    assert snapshot(s.project) == before
