@@ -4,7 +4,7 @@ import pytest
 from expecttest import assert_expected_inline
 
 from aten_overlay.cli import main
-from scenario import ALPHA, BETA, HELPER, KERNEL, LINES, changed, diff, replace, snapshot, write
+from scenario import ALPHA, BETA, HELPER, KERNEL, changed, diff, replace, snapshot, write
 
 
 def test_one_commit_a_patch_with_its_overlay_files(m):
