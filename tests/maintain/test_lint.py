@@ -9,10 +9,11 @@ from scenario import ALPHA, BETA, HELPER, KERNEL, LINES, changed, diff, replace,
 DERIVATIVES = "tools/autograd/derivatives.yaml"
 # Stands in for both generators. It logs each run, and fails on "use X" without "define X".
 GENERATOR = f"""
-import os, sys
+import os
 lines = [line.split() for name in ({FUNCTIONS!r}, {DERIVATIVES!r}) if os.path.exists(name) for line in open(name)]
 print(__spec__.name, file=open(os.environ["GENERATOR_LOG"], "a"))
-sys.exit(next((f"no {{what}}" for verb, what in lines if verb == "use" and ["define", what] not in lines), 0))
+for verb, what in lines:
+    assert verb != "use" or ["define", what] in lines, f"no {{what}}"
 """
 
 
@@ -96,7 +97,7 @@ def test_a_generator_runs_once_for_each_state_of_its_inputs(m, log):
         """\
 aten-overlay: lint found 1 problem:
   patch second fails tools.autograd.gen_autograd:
-    no op
+    AssertionError: no op
 [exit 1]
 """,
     )

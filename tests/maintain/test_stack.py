@@ -146,6 +146,8 @@ The branch aten-overlay-stack is exported: 2 files changed.
 """,
     )
     assert "Subject: first\n" in m.text("first") and "+reviewed" in m.text("first")
+    m.reword("The reason", "Another reason")
+    assert "Patch first keeps its own wording" in m.do("export")
     m.commit("Something else", {BETA: "x\n"})
     assert "has the title of no patch" in m.refuses("export")
     assert "not exported" in m.refuses("stack")

@@ -1,18 +1,19 @@
 """Runs PyTorch's code generators over patched copies of their inputs."""
 
 import os
+import re
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..commands import run
-from ..errors import OverlayError
 from ..series.rehearse import Content
 
 FUNCTIONS, TAGS = "aten/src/ATen/native/native_functions.yaml", "aten/src/ATen/native/tags.yaml"
+TRACEBACK = re.compile(r"^Traceback .*\n( .*\n)*", re.M)
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,13 @@ class Generator:
             # Ahead of the torchgen that an installed torch brings.
             path = os.pathsep.join(filter(None, [temporary, os.environ.get("PYTHONPATH")]))
             env = os.environ | {"PYTHONPATH": path}
-            try:
-                run(sys.executable, "-m", self.module, *self.arguments, cwd=stage, env=env)
-            except OverlayError as error:
-                return str(error).partition("\n")[2].replace(f"{stage}/", "")
-        return None
+            command = [sys.executable, "-m", self.module, *self.arguments]
+            done = subprocess.run(
+                command, cwd=stage, env=env, capture_output=True, errors="replace"
+            )
+        if not done.returncode:
+            return None
+        return "\n".join(TRACEBACK.sub("", done.stderr).strip().splitlines()[:20])
 
 
 GENERATORS = (

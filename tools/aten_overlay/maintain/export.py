@@ -17,6 +17,7 @@ from .project import PIN_FILE, SERIES_FILE, digest, remember
 from .render import render, reworded
 from .repo import Repo
 from .sources import Source, branch_commits, series_sources, stack_sources
+from .upstream import is_reworded
 
 
 def _rehearse(repo: Repo, base: str, folder: Path, files: dict[str, Content]) -> None:
@@ -101,6 +102,9 @@ def _export(ledger: Ledger, branch: Branch, folder: Path, force: bool) -> dict[s
         submitted = _save_submissions(ledger, folder, stack_sources(commits, branch, patches()))
         done = dict.fromkeys(submitted, "changed")
         sources = stack_sources(commits, branch, old := patches())
+        for source, commit in zip(sources, commits, strict=True):
+            if source.old and is_reworded(source.old, commit.message):
+                print(f"Patch {source.name} keeps its own wording, not that of {commit}.")
         sources = [s for s, tree in zip(sources, trees, strict=True) if tree not in branch.trees]
         wanted = _wanted(repo, branch, folder, sources, [*old.values()]) if sources else {}
     else:

@@ -3,7 +3,7 @@
 from pathlib import PurePosixPath
 
 from ..series.model import Patch
-from .message import GHSTACK, OURS, append, replace, split_trailers, trailers, values, without
+from .message import GHSTACK, OURS, Mail, append, replace, split_trailers, trailers, values, without
 
 TAG = "[linalg]"
 VERIFIED = {
@@ -29,6 +29,12 @@ def pull_request(patch: Patch, message: str) -> str:
         text += "\nTest Plan:\n" + "".join(f"{line}\n" for line in plan)
     title = "" if text.startswith("[") else f"{TAG} "
     return append(title + text, [*credits, *trailers(message, *GHSTACK)])
+
+
+def is_reworded(patch: Patch, message: str) -> bool:
+    """Whether a commit on the stack says other than its patch. ghstack itself drops each @."""
+    texts = pull_request(patch, Mail.read(patch).message), message
+    return len({without(text, *GHSTACK).replace("@", "") for text in texts}) > 1
 
 
 def with_submission(message: str, lines: list[str]) -> str:
