@@ -1,0 +1,196 @@
+#pragma once
+
+#include <ATen/ATen.h>
+#include <ATen/TensorSubclassLikeUtils.h>
+#include <ATen/native/LinearAlgebraUtils.h>
+#include <ATen/native/MayBeDifferentiated.h>
+#include <c10/util/irange.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+// Note [Derivatives of det]
+// d det(A) = tr(adj(A) dA), where the adjugate adj(A) is the transpose of the
+// matrix of cofactors. It is a polynomial in A, so it is smooth at every rank,
+// and it equals det(A) A^{-1} where that exists.
+//
+// Its value comes from the LU factorization alone. Only where it may itself be
+// differentiated does a nearly singular matrix need an SVD. That SVD is never
+// differentiated, so repeated singular values do no harm.
+
+namespace torch::autograd::cofactors {
+
+using at::Tensor;
+
+inline Tensor as_matrix(const Tensor& number) {
+  return number.unsqueeze(-1).unsqueeze(-1);
+}
+
+inline double smallest_normal(const Tensor& real) {
+  return real.scalar_type() == at::kFloat ? std::numeric_limits<float>::min()
+                                          : std::numeric_limits<double>::min();
+}
+
+// Whether the values of `tensor` can be read to choose a formula.
+inline bool is_readable(const Tensor& tensor) {
+  constexpr c10::DispatchKeySet kOpaque(
+      {c10::DispatchKey::Python, c10::DispatchKey::Functionalize});
+  return !c10::impl::dispatch_mode_enabled() && !tensor.is_meta() &&
+      !tensor.key_set().has_any(kOpaque);
+}
+
+// Unlike all(), this looks at the whole of a vmapped batch.
+inline bool holds_everywhere(const Tensor& condition) {
+  return at::_is_all_true(condition).item<bool>();
+}
+
+// The adjugate of U's upper triangle, with no division. Diagonal blocks are
+// joined in pairs, all pairs at once, by
+//   adj [A B] = [det(D) adj(A)   -adj(A) B adj(D)]
+//       [0 D]   [0                det(A) adj(D)  ]
+inline Tensor triangular_adjugate(const Tensor& U) {
+  const int64_t n = U.sym_size(-1).guard_int(__FILE__, __LINE__);
+  int64_t size = 1;
+  while (size < n) {
+    size *= 2;
+  }
+  // An identity block pads U to a power of two.
+  const auto padded = at::constant_pad_nd(U, {0, size - n, 0, size - n});
+  auto det =
+      as_matrix(at::constant_pad_nd(U.diagonal(0, -2, -1), {0, size - n}, 1));
+  auto adjugate = at::ones_like(det);
+  const auto every_other = [](const Tensor& blocks, int64_t first) {
+    return blocks.slice(-3, first, std::nullopt, 2);
+  };
+  for (int64_t half = 1; half < size; half *= 2) {
+    const int64_t pairs = size / (2 * half);
+    const auto B = padded.unflatten(-1, {pairs, 2 * half})
+                       .unflatten(-3, {pairs, 2 * half})
+                       .diagonal(0, -4, -2)
+                       .movedim(-1, -3)
+                       .narrow(-2, 0, half)
+                       .narrow(-1, half, half);
+    const auto adj_A = every_other(adjugate, 0), det_A = every_other(det, 0);
+    const auto adj_D = every_other(adjugate, 1), det_D = every_other(det, 1);
+    adjugate = at::cat(
+        {at::cat({det_D * adj_A, -adj_A.matmul(B).matmul(adj_D)}, -1),
+         at::constant_pad_nd(det_A * adj_D, {half, 0})},
+        -2);
+    det = det_A * det_D;
+  }
+  return adjugate.squeeze(-3).narrow(-2, 0, n).narrow(-1, 0, n);
+}
+
+// adj(P L U) = det(P) adj(U) (P L)^{-1}, at any rank.
+inline Tensor adjugate_from_lu(const Tensor& LU, const Tensor& pivots) {
+  const auto n = LU.sym_size(-1);
+  const auto unmoved = at::arange(1, n + 1, pivots.options());
+  const auto det_P = 1 - 2 * (pivots != unmoved).sum(-1).remainder(2);
+  const auto L = LU.tril(-1) + at::eye_symint(n, LU.options());
+  return at::linalg_lu_solve(
+      L, pivots, as_matrix(det_P) * triangular_adjugate(LU), /*left=*/false);
+}
+
+// One solve is faster, and as accurate at any condition number if det is a
+// normal number. Only the CPU can look at det without waiting for a device.
+inline Tensor
+constant_adjugate(const Tensor& det, const Tensor& LU, const Tensor& pivots) {
+  if (det.is_cpu() && is_readable(det)) {
+    const auto size = det.abs();
+    if (holds_everywhere((size >= smallest_normal(size)) & size.isfinite())) {
+      const auto scaled_identity =
+          at::diag_embed(det.unsqueeze(-1).expand_as(pivots)).mT();
+      return at::linalg_lu_solve(LU, pivots, scaled_identity);
+    }
+  }
+  return adjugate_from_lu(LU, pivots);
+}
+
+inline Tensor regular_adjugate(const Tensor& A) {
+  return as_matrix(at::linalg_det(A)) * std::get<0>(at::linalg_inv_ex(A));
+}
+
+// The adjugate at any rank, with its derivatives.
+//
+// In the constant bases of A's singular vectors, A is diag(S) + E, where E is
+// zero and carries the derivatives. The adjugate is affine in each entry of S,
+// so it is the mean of the adjugates with that entry moved up and moved down.
+// Moving the last two past the one before them gives four regular matrices,
+// whose derivatives are no larger than the result's and so cancel harmlessly.
+inline Tensor general_adjugate(const Tensor& A) {
+  const auto constant = A.detach();
+  // The SVD refuses NaN and Inf. They reach the result through E.
+  const auto [U, S, Vh] =
+      at::linalg_svd(at::where(constant.isfinite(), constant, 0));
+  const auto E = U.mH().matmul(A - constant).matmul(Vh.mH());
+
+  const int64_t n = A.sym_size(-1).guard_int(__FILE__, __LINE__);
+  const double eps = at::native::_get_epsilon(S.scalar_type());
+  const auto largest = S.narrow(-1, 0, 1);
+  const auto scale = at::where(largest > 0, largest, 1);
+  // Further zeros are raised to a value far below the SVD's own error.
+  auto D = at::maximum(S, scale * (eps * eps)).clamp_min(smallest_normal(S));
+  const auto distance = 2 * (n > 2 ? D.narrow(-1, n - 3, 1) : scale);
+  const auto index = at::arange(n, S.options().dtype(at::kLong));
+  D = D.unsqueeze(0);
+  for (const auto i : c10::irange(std::max<int64_t>(n - 2, 0), n)) {
+    const auto step = distance * (index == i);
+    D = at::cat({D + step, D - step});
+  }
+  // adj(D + E) = adj(I + D^{-1} E) adj(D)
+  const auto in_bases =
+      regular_adjugate(at::eye(n, A.options()) + E / D.unsqueeze(-1)) *
+      (D.prod(-1, /*keepdim=*/true) / D).unsqueeze(-2);
+  const auto adjugate = as_matrix(at::linalg_det(U) * at::linalg_det(Vh)) *
+      Vh.mH().matmul(in_bases.mean(0)).matmul(U.mH());
+
+  // The value is LU's, which stays accurate if rows or columns differ in scale.
+  const auto [LU, pivots, info] = at::linalg_lu_factor_ex(constant);
+  return adjugate_from_lu(LU, pivots) + (adjugate - adjugate.detach());
+}
+
+inline Tensor differentiable_adjugate(const Tensor& A, const Tensor& det) {
+  if (!is_readable(A)) {
+    return general_adjugate(A);
+  }
+  // The derivative of det(A) A^{-1} is a difference of two terms that grow with
+  // the condition number. It is used while half of the digits are left.
+  const auto inverse = std::get<0>(at::linalg_inv_ex(A));
+  const auto largest_entry = [](const Tensor& M) {
+    return M.detach().abs().amax({-2, -1});
+  };
+  const auto condition = largest_entry(A) * largest_entry(inverse);
+  const auto is_regular = condition <
+      1 / std::sqrt(at::native::_get_epsilon(condition.scalar_type()));
+  if (holds_everywhere(is_regular)) {
+    return as_matrix(det) * inverse;
+  }
+  if (A.dim() == 2 || at::isTensorSubclassLike(A)) {
+    return general_adjugate(A);
+  }
+  const auto matrices = A.flatten(0, -3);
+  const auto regular = is_regular.flatten().nonzero().squeeze(-1);
+  const auto others = is_regular.logical_not().flatten().nonzero().squeeze(-1);
+  return at::cat({regular_adjugate(matrices.index_select(0, regular)),
+                  general_adjugate(matrices.index_select(0, others))})
+      .index_select(0, at::cat({regular, others}).argsort())
+      .reshape(A.sizes());
+}
+
+// adj(A) for a nonempty A, from the outputs of _linalg_det.
+inline Tensor adjugate(
+    const Tensor& A,
+    const Tensor& det,
+    const Tensor& LU,
+    const Tensor& pivots) {
+  at::NoTF32Guard disable_tf32;
+  if (at::native::may_be_differentiated(A)) {
+    return differentiable_adjugate(A, det);
+  }
+  const bool use_A_T = A.is_contiguous() && !A.is_complex();
+  const auto result = constant_adjugate(det, LU, pivots);
+  return use_A_T ? result.mT() : result;
+}
+
+} // namespace torch::autograd::cofactors
