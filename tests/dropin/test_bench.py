@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from aten_overlay.bench import options
-from aten_overlay.bench.ops import OPS
+from aten_overlay.bench.ops import OPS, tensors_of
 from aten_overlay.cli import main
 
 QUICK = ["bench", "--rounds", "1"]
@@ -27,7 +27,7 @@ def test_table_json_and_plot(tmp_path, capsys):
     row = next(r for r in rows if (r["op"], r["n"], r["batch"]) == ("inv", 3, 250))
     assert row["speedup"] == row["stock_ns"] / row["overlay_ns"] and "numpy" in row["peers_ns"]
     assert 9000 < row["overlay_peak_bytes"] < 2 * 9000 < row["stock_peak_bytes"]
-    assert "56/56 slogdet" in output.err and "rows lose more than 5%" in output.err
+    assert "256/256 baddbmm" in output.err and "rows lose more than 5%" in output.err
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -35,7 +35,12 @@ def test_table_json_and_plot(tmp_path, capsys):
 @pytest.mark.parametrize("factor", [1.01, torch.nan])
 def test_a_wrong_result_stops_the_run(op, factor, monkeypatch, capsys):
     right = OPS[op].function
-    wrong = dataclasses.replace(OPS[op], function=lambda A, *rest: right(A * factor, *rest))
+
+    def spoiled(*arguments):
+        parts = [x if x.dtype == torch.int32 else x * factor for x in tensors_of(right(*arguments))]
+        return parts if parts[1:] else parts[0]
+
+    wrong = dataclasses.replace(OPS[op], function=spoiled)
     monkeypatch.setitem(OPS, op, wrong)
     assert (
         main([*QUICK, "--ops", op, "--sizes", "3", "--batches", "20", "--dtypes", "float32"]) == 1

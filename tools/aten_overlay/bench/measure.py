@@ -1,6 +1,7 @@
 """Measures one row of the table."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -9,8 +10,9 @@ from typing import Any
 import torch
 
 from .. import OverlayError, enabled, explain, forced
-from .ops import OPS, WORST_RATIO, System, tensors_of, worst_ratio
+from .ops import OPS, WORST_RATIO, tensors_of, worst_ratio
 from .peers import peer_call
+from .systems import System
 from .timing import Contender, copy_bandwidth, fma_rate, interleaved, peak_bytes
 
 
@@ -38,6 +40,7 @@ class Row:
     overlay_peak_bytes: int
     error_ratio: float
     peers_ns: dict[str, float] = field(default_factory=dict)
+    stock_error_ratio: float = math.nan
 
     @property
     def speedup(self) -> float:
@@ -60,7 +63,7 @@ def _system(batch: int, n: int, rhs: int, dtype: str, device: str) -> System:
 def prepare(case: Case) -> tuple[System, "functools.partial[Any]"]:
     # Inputs come through the overlay: stock's batched LU can hang after set_num_threads.
     with enabled():
-        system = _system(case.batch, case.n, case.rhs, case.dtype, case.device)
+        system = OPS[case.op].kind(_system(case.batch, case.n, case.rhs, case.dtype, case.device))
         return system, functools.partial(OPS[case.op].function, *OPS[case.op].arguments(system))
 
 
@@ -68,7 +71,8 @@ def _checked(name: str, case: Case, system: System, result: Any) -> float:
     # The reference must not come from the kernels that are being checked.
     with forced("lapack"):
         ratio = worst_ratio(OPS[case.op], system, result)
-    if not ratio < WORST_RATIO:
+    # Stock's own faults, such as gelsy's stale pivots, show in the table and stop nothing.
+    if name != "stock" and not ratio < WORST_RATIO:
         raise OverlayError(
             f"{name} gave a wrong result for {case}: its error ratio is {ratio:.3g}, "
             f"and under {WORST_RATIO} is right"
@@ -126,5 +130,6 @@ def measure(case: Case, route: str, peers: Sequence[str], rounds: int) -> Row:
         stock_peak_bytes=peaks["stock"],
         overlay_peak_bytes=peaks["overlay"],
         error_ratio=ratios["overlay"],
+        stock_error_ratio=ratios["stock"],
         peers_ns={peer: ns[peer] for peer in peers if peer in ns},
     )

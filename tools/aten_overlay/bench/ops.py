@@ -2,104 +2,134 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, linalg
 
+from . import ratios, systems
+from .systems import System
+
 WORST_RATIO = 30
-
-
-@dataclass(frozen=True)
-class System:
-    """A batch of A X = B."""
-
-    A: Tensor
-    B: Tensor
-
-    @staticmethod
-    def random(batch: int, n: int, rhs: int, dtype: torch.dtype, device: str) -> "System":
-        generator = torch.Generator().manual_seed(n)
-        A, B = (torch.randn(batch, n, k, dtype=dtype, generator=generator) for k in (n, rhs))
-        # Among millions of random matrices a few are singular once rounded, and solve raises.
-        pivots = linalg.lu_factor_ex(A).LU.diagonal(dim1=-2, dim2=-1)
-        A[pivots.abs().amin(-1) < 1e-4] = torch.eye(n, dtype=dtype)
-        return System(A.to(device), B.to(device))
-
-
-def _wide(x: Tensor) -> Tensor:
-    return x.cpu().to(torch.complex128 if x.is_complex() else torch.float64)
-
-
-def _norm(x: Tensor) -> Tensor:
-    return _wide(x).abs().sum(-2).amax(-1)
-
-
-def _eps(x: Tensor) -> float:
-    return float(torch.finfo(x.dtype).eps) / 2
-
-
-def _lu_ratio(s: System, result: Any) -> Tensor:
-    P, L, U = map(_wide, result)
-    return _norm(P @ L @ U - _wide(s.A)) / (s.A.shape[-1] * _norm(s.A) * _eps(s.A))
-
-
-def _lu_factor_ratio(s: System, result: Any) -> Tensor:
-    return _lu_ratio(s, torch.lu_unpack(*result))
-
-
-def _solve_ratio(s: System, X: Tensor) -> Tensor:
-    return _norm(_wide(s.B) - _wide(s.A) @ _wide(X)) / (_norm(s.A) * _norm(X) * _eps(X))
-
-
-def _inv_ratio(s: System, X: Tensor) -> Tensor:
-    n = X.shape[-1]
-    return _norm(torch.eye(n) - _wide(s.A) @ _wide(X)) / (n * _norm(s.A) * _norm(X) * _eps(X))
-
-
-def _slogdet_ratio(s: System, result: Any) -> Tensor:
-    """The determinant's relative error, over what its condition and a rounded logarithm allow."""
-    A = _wide(s.A)
-    sign, logabsdet = linalg.slogdet(A)
-    error = (_wide(result[0]) / sign * (_wide(result[1]) - logabsdet).exp() - 1).abs()
-    allowed = A.shape[-1] * _norm(A) * _norm(linalg.inv(A)) + logabsdet.abs()
-    return error / (allowed * _eps(s.A))
-
-
-def _det_ratio(s: System, det: Tensor) -> Tensor:
-    ratio = _slogdet_ratio(s, (_wide(det).sgn(), _wide(det).abs().log()))
-    # A product of n pivots may overflow on its way, even if it would end in range.
-    overflows = linalg.det(_wide(s.A)).abs() > torch.finfo(det.dtype).max / 1e6
-    return ratio.masked_fill(overflows, 0)
 
 
 @dataclass(frozen=True)
 class Op:
     function: Callable[..., Any]
     arguments: Callable[[System], tuple[Tensor, ...]]
-    # The error of each matrix's result, as one of LAPACK's test ratios.
-    ratio: Callable[[System, Any], Tensor]
-    # Multiply-adds for a matrix of side n with k right-hand sides.
+    ratio: ratios.Ratio
+    # Multiply-adds for a matrix of side n with k right-hand sides. Those of the iterative ops are
+    # Golub and Van Loan's estimates.
     fmas: Callable[[int, int], float]
+    # Turns the random system into the op's kind.
+    kind: Callable[[System], System] = lambda s: s
 
 
 def _matrix(s: System) -> tuple[Tensor, ...]:
     return (s.A,)
 
 
+def _both(s: System) -> tuple[Tensor, ...]:
+    return s.A, s.B
+
+
+def _cubic(factor: float, per_column: float = 0) -> Callable[[int, int], float]:
+    return lambda n, k: n * n * (factor * n + per_column * k)
+
+
+def _lstsq(driver: str | None, kind: Callable[[System], System] = systems.tall) -> Op:
+    return Op(
+        lambda A, B: linalg.lstsq(A, B, driver=driver).solution,
+        _both,
+        ratios.lstsq,
+        _cubic(5 / 3, 3.5),
+        kind,
+    )
+
+
+def _of_singular_values(function: Callable[[Tensor], Tensor]) -> Op:
+    return Op(function, _matrix, ratios.values(function), _cubic(4 / 3))
+
+
 OPS = {
-    "lu_factor": Op(linalg.lu_factor, _matrix, _lu_factor_ratio, lambda n, k: n**3 / 3),
-    "lu": Op(linalg.lu, _matrix, _lu_ratio, lambda n, k: n**3 / 3),
+    "lu_factor": Op(linalg.lu_factor, _matrix, ratios.lu_factor, _cubic(1 / 3)),
+    "lu": Op(linalg.lu, _matrix, ratios.lu, _cubic(1 / 3)),
     "lu_solve": Op(
-        linalg.lu_solve,
-        lambda s: (*linalg.lu_factor(s.A), s.B),
-        _solve_ratio,
-        lambda n, k: n * n * k,
+        linalg.lu_solve, lambda s: (*linalg.lu_factor(s.A), s.B), ratios.solve, _cubic(0, 1)
     ),
-    "solve": Op(linalg.solve, lambda s: (s.A, s.B), _solve_ratio, lambda n, k: n * n * (n / 3 + k)),
-    "inv": Op(linalg.inv, _matrix, _inv_ratio, lambda n, k: n**3),
-    "det": Op(linalg.det, _matrix, _det_ratio, lambda n, k: n**3 / 3),
-    "slogdet": Op(linalg.slogdet, _matrix, _slogdet_ratio, lambda n, k: n**3 / 3),
+    "solve": Op(linalg.solve, _both, ratios.solve, _cubic(1 / 3, 1)),
+    "inv": Op(linalg.inv, _matrix, ratios.inv, _cubic(1)),
+    "det": Op(linalg.det, _matrix, ratios.det, _cubic(1 / 3)),
+    "slogdet": Op(linalg.slogdet, _matrix, ratios.slogdet, _cubic(1 / 3)),
+    "cholesky": Op(
+        linalg.cholesky, _matrix, ratios.cholesky, _cubic(1 / 6), systems.positive_definite
+    ),
+    "cholesky_solve": Op(
+        torch.cholesky_solve,
+        lambda s: (s.B, linalg.cholesky(s.A).contiguous()),
+        ratios.solve,
+        _cubic(0, 1),
+        systems.positive_definite,
+    ),
+    "cholesky_inverse": Op(
+        torch.cholesky_inverse,
+        lambda s: (linalg.cholesky(s.A).contiguous(),),
+        ratios.inv,
+        _cubic(1 / 3),
+        systems.positive_definite,
+    ),
+    "solve_triangular": Op(
+        partial(linalg.solve_triangular, upper=False),
+        _both,
+        ratios.solve,
+        _cubic(0, 0.5),
+        systems.lower_triangular,
+    ),
+    "triangular_solve": Op(
+        lambda A, B: torch.triangular_solve(B, A, upper=False),
+        _both,
+        lambda s, result: ratios.solve(s, result[0]),
+        _cubic(0, 0.5),
+        systems.lower_triangular,
+    ),
+    "qr": Op(linalg.qr, _matrix, ratios.qr, _cubic(4 / 3)),
+    "geqrf": Op(torch.geqrf, _matrix, ratios.geqrf, _cubic(2 / 3)),
+    "householder_product": Op(
+        linalg.householder_product,
+        lambda s: (s.A, systems.unit_tau(s.A)),
+        ratios.householder_product,
+        _cubic(2 / 3),
+    ),
+    "ormqr": Op(
+        torch.ormqr, lambda s: (s.A, systems.unit_tau(s.A), s.B), ratios.ormqr, _cubic(0, 1)
+    ),
+    "lstsq": _lstsq(None),
+    "lstsq_deficient": _lstsq(None, systems.deficient),
+    "lstsq_gels": _lstsq("gels"),
+    "lstsq_gelsd": _lstsq("gelsd"),
+    "lstsq_gelss": _lstsq("gelss"),
+    "eigh": Op(linalg.eigh, _matrix, ratios.eigh, _cubic(4.5), systems.hermitian),
+    "eigvalsh": Op(
+        linalg.eigvalsh, _matrix, ratios.values(linalg.eigvalsh), _cubic(2 / 3), systems.hermitian
+    ),
+    "svd": Op(linalg.svd, _matrix, ratios.svd, _cubic(10.5)),
+    "svdvals": _of_singular_values(linalg.svdvals),
+    "pinv": Op(linalg.pinv, _matrix, ratios.pinv, _cubic(11.5)),
+    "matrix_rank": Op(
+        linalg.matrix_rank, _matrix, ratios.values(linalg.matrix_rank), _cubic(8 / 3), systems.tall
+    ),
+    "cond": Op(linalg.cond, _matrix, ratios.cond, _cubic(4 / 3)),
+    "spectral_norm": _of_singular_values(partial(linalg.matrix_norm, ord=2)),
+    "nuclear_norm": _of_singular_values(partial(linalg.matrix_norm, ord="nuc")),
+    "bmm": Op(torch.bmm, _both, ratios.product, _cubic(1), systems.square_pair),
+    "baddbmm": Op(
+        torch.baddbmm,
+        lambda s: (s.A, s.A, s.B),
+        lambda s, C: ratios.product(s, C, s.A.cpu()),
+        _cubic(1),
+        systems.square_pair,
+    ),
 }
 
 

@@ -9,10 +9,16 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-OP_NAMES = ("lu_factor", "lu", "lu_solve", "solve", "inv", "det", "slogdet")
+_OP_WORDS = """
+    lu_factor lu lu_solve solve inv det slogdet cholesky cholesky_solve cholesky_inverse
+    solve_triangular triangular_solve qr geqrf householder_product ormqr
+    lstsq lstsq_deficient lstsq_gels lstsq_gelsd lstsq_gelss eigh eigvalsh svd svdvals
+    pinv matrix_rank cond spectral_norm nuclear_norm bmm baddbmm
+"""
+OP_NAMES = tuple(_OP_WORDS.split())
 DTYPES = ("float32", "float64", "complex64", "complex128")
 PEERS = ("numpy", "jax", "mkl")
-DEFAULT_SIZES = (*range(2, 17), 17, 20, 24, 28, 32)
+DEFAULT_SIZES = (3, 8, 16, 32)
 LARGEST_SIDE = 8192
 LARGEST_INPUT_BYTES = 2 * 10**9
 
@@ -73,7 +79,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, type=parse_word, nargs="+", action=_List, help=text)
 
     add_list("--ops", _one_of(OP_NAMES), f"from {', '.join(OP_NAMES)} (default: all)")
-    add_list("--sizes", _sizes, "matrix sides, such as 3 8-12 (default: 2-17 20 24 28 32)")
+    add_list("--sizes", _sizes, "matrix sides, such as 3 8-12 (default: 3 8 16 32)")
     add_list(
         "--batches",
         _batch,
@@ -103,6 +109,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         const=Path("speedup.png"),
         metavar="FILE",
         help="draw speed-up against size (default FILE: speedup.png); needs matplotlib",
+    )
+    parser.add_argument(
+        "--shared",
+        action="store_true",
+        help="instead, time one matrix with many right-hand sides (default: n = 256, 1024 systems)",
     )
     parser.add_argument(
         "--thresholds", action="store_true", help="print the routing table for this CPU instead"

@@ -9,15 +9,18 @@ from typing import Any
 
 import torch
 
-from .ops import OPS, System
+from .ops import OPS
+from .systems import System
 
 Call = Callable[[], Any]
+# The ops that NumPy and JAX have in their linalg, with torch's arguments and results.
+SAME_NAME = ("solve", "inv", "det", "slogdet", "cholesky", "qr", "eigh", "eigvalsh", "svd", "pinv")
 
 
 def _numpy(op: str, system: System) -> Call | None:
     import numpy
 
-    if op not in ("solve", "inv", "det", "slogdet"):
+    if op not in SAME_NAME:
         return None
     arguments = [tensor.numpy() for tensor in OPS[op].arguments(system)]
     return functools.partial(getattr(numpy.linalg, op), *arguments)
@@ -39,6 +42,8 @@ def _jax(op: str, system: System) -> Call | None:
 
     own = {"lu_factor": lu_factor, "lu_solve": jax.vmap(lu_solve)}
     own["lu"] = jax.vmap(jax.scipy.linalg.lu)
+    if op not in (*own, *SAME_NAME):
+        return None
     function = jax.jit(own.get(op) or getattr(jax.numpy.linalg, op))
     arguments = [jax.numpy.array(tensor.numpy()) for tensor in OPS[op].arguments(system)]
     return lambda: jax.block_until_ready(function(*arguments))

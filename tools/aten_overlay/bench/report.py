@@ -15,7 +15,7 @@ JSON_FORMAT = 1
 BANDS = ((2, 16), (17, 32))
 
 HEADER = (
-    f"{'op':10}{'dtype':11}{'n':>4}{'batch':>9}  {'route':8}{'stock ns':>10}{'ours ns':>10}"
+    f"{'op':20}{'dtype':11}{'n':>4}{'batch':>9}  {'route':8}{'stock ns':>10}{'ours ns':>10}"
     f"{'speed-up':>10}{'stock MB':>10}{'ours MB':>9}{'x limit':>9}"
 )
 
@@ -24,7 +24,7 @@ def line(row: Row) -> str:
     case = row.case
     peers = "".join(f"  {peer} {ns:.1f}" for peer, ns in row.peers_ns.items())
     return (
-        f"{case.op:10}{case.dtype:11}{case.n:4}{case.batch:9}  {row.route:8}"
+        f"{case.op:20}{case.dtype:11}{case.n:4}{case.batch:9}  {row.route:8}"
         f"{row.stock_ns:10.1f}{row.overlay_ns:10.1f}{row.speedup:9.2f}x"
         f"{row.stock_peak_bytes / 1e6:10.3f}{row.overlay_peak_bytes / 1e6:9.3f}"
         f"{row.times_limit:9.1f} {row.limited_by}{peers}"
@@ -47,11 +47,21 @@ def _means(title: str, rows: Iterable[Row], value: Callable[[Row], float]) -> li
     return ["", title, "", *(f"| {' | '.join(words)} |" for words in table)] if cells else []
 
 
+def _worst_errors(rows: Sequence[Row]) -> list[str]:
+    lines = ["", "The worst error ratio", "", "| op | overlay | stock |", "| --- | --- | --- |"]
+    for op in dict.fromkeys(row.case.op for row in rows):
+        errors = [(r.error_ratio, r.stock_error_ratio) for r in rows if r.case.op == op]
+        ours, stock = map(max, zip(*errors, strict=True))
+        lines.append(f"| {op} | {ours:.2g} | {stock:.2g} |")
+    return lines
+
+
 def summary(rows: Sequence[Row], every_row: Sequence[Row]) -> str:
     """Means over `rows`, and the worst of `every_row`."""
     bands = " / ".join(f"{low} to {high}" for low, high in BANDS)
     lines = _means(f"Speed-up over stock, geometric mean for n = {bands}", rows, _speedup)
     lines += _means("Time over the machine's limit", rows, lambda row: row.times_limit)
+    lines += _worst_errors(rows)
     for peer in dict.fromkeys(peer for row in rows for peer in row.peers_ns):
 
         def over_peer(row: Row, peer: str = peer) -> float:
@@ -85,7 +95,7 @@ def plot(rows: Sequence[Row], title: str, path: Path) -> None:
     for row in rows:
         of_dtype = points.setdefault(row.case.op, {}).setdefault(row.case.dtype, {})
         of_dtype.setdefault(row.case.n, []).append(row.speedup)
-    columns = min(len(points), 4)
+    columns = min(len(points), 4 if len(points) <= 16 else 6)
     lines = math.ceil(len(points) / columns)
     figure = Figure(figsize=(max(3 * columns, 8), 2.7 * lines + 0.9), layout="constrained")
     axes = figure.subplots(lines, columns, sharey=True, squeeze=False).flatten()
@@ -98,7 +108,7 @@ def plot(rows: Sequence[Row], title: str, path: Path) -> None:
         ax.set(title=op, xlabel="matrix side n", yscale="log")
         ax.grid(alpha=0.3)
     low, high = axes[0].get_ylim()
-    ticks = [tick for tick in (0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200) if low <= tick <= high]
+    ticks = [tick for tick in (0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500) if low <= tick <= high]
     axes[0].set_yticks(ticks, [f"{tick}\N{MULTIPLICATION SIGN}" for tick in ticks])
     axes[0].yaxis.set_minor_formatter(NullFormatter())
     for ax in axes[len(points) :]:

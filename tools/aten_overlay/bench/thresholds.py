@@ -2,45 +2,54 @@
 
 import functools
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from .. import forced
-from .measure import Case, prepare
+from .measure import Case, prepare, stock
 from .timing import Contender, interleaved
 
 SIZE_TIERS = (4, 8, 16, 24, 32, 48, 64)
 # One past a multiple of the lane count is the worst case: the last group is nearly empty.
-BATCHES = (1025, 257, 129, 65, 33, 17, 9, 5, 3, 2, 1)
-MOST_ENTRIES = 1_100_000
+BATCHES = (1, 2, 3, 5, 9, 17, 33, 65, 129, 257, 1025)
+MOST_ENTRIES = 300_000
 MANY = 128
+# In the order of the table. lu has no row: it takes the route of lu_factor.
+_ROW_WORDS = """
+    lu_factor lu_solve solve inv det slogdet cholesky cholesky_solve cholesky_inverse
+    solve_triangular qr geqrf householder_product ormqr lstsq eigh eigvalsh svd svdvals bmm
+"""
 NEVER = "kNever"
 # Room for machines on which LAPACK does better than on the one that measures.
 MARGIN = 1.15
 
 
 def _lanes_win(case: Case, rounds: int) -> bool:
+    """Against LAPACK on threads, and against the op's own kernel, whichever is faster."""
     _, call = prepare(case)
     routes = {
         name: Contender(call, functools.partial(forced, name)) for name in ("lanes", "lapack")
     }
-    seconds = interleaved(routes, rounds, case.device)
-    return seconds["lanes"] * MARGIN < seconds["lapack"]
+    seconds = interleaved({**routes, "stock": Contender(call, stock)}, rounds, case.device)
+    return seconds.pop("lanes") * MARGIN < min(seconds.values())
 
 
 def smallest_batch(op: str, dtype: str, n: int, rhs: int, rounds: int) -> str:
-    """The batch from which lanes win at every larger one that is tried."""
-    smallest = NEVER
-    for batch in (batch for batch in BATCHES if batch * n * max(n, rhs) <= MOST_ENTRIES):
-        case = Case(op, dtype, n, batch, rhs)
-        # A second try keeps one disturbed measurement from ending the search.
-        if not (_lanes_win(case, rounds) or _lanes_win(case, rounds)):
-            break
-        smallest = str(batch)
-    return smallest
+    """The first batch at which lanes win, as they do at the next and at the largest."""
+    batches = [batch for batch in BATCHES if batch * n * max(n, rhs) <= MOST_ENTRIES]
+
+    @functools.cache
+    def win(batch: int) -> bool:
+        return _lanes_win(Case(op, dtype, n, batch, rhs), rounds)
+
+    # A second try keeps one disturbed measurement from ending the search.
+    if not (win(batches[-1]) or win.__wrapped__(batches[-1])):
+        return NEVER
+    return str(next((a for a, b in pairwise(batches) if win(a) and win(b)), batches[-1]))
 
 
 def table(ops: Sequence[str], dtypes: Sequence[str], rounds: int) -> Iterator[str]:
-    # lu has no row: it takes the route of lu_factor.
-    rows = [(op, op, 1) for op in ops if op != "lu"] + [("many right-hand sides", "lu_solve", MANY)]
+    rows = [(op, op, 1) for op in _ROW_WORDS.split() if op in ops]
+    rows += [("many right-hand sides", "lu_solve", MANY)] * ("lu_solve" in ops)
     for title, op, rhs in rows:
         yield f"    {{ // {title}"
         for dtype in dtypes:

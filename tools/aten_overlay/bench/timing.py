@@ -12,6 +12,8 @@ from typing import Any
 import torch
 
 SAMPLE_SECONDS = 0.002
+# A call this slow needs no warming up, and its time is steady after three samples.
+SLOW_SECONDS = 0.01
 
 
 @dataclass(frozen=True)
@@ -33,20 +35,24 @@ def _seconds(call: Callable[[], Any], repeats: int, device: str) -> float:
 
 def interleaved(contenders: Mapping[str, Contender], rounds: int, device: str) -> dict[str, float]:
     """The median seconds of a call. Contenders take turns, so that drift hits all alike."""
-    repeats = {}
+    repeats, slow = {}, set()
     for name, contender in contenders.items():
         with contender.setting():
             first = _seconds(contender.call, 1, device)
             warm = first if first > SAMPLE_SECONDS else _seconds(contender.call, 2, device)
         repeats[name] = max(1, round(SAMPLE_SECONDS / warm))
+        if warm > SLOW_SECONDS:
+            slow.add(name)
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     turns = list(contenders.items())
     for _ in range(rounds):
         turns.reverse()
         for name, contender in turns:
+            if name in slow and len(samples[name]) == 3:
+                continue
             with contender.setting():
-                # Switching the routes leaves caches cold and threads asleep.
-                _seconds(contender.call, max(1, repeats[name] // 2), device)
+                if name not in slow:  # Switching the routes leaves caches cold and threads asleep.
+                    _seconds(contender.call, max(1, repeats[name] // 2), device)
                 samples[name].append(_seconds(contender.call, repeats[name], device))
     return {name: statistics.median(times) for name, times in samples.items()}
 

@@ -30,15 +30,15 @@ void warn_as_triangular_solve(const Tensor& A) {
   }
 }
 
-} // namespace
-
-bool try_solve_triangular(
+// Also fills A_copy, if that is given.
+bool solve_and_copy(
     const Tensor& A,
     const Tensor& B,
     bool upper,
     bool left,
     bool unitriangular,
-    const Tensor& X) {
+    const Tensor& X,
+    const Tensor* A_copy) {
   const auto shape = is_system(A, B, left)
       ? common_batch(batch_shape(A), batch_shape(B))
       : std::nullopt;
@@ -77,16 +77,35 @@ bool try_solve_triangular(
           upper,
           left,
           unitriangular);
+      if (A_copy) {
+        share(*A_copy).copy_(share(A_));
+      }
     });
   }
+  const auto copy =
+      A_copy ? std::optional(output(*A_copy, 2, *shape)) : std::nullopt;
   // X A = B is A^T X^T = B^T.
   lanes_solve_triangular_stub(
       kCPU,
       input(A_, 2, *shape).transposed(!left),
       TriangleFlags{upper == left, unitriangular, A.is_conj()},
       input(B_, 2, *shape).transposed(!left),
-      output(X, 2, *shape).transposed(!left));
+      output(X, 2, *shape).transposed(!left),
+      copy ? &*copy : nullptr);
   return true;
+}
+
+} // namespace
+
+bool try_solve_triangular(
+    const Tensor& A,
+    const Tensor& B,
+    bool upper,
+    bool left,
+    bool unitriangular,
+    const Tensor& X) {
+  return solve_and_copy(
+      A, B, upper, left, unitriangular, X, /*A_copy=*/nullptr);
 }
 
 bool try_triangular_solve(
@@ -100,17 +119,18 @@ bool try_triangular_solve(
   if (find_obstacle({A, B}, {X, A_copy})) {
     return false;
   }
-  const Tensor A_ = apart_from(A, {X, A_copy}, &A_copy);
-  if (!try_solve_triangular(
-          transpose ? A_.mT() : A_,
-          B,
+  const auto turn = [&](const Tensor& M) { return transpose ? M.mT() : M; };
+  const Tensor copy = turn(A_copy);
+  if (!solve_and_copy(
+          turn(apart_from(A, {A_copy})),
+          apart_from(B, {A_copy}),
           upper != transpose,
           /*left=*/true,
           unitriangular,
-          X)) {
+          X,
+          &copy)) {
     return false;
   }
-  A_copy.copy_(A_);
   warn_as_triangular_solve(A);
   return true;
 }

@@ -33,7 +33,8 @@ using solve_triangular_fn = void (*)(
     const MatrixBatch& A,
     TriangleFlags,
     const MatrixBatch& B,
-    const MatrixBatch& X);
+    const MatrixBatch& X,
+    const MatrixBatch* A_copy);
 
 } // namespace batched
 

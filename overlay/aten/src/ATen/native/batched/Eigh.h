@@ -39,9 +39,8 @@ BATCHED_INLINE void reflect_both_sides(const E* v, E tau, Matrix<E> A, E* w) {
 template <typename E, typename V>
 BATCHED_INLINE void
 tridiagonal_sweep(const Block<V>& block, V* d, V* e, Matrix<E> Q) {
-  const V half = (block.a - block.c) * V(0.5), square = block.b * block.b;
-  const V root = sqrt(fmadd(half, half, square));
-  const V shift = block.c - square / (half + select(V(0) > half, -root, root));
+  const V shift = block.c -
+      block.b * block.b / away_from_zero((block.a - block.c) * V(0.5), block.b);
 
   // The entry above the bulge, and the bulge.
   V x(0), z(0), place(0);
@@ -93,9 +92,7 @@ BATCHED_INLINE mask_t<V> jacobi(V* d, const V* e, Matrix<E> Q) {
           continue;
         }
         turned = turned | turns;
-        const V half = (d[p] - d[q]) * V(0.5);
-        const V root = sqrt(fmadd(half, half, b * b));
-        const V sum = half + select(V(0) > half, -root, root);
+        const V sum = away_from_zero((d[p] - d[q]) * V(0.5), b);
         const auto G = Rotation<V>::zeroing(sum, b, turns);
         const V moved = select(turns, b * b / sum, V(0));
         d[p] = d[p] + moved;
@@ -115,11 +112,25 @@ BATCHED_INLINE mask_t<V> jacobi(V* d, const V* e, Matrix<E> Q) {
   }
 }
 
-} // namespace detail
+// Up to 4 rows Jacobi takes 10 to 45% less time than QR, and from 6 up to 30%
+// more (random real matrices, AVX-512).
+template <typename E, typename V>
+BATCHED_INLINE mask_t<V> diagonalize(V* d, V* e, int64_t n, Matrix<E> Q) {
+  switch (n) {
+    case 2:
+      return jacobi<2>(d, e, Q);
+    case 3:
+      return jacobi<3>(d, e, Q);
+    case 4:
+      return jacobi<4>(d, e, Q);
+    default:
+      return iterate(d, e, n, [&](const Block<V>& block) {
+        tridiagonal_sweep(block, d, e, Q);
+      });
+  }
+}
 
-#ifndef JACOBI
-#define JACOBI 2
-#endif
+} // namespace detail
 
 // heevd: the rising eigenvalues d of the Hermitian matrix whose lower triangle
 // A holds and, unless Q has no rows, its eigenvectors. Destroys A. `work` has
@@ -151,13 +162,7 @@ eigh(Matrix<E> A, real_t<E>* d, Matrix<E> Q, E* work) {
     form_bordered_q(A.from(1, 0), tau, Q);
   }
 
-  const auto stuck = n == 2 && JACOBI >= 2 ? detail::jacobi<2>(d, e, Q)
-      : n == 3 && JACOBI >= 3              ? detail::jacobi<3>(d, e, Q)
-      : n == 4 && JACOBI >= 4              ? detail::jacobi<4>(d, e, Q)
-      : n == 6 && JACOBI >= 4 ? detail::jacobi<6>(d, e, Q)
-                              : iterate(d, e, n, [&](const Block<V>& block) {
-                                  detail::tridiagonal_sweep(block, d, e, Q);
-                                });
+  const mask_t<E> stuck = detail::diagonalize(d, e, n, Q);
   sort(d, n, /*descending=*/false, [&](auto mask, int64_t p, int64_t q) {
     swap_columns(mask, Q, p, q);
   });

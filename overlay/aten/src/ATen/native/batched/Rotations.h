@@ -56,6 +56,14 @@ struct Rotation {
   }
 };
 
+// For [[h, b], [b, -h]]: the x of largest size for which (x, b) is an
+// eigenvector.
+template <typename V>
+BATCHED_INLINE V away_from_zero(V h, V b) {
+  const V root = sqrt(fmadd(h, h, b * b));
+  return h + select(V(0) > h, -root, root);
+}
+
 template <typename V>
 BATCHED_INLINE mask_t<V> matters(V off_diagonal, V before, V after) {
   const V eps(Precision<V>::kEps);

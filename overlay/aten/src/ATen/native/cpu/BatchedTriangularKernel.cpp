@@ -15,9 +15,18 @@ void apply_solve_triangular(
     const MatrixBatch& A,
     TriangleFlags flags,
     const MatrixBatch& B,
-    const MatrixBatch& X) {
+    const MatrixBatch& X,
+    const MatrixBatch* A_copy) {
+  const Transfer<E> A_out(A_copy ? *A_copy : A.first_columns(0));
   transform_panels<E>(
-      A, B, X, A.rows * A.rows / 2, [&](Group, Matrix<E> T, Matrix<E> panel) {
+      A,
+      B,
+      X,
+      A.rows * A.rows / 2,
+      [&](Group group, Matrix<E> T, Matrix<E> panel) {
+        if (A_copy) {
+          A_out.store(group, T.data);
+        }
         solve_triangular(
             T,
             flags.upper ? Triangle::Upper : Triangle::Lower,
