@@ -10,7 +10,7 @@ from .switch import is_enabled
 
 @dataclass(frozen=True)
 class Step:
-    """One decision of the router. `route` is "lanes", "lapack", "blocked" or "stock"."""
+    """One decision: `route` is "lanes", "lapack", "blocked", "folded" or "stock"."""
 
     op: str
     route: str
@@ -28,7 +28,7 @@ class Explanation:
 
     @property
     def route(self) -> str:
-        """The first of the overlay's routes that the call takes, or "stock"."""
+        """Any fold, or else the first of the overlay's routes that is taken, or "stock"."""
         return self._decisive.route
 
     @property
@@ -37,7 +37,7 @@ class Explanation:
 
     @property
     def _decisive(self) -> Step:
-        return next((step for step in self.steps if step.route != "stock"), self.steps[0])
+        return min(self.steps, key=lambda step: (step.route != "folded", step.route == "stock"))
 
     def __repr__(self) -> str:
         return "\n".join(map(str, self.steps))

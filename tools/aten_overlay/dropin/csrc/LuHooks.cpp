@@ -4,6 +4,7 @@
 
 #include <ATen/native/BatchedLu.h>
 #include <ATen/native/MatrixBatch.h>
+#include <ATen/native/SharedMatrix.h>
 #include <ATen/ops/_linalg_check_errors_native.h>
 #include <ATen/ops/_linalg_det_native.h>
 #include <ATen/ops/_linalg_slogdet_native.h>
@@ -33,8 +34,21 @@ bool try_solve(
     const Tensor& LU,
     const Tensor& pivots,
     const Tensor& info) {
-  return batched::try_solve(
-      solve_transposes, A, B, left, check_errors, X, LU, pivots, info);
+  return batched::try_factor_once(
+             A, B, left, check_errors, X, LU, pivots, info) ||
+      batched::try_solve(
+             solve_transposes, A, B, left, check_errors, X, LU, pivots, info);
+}
+
+bool try_lu_solve(
+    const Tensor& LU,
+    const Tensor& pivots,
+    const Tensor& B,
+    bool left,
+    bool adjoint,
+    const Tensor& X) {
+  return batched::try_fold_lu_solve(LU, pivots, B, left, adjoint, X) ||
+      batched::try_lu_solve(LU, pivots, B, left, adjoint, X);
 }
 
 bool try_inv(
@@ -83,6 +97,9 @@ bool try_ldl_solve(
     const Tensor& B,
     bool hermitian,
     const Tensor& X) {
+  if (batched::try_fold_ldl_solve(LD, pivots, B, hermitian, X)) {
+    return true;
+  }
   const IntArrayRef shape = batched::batch_shape(X);
   if (LD.dim() == 2 || X.numel() == 0 ||
       (LD.size(-3) > 1 && batched::batch_shape(LD) == shape)) {
@@ -140,7 +157,7 @@ const Installer installer([] {
   torch::Library& cpu = library_for(c10::DispatchKey::CPU);
   HOOK(cpu, linalg_lu_factor_ex, "out", 3, batched::try_lu_factor);
   HOOK(cpu, linalg_lu, "out", 3, batched::try_lu);
-  HOOK(cpu, linalg_lu_solve, "out", 1, batched::try_lu_solve);
+  HOOK(cpu, linalg_lu_solve, "out", 1, try_lu_solve);
   HOOK(cpu, _linalg_solve_ex, "result", 4, try_solve);
   HOOK(cpu, linalg_inv_ex, "inverse", 2, try_inv);
   HOOK(cpu, _linalg_det, "result", 3, try_det);
