@@ -28,8 +28,27 @@ KERNELS = {
     "logdet": "slogdet",
     "lu": "lu_factor",
     "lu_solve": "lu_solve",
+    "linalg.cholesky": "cholesky",
+    "linalg.cholesky_ex": "cholesky",
+    "cholesky_solve": "cholesky_solve",
+    "cholesky_inverse": "cholesky_inverse",
+    "linalg.solve_triangular": "solve_triangular",
+    "triangular_solve": "solve_triangular",
+    "linalg.qr": "qr",
+    "geqrf": "geqrf",
+    "linalg.householder_product": "householder_product",
+    "ormqr": "ormqr",
+    "linalg.lstsq": "lstsq",
+    "linalg.eigh": "eigh",
+    "linalg.eigvalsh": "eigvalsh",
+    "linalg.svd": "svd",
+    "linalg.svdvals": "svdvals",
+    "bmm": "bmm",
+    "baddbmm": "bmm",
 }
-HOOKED_WITHOUT_LANES = ("linalg.ldl_solve", "tril", "triu")
+HOOKED_WITHOUT_LANES = ("linalg.ldl_solve", "tril", "triu", "linalg.multi_dot")
+# Results that are unique only up to a phase. overlay/test checks their residuals.
+PHASED = {"linalg.eigh": (1,), "linalg.svd": (0, 2)}
 OPS = {op.name: op for op in op_db if not op.variant_test_name}
 
 
@@ -39,6 +58,13 @@ def call(op, sample, **keywords):
 
 def tensors(result):
     return (result,) if isinstance(result, torch.Tensor) else tuple(result)
+
+
+def invariants(name, results):
+    if name == "linalg.svd" and results[1].numel():
+        k = results[1].size(-1)
+        results = (results[0][..., :k], results[1], results[2][..., :k, :])
+    return tuple(x.abs() if i in PHASED.get(name, ()) else x for i, x in enumerate(results))
 
 
 def lanes(name):
@@ -64,11 +90,13 @@ def test_samples(name, dtype):
     tolerance = {"atol": 1e-4, "rtol": 1e-4} if torch.finfo(dtype).bits == 32 else {}
     with lanes(name):
         for sample, stock in zip(samples, expected, strict=True):
-            assert_close(tensors(call(op, sample)), stock, check_stride=True, **tolerance)
+            results = tensors(call(op, sample))
+            assert [x.stride() for x in results] == [x.stride() for x in stock]
+            assert_close(invariants(name, results), invariants(name, stock), **tolerance)
             if op.supports_out and name != "lu":
                 outs = tuple(x.new_empty(0) for x in stock)
                 call(op, sample, out=outs if len(outs) > 1 else outs[0])
-                assert_close(outs, stock, **tolerance)
+                assert_close(invariants(name, outs), invariants(name, stock), **tolerance)
 
 
 def test_error_inputs():
@@ -99,15 +127,16 @@ def test_spoiled_samples_give_stocks_errors(name):
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.complex128], ids=str)
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("name", [name for name in KERNELS if OPS[name].supports_autograd or name == "linalg.lstsq"])
 def test_gradients(name, dtype):
-    op = OPS[name]
+    op = next((op for op in op_db if (op.name, op.variant_test_name) == (name, "grad_oriented")), OPS[name])
     with lanes(name):
         for sample in op.sample_inputs("cpu", dtype, requires_grad=True):
             arguments = (sample.input, *sample.args)
 
             def function(*arguments, sample=sample):
-                result = sample.output_process_fn_grad(op(*arguments, **sample.kwargs))
+                result = op.gradcheck_wrapper(op.get_op(), *arguments, **sample.kwargs)
+                result = sample.output_process_fn_grad(result)
                 return tuple(x for x in tensors(result) if x.dtype != torch.int32)
 
             options = {"fast_mode": True, "check_batched_grad": op.check_batched_grad}

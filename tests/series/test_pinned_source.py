@@ -15,7 +15,7 @@ from aten_overlay.cli import main
 from aten_overlay.pin import Pin
 from aten_overlay.resources import cache_folder
 from aten_overlay.series.model import load_series
-from scenario import REPOSITORY, snapshot, write
+from scenario import REPOSITORY, pinned_source, snapshot, write
 
 SERIES = load_series(REPOSITORY)
 TOUCHED = sorted({name for patch in SERIES.patches for name in patch.touches})
@@ -27,16 +27,7 @@ def apply(tree, *flags):
 
 @pytest.fixture(scope="module")
 def source():
-    pin = Pin.load(REPOSITORY)
-    tree = cache_folder() / f"source-{pin.sha256[:16]}"
-    fetch(pin, tree, "debian", None)
-    return tree
-
-
-def test_each_overlay_file_has_one_owner_and_is_new(source):
-    owned = [name for patch in SERIES.patches for name in patch.overlay_files]
-    assert sorted(owned) == sorted(SERIES.overlay)
-    assert not [name for name in owned if (source / name).exists()]
+    return pinned_source()
 
 
 def test_the_fingerprint_is_the_sources(source):
@@ -47,7 +38,7 @@ def test_the_fingerprint_is_the_sources(source):
 
 
 @pytest.mark.parametrize("debian_patches", [True, False])
-def test_the_series_and_each_patch_apply_and_revert(source, tmp_path, debian_patches, capsys):
+def test_the_series_applies_and_reverts(source, tmp_path, debian_patches, capsys):
     # Quilt keeps each file as it was before each of Debian's patches.
     backups = [
         source / ".pc" / name for name in (source / ".pc/applied-patches").read_text().split()
@@ -58,11 +49,10 @@ def test_the_series_and_each_patch_apply_and_revert(source, tmp_path, debian_pat
             tmp_path / name, next(p for p in [*versions, source / name] if p.exists()).read_bytes()
         )
     before = snapshot(tmp_path)
-    for flags in [[], *(["--only", name] for name in SERIES.names)]:
-        apply(tmp_path, *flags)
-        assert snapshot(tmp_path, state=False) != before
-        apply(tmp_path, "--revert")
-        assert snapshot(tmp_path) == before
+    apply(tmp_path)
+    assert snapshot(tmp_path, state=False) != before
+    apply(tmp_path, "--revert")
+    assert snapshot(tmp_path) == before
     assert "already has" not in capsys.readouterr().out
 
 

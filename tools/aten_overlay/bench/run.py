@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from .. import OverlayError, enabled
-from . import report, thresholds
+from . import report, shared, thresholds
 from .measure import Case, measure
 from .options import DEFAULT_SIZES, DTYPES, LARGEST_INPUT_BYTES, OP_NAMES, Batch
 from .timing import copy_bandwidth, fma_rate
@@ -71,6 +71,9 @@ def _machine(device: str) -> dict[str, Any]:
 def run(args: argparse.Namespace) -> None:
     _check_before_running(args)
     ops, dtypes = args.ops or list(OP_NAMES), args.dtypes or list(DTYPES)
+    if args.shared:  # Stock copies A for each system, so the limit on inputs applies to that.
+        ops, dtypes = ["solve"], ["float32"]
+        args.sizes, args.batches = args.sizes or [256], args.batches or [Batch(1024)]
     cases = _cases(args, ops, dtypes, args.sizes or DEFAULT_SIZES, args.batches or [MEGABYTE])
     sweep = []
     if not (args.sizes or args.batches or args.rhs > 1):
@@ -79,6 +82,10 @@ def run(args: argparse.Namespace) -> None:
         torch.set_num_threads(args.threads)
     with enabled():  # Compiles now, and not in the middle of the table.
         pass
+    if args.shared:
+        for case in cases:
+            shared.print_shared(case.n, case.batch, args.rhs, args.rounds, args.device)
+        return
     if args.thresholds:
         for text in thresholds.table(ops, dtypes, args.rounds):
             print(text, flush=True)

@@ -24,13 +24,48 @@ OPINFO_SUITES = (
     "test_meta.py",
     "functorch/test_vmap.py",
 )
-# The OpInfos of the ops that the series changes, and of those made directly of them.
-OPS = """
-    linalg_lu_factor linalg_lu_factor_ex linalg_lu linalg_lu_solve linalg_solve linalg_solve_ex
-    linalg_inv linalg_inv_ex linalg_det linalg_det_singular linalg_slogdet linalg_ldl_factor
-    linalg_ldl_factor_ex linalg_ldl_solve linalg_tensorinv linalg_tensorsolve
-    lu lu_solve lu_unpack logdet dot vdot tril triu
-"""
+# By patch: the OpInfos of the ops that it changes.
+OPINFOS = {
+    "openblas-complex-dot": "dot vdot",
+    "batch-strides": """
+        linalg_lu_solve linalg_ldl_factor linalg_ldl_factor_ex linalg_ldl_solve lu_unpack tril triu
+    """,
+    "batched-lu": """
+        linalg_lu_factor linalg_lu_factor_ex linalg_lu linalg_lu_solve linalg_solve linalg_solve_ex
+        linalg_inv linalg_inv_ex linalg_det linalg_det_singular linalg_slogdet linalg_tensorinv
+        linalg_tensorsolve lu lu_solve logdet
+    """,
+    "linalg-forward-mode": """
+        linalg_solve linalg_solve_ex linalg_lu_solve linalg_det linalg_slogdet linalg_lstsq
+        triangular_solve cholesky_inverse
+    """,
+    "pinv-backward-memory": "linalg_pinv linalg_pinv_singular linalg_lstsq_grad_oriented",
+    "det-cofactors": "linalg_det linalg_det_singular",
+    "householder-compact-wy": "linalg_householder_product",
+    "shared-matrix": """
+        linalg_solve_triangular triangular_solve cholesky_solve linalg_ldl_solve linalg_lstsq
+    """,
+    "batched-cholesky": "linalg_cholesky linalg_cholesky_ex cholesky_solve cholesky_inverse",
+    "batched-triangular": "linalg_solve_triangular triangular_solve",
+    "batched-qr": "linalg_qr geqrf linalg_householder_product ormqr",
+    "batched-eigh": "linalg_eigh linalg_eigvalsh",
+    "batched-svd": "linalg_svd linalg_svdvals",
+    "eigh-svd-ex": "linalg_eigh_ex linalg_svd_ex",
+    "batched-bmm": "bmm baddbmm",
+    "batched-lstsq": "linalg_lstsq linalg_lstsq_grad_oriented",
+    "multi-dot-batches": "linalg_multi_dot",
+}
+# By patch: its lane kernels, each of which has to run.
+KERNELS = {
+    "batched-lu": "lu_factor lu lu_solve solve inv det slogdet",
+    "batched-cholesky": "cholesky cholesky_solve cholesky_inverse",
+    "batched-triangular": "solve_triangular",
+    "batched-qr": "qr geqrf householder_product ormqr",
+    "batched-eigh": "eigh eigvalsh",
+    "batched-svd": "svd svdvals",
+    "batched-bmm": "bmm",
+    "batched-lstsq": "lstsq",
+}
 
 
 @dataclass
@@ -60,14 +95,20 @@ def known_failures() -> set[str]:
     return {line for line in lines if line}
 
 
+def _of_applied(tree: Path, table: dict[str, str]) -> list[str]:
+    patches = Store(tree).load().patches
+    return sorted({word for patch in patches for word in table.get(patch, "").split()})
+
+
 def _jobs(tree: Path) -> list[Job]:
     applied = Store(tree).load().files
-    routed = "aten/src/ATen/native/BatchedLu.cpp" in applied
-    routes = ("auto", "lanes") if routed else ("auto",)
+    routes = ("auto", "lanes") if _of_applied(tree, KERNELS) else ("auto",)
+    # Patches that the table does not know may have changed any of these.
+    ops = _of_applied(tree, OPINFOS) or OPINFOS["batched-lu"].split()
     added = (name for name, record in applied.items() if record.original is None)
     jobs = [Job(name.removeprefix("test/")) for name in added if name.startswith("test/test_")]
     jobs += [Job("test_linalg.py", route) for route in routes]
-    return jobs + [Job(file, route, OPS.split()) for file in OPINFO_SUITES for route in routes]
+    return jobs + [Job(file, route, ops) for file in OPINFO_SUITES for route in routes]
 
 
 def _log(place: Host, job: Job) -> Path:
@@ -96,7 +137,8 @@ def _run(place: Host, job: Job, threads: int) -> Report:
     return Report(job, found["outcomes"], found["routes"], (time.monotonic() - start) / 60, crashed)
 
 
-def problems(reports: list[Report], known: set[str]) -> list[str]:
+def problems(reports: list[Report], known: set[str], kernels: list[str] | None = None) -> list[str]:
+    """`kernels` have to run when lanes are forced. By default, all that were counted."""
     found = []
     forced: Counter[str] = Counter()
     for report in reports:
@@ -110,7 +152,8 @@ def problems(reports: list[Report], known: set[str]) -> list[str]:
             forced.update(lanes)
             if not any(lanes.values()):
                 found.append(f"{name}: no lane kernel ran")
-    return found + [f"the kernel {key} never ran" for key, calls in forced.items() if not calls]
+    keys = list(forced) if kernels is None else [f"{kernel}.lanes" for kernel in kernels]
+    return found + [f"the kernel {key} never ran" for key in keys if not forced[key]]
 
 
 def _counts(outcomes: list[tuple[str, str]]) -> str:
@@ -141,6 +184,6 @@ def run_suites(place: Host, parallel: int | None) -> None:
     with ThreadPoolExecutor(parallel or os.cpu_count()) as pool:
         reports = list(pool.map(run_and_print, jobs))
     print(f"{'total':42}{_counts([x for r in reports for x in r.outcomes.items()])}")
-    if found := problems(reports, known_failures()):
+    if found := problems(reports, known_failures(), _of_applied(place.tree, KERNELS)):
         raise OverlayError("\n  ".join([f"the wheel did not pass. See {logs}", *found]))
     print("The wheel passed.")

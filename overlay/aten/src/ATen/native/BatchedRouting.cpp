@@ -72,14 +72,14 @@ Route route_without_lanes(const Problem& problem, Policy policy) {
   }
 }
 
-// The side of the square matrix that the problem is routed as. Reflectors take
-// any shape that fits in scratch memory.
+// Reflectors take any shape that fits in scratch memory.
+bool goes_by_area(Op op) {
+  return Op::Qr <= op && op <= Op::Svdvals;
+}
+
+// The side of the square matrix that the problem is routed as.
 int64_t size_of(const Problem& problem) {
-  const bool by_area = Op::Qr <= problem.op && problem.op <= Op::Svdvals;
-  return by_area
-      ? static_cast<int64_t>(std::ceil(
-            std::sqrt(static_cast<double>(problem.rows) * problem.cols)))
-      : std::max(problem.rows, problem.cols);
+  return goes_by_area(problem.op) ? static_cast<int64_t>(std::ceil(std::sqrt(1.0 * problem.rows * problem.cols))) : std::max(problem.rows, problem.cols);
 }
 
 Decision decide(const Problem& problem) {
@@ -96,7 +96,7 @@ Decision decide(const Problem& problem) {
     return {otherwise, "this compiler cannot build the lane kernels"};
   }
   if (size > kMaxLaneSize) {
-    return {otherwise, "lanes take sizes up to ", kMaxLaneSize};
+    return goes_by_area(problem.op) ? Decision{otherwise, "lanes take a number of entries up to ", kMaxLaneSize * kMaxLaneSize} : Decision{otherwise, "lanes take sides up to ", kMaxLaneSize};
   }
   if (policy != Policy::Auto) {
     return {
