@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -90,6 +91,12 @@ def test_the_key_follows_torch_sources_compiler_and_isa(monkeypatch, tmp_path):
         key = toolchain.current_target().key
         assert key not in keys
         keys.add(key)
+
+
+def test_the_units_include_each_source_once():
+    included = re.findall(r"(\w+\.cpp)", "".join(unit.read_text() for unit in toolchain.sources()))
+    files = [*toolchain.NATIVE.glob("*.cpp"), *toolchain.NATIVE.glob("cpu/*.cpp")]
+    assert sorted(included) == sorted(f.name for f in [*files, *toolchain.GLUE.glob("*.cpp")])
 
 
 def test_no_compiler(monkeypatch):

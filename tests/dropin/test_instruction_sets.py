@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch.utils.cpp_extension import include_paths
 
-from aten_overlay.dropin.toolchain import ISA_FLAGS, NATIVE, compile_flags
+from aten_overlay.dropin.toolchain import GLUE, ISA_FLAGS, compile_flags
 from scenario import REPOSITORY
 
 WIDEST_FIRST = list(ISA_FLAGS) if platform.machine() == "x86_64" else []
@@ -20,7 +20,7 @@ OWN = torch.backends.cpu.get_cpu_capability()
 def test_instruction_set(isa, tmp_path):
     if WIDEST_FIRST.index(isa) < WIDEST_FIRST.index(OWN):
         includes = [f"-isystem{path}" for path in include_paths()]
-        for source in NATIVE.glob("cpu/*.cpp"):
+        for source in GLUE.glob("units/*Kernels.cpp"):
             command = ["c++", "-std=c++20", *compile_flags(isa), *includes, "-c", source]
             subprocess.run(command, cwd=tmp_path, check=True)
         return

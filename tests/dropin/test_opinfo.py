@@ -127,9 +127,14 @@ def test_spoiled_samples_give_stocks_errors(name):
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.complex128], ids=str)
-@pytest.mark.parametrize("name", [name for name in KERNELS if OPS[name].supports_autograd or name == "linalg.lstsq"])
+@pytest.mark.parametrize(
+    "name", [name for name in KERNELS if OPS[name].supports_autograd or name == "linalg.lstsq"]
+)
 def test_gradients(name, dtype):
-    op = next((op for op in op_db if (op.name, op.variant_test_name) == (name, "grad_oriented")), OPS[name])
+    op = next(
+        (op for op in op_db if (op.name, op.variant_test_name) == (name, "grad_oriented")),
+        OPS[name],
+    )
     with lanes(name):
         for sample in op.sample_inputs("cpu", dtype, requires_grad=True):
             arguments = (sample.input, *sample.args)

@@ -10,10 +10,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from aten_overlay.build.fetch import fetch
 from aten_overlay.cli import main
 from aten_overlay.pin import Pin
-from aten_overlay.resources import cache_folder
 from aten_overlay.series.model import load_series
 from scenario import REPOSITORY, pinned_source, snapshot, write
 

@@ -13,6 +13,7 @@ SIZE_TIERS = (4, 8, 16, 24, 32, 48, 64)
 BATCHES = (1, 2, 3, 5, 9, 17, 33, 65, 129, 257, 1025)
 MOST_ENTRIES = 300_000
 MANY = 128
+LARGEST_PRODUCT = 16
 # In the order of the table. lu has no row: it takes the route of lu_factor.
 _ROW_WORDS = """
     lu_factor lu_solve solve inv det slogdet cholesky cholesky_solve cholesky_inverse
@@ -49,13 +50,14 @@ def smallest_batch(op: str, dtype: str, n: int, rhs: int, rounds: int) -> str:
 
 def table(ops: Sequence[str], dtypes: Sequence[str], rounds: int) -> Iterator[str]:
     rows = [(op, op, 1) for op in _ROW_WORDS.split() if op in ops]
-    rows += [("many right-hand sides", "lu_solve", MANY)] * ("lu_solve" in ops)
+    for title, op in (("LU", "lu_solve"), ("others", "solve_triangular")):
+        rows += [(f"many right-hand sides, {title}", op, MANY)] * (op in ops)
     for title, op, rhs in rows:
         yield f"    {{ // {title}"
         for dtype in dtypes:
             batches: list[str] = []
             for n in SIZE_TIERS:
-                lost = NEVER in batches
+                lost = NEVER in batches or (op == "bmm" and n > LARGEST_PRODUCT)
                 batches.append(NEVER if lost else smallest_batch(op, dtype, n, rhs, rounds))
             yield f"      {{{', '.join(batches)}}}, // {dtype}"
         yield "    },"

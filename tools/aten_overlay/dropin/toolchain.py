@@ -25,12 +25,8 @@ ISA_FLAGS = {
 
 
 def sources() -> list[Path]:
-    """Slowest to compile first."""
-    return [
-        *sorted(NATIVE.glob("cpu/*.cpp")),
-        *sorted(GLUE.glob("*.cpp")),
-        *sorted(NATIVE.glob("*.cpp")),
-    ]
+    """Slowest first. Each includes many files, since parsing torch's headers is half the cost."""
+    return sorted(GLUE.glob("units/*.cpp"))
 
 
 def compile_flags(isa: str) -> list[str]:

@@ -24,7 +24,7 @@ namespace {
 
 namespace batched = at::native::batched;
 
-Tensor cholesky_solve(const Tensor& B, const Tensor& A, bool upper) {
+Tensor cholesky_solve_helper(const Tensor& B, const Tensor& A, bool upper) {
   Tensor X = at::detail::empty_cpu({0}, B.scalar_type());
   return batched::try_cholesky_solve(B, A, upper, X)
       ? X
@@ -123,10 +123,10 @@ TORCH_LIBRARY_FRAGMENT(aten_overlay, m) {
   m.def("set_next_call_is_ex", [](bool value) { next_call_is_ex = value; });
 }
 
-const Installer installer([] {
+const Installer factorization_installer([] {
   torch::Library& cpu = library_for(c10::DispatchKey::CPU);
   HOOK(cpu, linalg_cholesky_ex, "L", 2, batched::try_cholesky);
-  cpu.impl("_cholesky_solve_helper", TORCH_FN(cholesky_solve));
+  cpu.impl("_cholesky_solve_helper", TORCH_FN(cholesky_solve_helper));
   cpu.impl("cholesky_inverse.out", TORCH_FN(cholesky_inverse_out));
   HOOK(cpu, linalg_qr, "out", 2, batched::try_qr);
   cpu.impl("geqrf.a", TORCH_FN(geqrf_out));

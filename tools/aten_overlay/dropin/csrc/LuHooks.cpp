@@ -153,7 +153,7 @@ void hook_check_errors(
   library.impl("_linalg_check_errors", TORCH_FN(check_errors<Name>));
 }
 
-const Installer installer([] {
+const Installer lu_installer([] {
   torch::Library& cpu = library_for(c10::DispatchKey::CPU);
   HOOK(cpu, linalg_lu_factor_ex, "out", 3, batched::try_lu_factor);
   HOOK(cpu, linalg_lu, "out", 3, batched::try_lu);

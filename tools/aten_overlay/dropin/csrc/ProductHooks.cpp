@@ -39,7 +39,7 @@ Tensor& multi_dot_out(at::TensorList tensors, Tensor& out) {
       : at::native::linalg_multi_dot_out(tensors, out);
 }
 
-const Installer installer([] {
+const Installer product_installer([] {
   torch::Library& cpu = library_for(c10::DispatchKey::CPU);
   using Bmm = at::native::structured_bmm_out_cpu;
   using Baddbmm = at::native::structured_baddbmm_out_cpu;

@@ -1,10 +1,14 @@
-// The hooks of the triangular solves and lstsq.
+// The solvers' kernels: fold a batch that shares its matrix, or else try the
+// batched routes, or else run stock's.
 #include "Install.h"
 #include "Structured.h"
 
 #include <ATen/native/BatchedLstsq.h>
 #include <ATen/native/BatchedTriangular.h>
+#include <ATen/native/SharedMatrix.h>
+#include <ATen/ops/cholesky_solve_native.h>
 #include <ATen/ops/linalg_lstsq_native.h>
+#include <ATen/ops/linalg_solve_ex_native.h>
 #include <ATen/ops/linalg_solve_triangular_native.h>
 #include <ATen/ops/triangular_solve_native.h>
 
@@ -12,31 +16,69 @@ namespace aten_overlay {
 namespace {
 
 namespace batched = at::native::batched;
+using batched::Level;
+using c10::DispatchKey;
 
-Tensor& solve_triangular_out(
+std::tuple<Tensor, Tensor> linalg_solve_ex(
     const Tensor& A,
     const Tensor& B,
-    bool upper,
     bool left,
-    bool unitriangular,
-    Tensor& X) {
-  return batched::try_solve_triangular(A, B, upper, left, unitriangular, X)
-      ? X
-      : at::native::linalg_solve_triangular_out(
-            A, B, upper, left, unitriangular, X);
+    bool check_errors) {
+  auto results =
+      batched::fold_solve_ex(Level::Autograd, A, B, left, check_errors);
+  return results ? *std::move(results)
+                 : at::native::linalg_solve_ex(A, B, left, check_errors);
 }
 
-Tensor solve_triangular(
+std::tuple<Tensor&, Tensor&> linalg_solve_ex_out(
+    const Tensor& A,
+    const Tensor& B,
+    bool left,
+    bool check_errors,
+    Tensor& X,
+    Tensor& info) {
+  if (batched::try_fold_solve_ex(A, B, left, check_errors, X, info)) {
+    return {X, info};
+  }
+  return at::native::linalg_solve_ex_out(A, B, left, check_errors, X, info);
+}
+
+Tensor linalg_solve_triangular(
     const Tensor& A,
     const Tensor& B,
     bool upper,
     bool left,
-    bool unitriangular) {
+    bool unit) {
+  if (auto X = batched::fold_solve_triangular(
+          Level::Kernel, A, B, upper, left, unit)) {
+    return *std::move(X);
+  }
   Tensor X = at::detail::empty_cpu({0}, A.scalar_type());
-  return solve_triangular_out(A, B, upper, left, unitriangular, X);
+  return batched::try_solve_triangular(A, B, upper, left, unit, X)
+      ? X
+      : at::native::linalg_solve_triangular_out(A, B, upper, left, unit, X);
 }
 
-std::tuple<Tensor&, Tensor&, Tensor&, Tensor&> lstsq_out(
+Tensor& linalg_solve_triangular_out(
+    const Tensor& A,
+    const Tensor& B,
+    bool upper,
+    bool left,
+    bool unit,
+    Tensor& X) {
+  if (batched::try_fold_solve_triangular(A, B, upper, left, unit, X) ||
+      batched::try_solve_triangular(A, B, upper, left, unit, X)) {
+    return X;
+  }
+  return at::native::linalg_solve_triangular_out(A, B, upper, left, unit, X);
+}
+
+Tensor cholesky_solve(const Tensor& B, const Tensor& A, bool upper) {
+  auto X = batched::fold_cholesky_solve(Level::Kernel, B, A, upper);
+  return X ? *std::move(X) : at::native::cholesky_solve(B, A, upper);
+}
+
+std::tuple<Tensor&, Tensor&, Tensor&, Tensor&> linalg_lstsq_out(
     const Tensor& A,
     const Tensor& B,
     std::optional<double> rcond,
@@ -44,19 +86,43 @@ std::tuple<Tensor&, Tensor&, Tensor&, Tensor&> lstsq_out(
     Tensor& X,
     Tensor& residuals,
     Tensor& rank,
-    Tensor& values) {
-  return batched::try_lstsq(A, B, rcond, driver, X, residuals, rank, values)
-      ? std::tie(X, residuals, rank, values)
-      : at::native::linalg_lstsq_out(
-            A, B, rcond, driver, X, residuals, rank, values);
+    Tensor& singular_values) {
+  if (batched::try_fold_lstsq(
+          A, B, rcond, driver, X, residuals, rank, singular_values) ||
+      batched::try_lstsq(
+          A, B, rcond, driver, X, residuals, rank, singular_values)) {
+    return {X, residuals, rank, singular_values};
+  }
+  return at::native::linalg_lstsq_out(
+      A, B, rcond, driver, X, residuals, rank, singular_values);
 }
 
-const Installer installer([] {
-  torch::Library& cpu = library_for(c10::DispatchKey::CPU);
-  cpu.impl("linalg_solve_triangular", TORCH_FN(solve_triangular));
-  cpu.impl("linalg_solve_triangular.out", TORCH_FN(solve_triangular_out));
-  HOOK(cpu, triangular_solve, "X", 2, batched::try_triangular_solve);
-  cpu.impl("linalg_lstsq.out", TORCH_FN(lstsq_out));
+bool try_triangular_solve(
+    const Tensor& B,
+    const Tensor& A,
+    bool upper,
+    bool transpose,
+    bool unit,
+    const Tensor& X,
+    const Tensor& A_copy) {
+  return batched::try_fold_triangular_solve(
+             B, A, upper, transpose, unit, X, A_copy) ||
+      batched::try_triangular_solve(B, A, upper, transpose, unit, X, A_copy);
+}
+
+const Installer solver_installer([] {
+  torch::Library& composite =
+      library_for(DispatchKey::CompositeImplicitAutograd);
+  composite.impl("linalg_solve_ex", TORCH_FN(linalg_solve_ex));
+  composite.impl("linalg_solve_ex.out", TORCH_FN(linalg_solve_ex_out));
+
+  torch::Library& cpu = library_for(DispatchKey::CPU);
+  cpu.impl("linalg_solve_triangular", TORCH_FN(linalg_solve_triangular));
+  cpu.impl(
+      "linalg_solve_triangular.out", TORCH_FN(linalg_solve_triangular_out));
+  cpu.impl("cholesky_solve", TORCH_FN(cholesky_solve));
+  cpu.impl("linalg_lstsq.out", TORCH_FN(linalg_lstsq_out));
+  HOOK(cpu, triangular_solve, "X", 2, try_triangular_solve);
 });
 
 } // namespace

@@ -40,7 +40,8 @@ int64_t smallest_batch(const Problem& problem, int64_t size) {
   const int row = static_cast<int>(problem.op) - (problem.op >= Op::Lu ? 1 : 0);
   const int16_t for_op = kSmallestBatch[isa][row][dtype][tier];
   const int16_t for_many =
-      kSmallestBatch[isa][kManyRightHandSides][dtype][tier];
+      kSmallestBatch[isa][kManyRightHandSides + (problem.op > Op::Slogdet)]
+                    [dtype][tier];
   return problem.right_hand_sides > 2 ? std::max(for_op, for_many) : for_op;
 }
 
@@ -79,7 +80,10 @@ bool goes_by_area(Op op) {
 
 // The side of the square matrix that the problem is routed as.
 int64_t size_of(const Problem& problem) {
-  return goes_by_area(problem.op) ? static_cast<int64_t>(std::ceil(std::sqrt(1.0 * problem.rows * problem.cols))) : std::max(problem.rows, problem.cols);
+  return goes_by_area(problem.op)
+      ? static_cast<int64_t>(
+            std::ceil(std::sqrt(1.0 * problem.rows * problem.cols)))
+      : std::max(problem.rows, problem.cols);
 }
 
 Decision decide(const Problem& problem) {
@@ -96,7 +100,9 @@ Decision decide(const Problem& problem) {
     return {otherwise, "this compiler cannot build the lane kernels"};
   }
   if (size > kMaxLaneSize) {
-    return goes_by_area(problem.op) ? Decision{otherwise, "lanes take a number of entries up to ", kMaxLaneSize * kMaxLaneSize} : Decision{otherwise, "lanes take sides up to ", kMaxLaneSize};
+    return goes_by_area(problem.op)
+        ? Decision{otherwise, "lanes take a number of entries up to ", kMaxLaneSize * kMaxLaneSize}
+        : Decision{otherwise, "lanes take sides up to ", kMaxLaneSize};
   }
   if (policy != Policy::Auto) {
     return {

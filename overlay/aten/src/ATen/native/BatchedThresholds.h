@@ -6,8 +6,9 @@ namespace at::native::batched {
 
 // A matrix belongs to the first tier that its size does not exceed.
 constexpr int64_t kSizeTiers[] = {4, 8, 16, 24, 32, 48, 64};
-// The row after those of the ops. It applies beside the op's own row when a
-// call has more than two right-hand sides.
+// The first of two rows after those of the ops: for the LU family, and for the
+// others. One applies beside the op's own row when a call has more than two
+// right-hand sides.
 constexpr int kManyRightHandSides = 20;
 constexpr int16_t kNever = INT16_MAX;
 
@@ -17,7 +18,7 @@ constexpr int16_t kNever = INT16_MAX;
 //   ATEN_CPU_CAPABILITY=<set> aten-overlay bench --thresholds --rounds 3
 // on two cores of an AMD EPYC (Zen 4), with torch 2.13.0 and its MKL.
 // clang-format off
-constexpr int16_t kSmallestBatch[3][21][4][7] = {
+constexpr int16_t kSmallestBatch[3][22][4][7] = {
   { // AVX-512
     { // lu_factor
       {5, 3, 2, 3, 5, 9, 65}, // float32
@@ -139,7 +140,13 @@ constexpr int16_t kSmallestBatch[3][21][4][7] = {
       {2, 2, 5, 9, 17, kNever, kNever}, // complex64
       {2, 2, 5, 9, 17, kNever, kNever}, // complex128
     },
-    { // many right-hand sides
+    { // many right-hand sides, LU
+      {1, 2, 3, 3, 3, 3, 5}, // float32
+      {1, 2, 3, 5, 5, 9, 9}, // float64
+      {3, 3, 9, 9, 9, 17, 17}, // complex64
+      {2, 2, 5, 5, 5, 33, 33}, // complex128
+    },
+    { // many right-hand sides, others
       {1, 2, 3, 3, 3, 3, 5}, // float32
       {1, 2, 3, 5, 5, 9, 9}, // float64
       {3, 3, 9, 9, 9, 17, 17}, // complex64
@@ -267,7 +274,13 @@ constexpr int16_t kSmallestBatch[3][21][4][7] = {
       {2, 2, 5, 9, 17, kNever, kNever}, // complex64
       {2, 2, 5, 9, 17, kNever, kNever}, // complex128
     },
-    { // many right-hand sides
+    { // many right-hand sides, LU
+      {1, 2, 2, 3, 3, 3, 3}, // float32
+      {1, 2, 3, 3, 3, 3, 5}, // float64
+      {1, 3, 3, 5, 5, 9, 33}, // complex64
+      {1, 2, 3, 3, 3, 17, 33}, // complex128
+    },
+    { // many right-hand sides, others
       {1, 2, 2, 3, 3, 3, 3}, // float32
       {1, 2, 3, 3, 3, 3, 5}, // float64
       {1, 3, 3, 5, 5, 9, 33}, // complex64
@@ -395,7 +408,13 @@ constexpr int16_t kSmallestBatch[3][21][4][7] = {
       {2, 2, 5, 9, 17, kNever, kNever}, // complex64
       {2, 2, 5, 9, 17, kNever, kNever}, // complex128
     },
-    { // many right-hand sides
+    { // many right-hand sides, LU
+      {1, 2, 3, 3, 9, 2, 5}, // float32
+      {5, kNever, kNever, kNever, kNever, kNever, kNever}, // float64
+      {9, 17, 33, 33, 257, kNever, kNever}, // complex64
+      {33, kNever, kNever, kNever, kNever, kNever, kNever}, // complex128
+    },
+    { // many right-hand sides, others
       {1, 2, 3, 3, 9, 2, 5}, // float32
       {5, kNever, kNever, kNever, kNever, kNever, kNever}, // float64
       {9, 17, 33, 33, 257, kNever, kNever}, // complex64

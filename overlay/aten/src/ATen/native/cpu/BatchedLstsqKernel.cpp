@@ -15,12 +15,12 @@ using Driver = LapackLstsqDriverType;
 // Every matrix is solved by plain QR first. Those that are not known to have
 // full rank by the driver's rule are then solved again, in the driver's way.
 template <typename E>
-class Solver {
+class LstsqSolver {
   using V = real_t<E>;
   using Mask = mask_t<E>;
 
  public:
-  Solver(const MatrixBatch& A, const LeastSquares& job)
+  LstsqSolver(const MatrixBatch& A, const LeastSquares& job)
       : job_(job),
         wide_(A.rows < A.cols),
         m_(A.rows),
@@ -230,7 +230,7 @@ class Solver {
 
 template <typename E>
 void apply_lstsq(const MatrixBatch& A, const LeastSquares& job) {
-  Solver<E>(A, job).run();
+  LstsqSolver<E>(A, job).run();
 }
 
 } // namespace
