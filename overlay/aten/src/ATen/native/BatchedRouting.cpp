@@ -42,6 +42,9 @@ int64_t smallest_batch(const Problem& problem, int64_t size) {
   const int16_t for_many =
       kSmallestBatch[isa][kManyRightHandSides + (problem.op > Op::Slogdet)]
                     [dtype][tier];
+  if (problem.right_hand_sides > kMostMeasuredRightHandSides) {
+    return std::max({for_op, for_many, kTwoFullGroups});
+  }
   return problem.right_hand_sides > 2 ? std::max(for_op, for_many) : for_op;
 }
 

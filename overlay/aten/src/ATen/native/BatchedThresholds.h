@@ -10,6 +10,10 @@ constexpr int64_t kSizeTiers[] = {4, 8, 16, 24, 32, 48, 64};
 // others. One applies beside the op's own row when a call has more than two
 // right-hand sides.
 constexpr int kManyRightHandSides = 20;
+// Far beyond the 128 that those rows are measured with, as in a folded call,
+// LAPACK's overhead no longer counts, and lanes need to be full on two threads.
+constexpr int64_t kMostMeasuredRightHandSides = 512;
+constexpr int16_t kTwoFullGroups = 32;
 constexpr int16_t kNever = INT16_MAX;
 
 // The smallest batch that goes to lanes, by instruction set, op, dtype and
