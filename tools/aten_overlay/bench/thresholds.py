@@ -1,6 +1,7 @@
 """Finds the batch from which lanes win: the rows of BatchedThresholds.h."""
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -58,6 +59,8 @@ def table(ops: Sequence[str], dtypes: Sequence[str], rounds: int) -> Iterator[st
             batches: list[str] = []
             for n in SIZE_TIERS:
                 lost = NEVER in batches or (op == "bmm" and n > LARGEST_PRODUCT)
-                batches.append(NEVER if lost else smallest_batch(op, dtype, n, rhs, rounds))
+                # lstsq is routed by its area, and its matrices here are twice as tall as wide.
+                side = math.isqrt(n * n // 2) if op == "lstsq" else n
+                batches.append(NEVER if lost else smallest_batch(op, dtype, side, rhs, rounds))
             yield f"      {{{', '.join(batches)}}}, // {dtype}"
         yield "    },"

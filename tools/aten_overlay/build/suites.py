@@ -39,7 +39,7 @@ OPINFOS = {
         linalg_solve linalg_solve_ex linalg_lu_solve linalg_det linalg_slogdet linalg_lstsq
         triangular_solve cholesky_inverse
     """,
-    "pinv-backward-memory": "linalg_pinv linalg_pinv_singular linalg_lstsq_grad_oriented",
+    "pinv-backward-memory": "linalg_pinv linalg_lstsq_grad_oriented",
     "det-cofactors": "linalg_det linalg_det_singular",
     "householder-compact-wy": "linalg_householder_product",
     "shared-matrix": """

@@ -17,9 +17,9 @@ constexpr int16_t kTwoFullGroups = 32;
 constexpr int16_t kNever = INT16_MAX;
 
 // The smallest batch that goes to lanes, by instruction set, op, dtype and
-// tier. From that batch on, lanes beat the LAPACK route by 15% at the tier's
+// tier. From that batch on, lanes beat the other routes by 15% at the tier's
 // largest size. Each instruction set's block is the output of
-//   ATEN_CPU_CAPABILITY=<set> aten-overlay bench --thresholds --rounds 3
+//   ATEN_CPU_CAPABILITY=<set> aten-overlay bench --thresholds --rounds <1 to 3>
 // on two cores of an AMD EPYC (Zen 4), with torch 2.13.0 and its MKL.
 // clang-format off
 constexpr int16_t kSmallestBatch[3][22][4][7] = {
@@ -61,88 +61,88 @@ constexpr int16_t kSmallestBatch[3][22][4][7] = {
       {1, 1, 1, 1, 1, 5, 33}, // complex128
     },
     { // cholesky
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 2, 1, 2, 2, 65}, // float32
+      {1, 1, 2, 2, 3, 1, 5}, // float64
+      {1, 1, 2, 3, 5, 5, 5}, // complex64
+      {1, 1, 2, 2, 3, 3, 3}, // complex128
     },
     { // cholesky_solve
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 1, 1, 2, 2}, // float32
+      {1, 1, 1, 1, 1, 2, 2}, // float64
+      {1, 1, 1, 1, 2, 5, 9}, // complex64
+      {1, 1, 1, 1, 2, 3, 3}, // complex128
     },
     { // cholesky_inverse
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 2, 2, 3, 9}, // float32
+      {1, 1, 1, 2, 2, 2, 3}, // float64
+      {1, 1, 2, 3, 3, 5, 9}, // complex64
+      {1, 1, 2, 2, 3, 5, 17}, // complex128
     },
     { // solve_triangular
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {3, 3, 9, 33, 33, 129, kNever}, // float32
+      {1, 1, 5, 129, 257, kNever, kNever}, // float64
+      {5, 2, 2, 9, 65, 129, kNever}, // complex64
+      {1, 2, 33, 5, 33, 129, kNever}, // complex128
     },
     { // qr
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 2, 3, 5, 9}, // float32
+      {1, 1, 1, 1, 3, 5, 9}, // float64
+      {1, 1, 1, 3, 9, 5, 9}, // complex64
+      {1, 1, 1, 3, 3, 5, 3}, // complex128
     },
     { // geqrf
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {3, 1, 2, 2, 3, 5, 5}, // float32
+      {1, 1, 2, 2, 2, 5, 17}, // float64
+      {1, 1, 2, 3, 5, 9, 17}, // complex64
+      {1, 1, 2, 3, 5, 5, 5}, // complex128
     },
     { // householder_product
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 2, 2, 3, 5, 17}, // float32
+      {1, 1, 2, 2, 3, 5, 17}, // float64
+      {1, 3, 5, 5, 5, 9, 9}, // complex64
+      {1, 1, 2, 3, 5, 5, 3}, // complex128
     },
     { // ormqr
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 1, 1, 1, 2}, // float32
+      {1, 1, 1, 1, 1, 1, 1}, // float64
+      {1, 1, 1, 2, 3, 1, 1}, // complex64
+      {1, 1, 1, 1, 2, 1, 1}, // complex128
     },
     { // lstsq
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {3, 1, 2, 2, 5, 5, 5}, // float32
+      {2, 1, 1, 2, 2, 3, 5}, // float64
+      {1, 1, 2, 3, 5, 5, 65}, // complex64
+      {2, 2, 2, 2, 2, 3, 3}, // complex128
     },
     { // eigh
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {2, 1, 1, 3, 3, 9, 9}, // float32
+      {1, 1, 2, 3, 3, 5, 9}, // float64
+      {1, 2, 3, 5, 5, 9, 9}, // complex64
+      {1, 1, 3, 5, 5, 5, 9}, // complex128
     },
     { // eigvalsh
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 3, 3, 5, 5}, // float32
+      {1, 1, 2, 3, 2, 3, 3}, // float64
+      {1, 1, 1, 3, 3, 5, 5}, // complex64
+      {1, 1, 2, 2, 3, 5, 3}, // complex128
     },
     { // svd
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 3, 3, 9, 9, 9}, // float32
+      {1, 1, 2, 3, 3, 5, 9}, // float64
+      {1, 5, 5, 9, 9, 9, 17}, // complex64
+      {1, 1, 3, 5, 5, 5, 9}, // complex128
     },
     { // svdvals
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 2, 2, 3, 3, 5}, // float32
+      {1, 1, 2, 2, 2, 3, 5}, // float64
+      {1, 1, 2, 3, 3, 5, 5}, // complex64
+      {1, 1, 2, 3, 3, 3, 5}, // complex128
     },
     { // bmm
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {17, 9, 257, kNever, kNever, kNever, kNever}, // float32
+      {17, 5, 33, kNever, kNever, kNever, kNever}, // float64
+      {17, 9, 1025, kNever, kNever, kNever, kNever}, // complex64
+      {9, 5, 129, kNever, kNever, kNever, kNever}, // complex128
     },
     { // many right-hand sides, LU
       {1, 2, 3, 3, 3, 3, 5}, // float32
@@ -151,10 +151,10 @@ constexpr int16_t kSmallestBatch[3][22][4][7] = {
       {2, 2, 5, 5, 5, 33, 33}, // complex128
     },
     { // many right-hand sides, others
-      {1, 2, 3, 3, 3, 3, 5}, // float32
-      {1, 2, 3, 5, 5, 9, 9}, // float64
-      {3, 3, 9, 9, 9, 17, 17}, // complex64
-      {2, 2, 5, 5, 5, 33, 33}, // complex128
+      {2, 2, 3, 3, 5, 5, 9}, // float32
+      {2, 2, 2, 5, 5, 5, 9}, // float64
+      {3, 5, 9, 9, 9, 17, kNever}, // complex64
+      {3, 5, 5, 5, 5, 5, 9}, // complex128
     },
   },
   { // AVX2
@@ -195,88 +195,88 @@ constexpr int16_t kSmallestBatch[3][22][4][7] = {
       {1, 1, 1, 1, 17, 257, kNever}, // complex128
     },
     { // cholesky
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 2, 2, 3, 3}, // float32
+      {1, 1, 2, 1, 2, 9, kNever}, // float64
+      {1, 9, 1, 3, 2, 5, 5}, // complex64
+      {1, 2, 1, 2, 2, 3, 3}, // complex128
     },
     { // cholesky_solve
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 1, 1, 2, 2}, // float32
+      {1, 1, 1, 1, 1, 2, 2}, // float64
+      {1, 1, 1, 2, 1, 3, 5}, // complex64
+      {1, 1, 1, 1, 1, 3, 2}, // complex128
     },
     { // cholesky_inverse
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 2, 1, 3, 2}, // float32
+      {1, 1, 1, 2, 1, 1, 5}, // float64
+      {1, 1, 2, 2, 2, 3, 3}, // complex64
+      {1, 1, 1, 2, 2, 2, 3}, // complex128
     },
     { // solve_triangular
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 2, 2, 129, kNever, kNever}, // float32
+      {3, 1, 3, 2, 257, kNever, kNever}, // float64
+      {1, 3, 5, 17, 33, 65, kNever}, // complex64
+      {5, 1, 3, 17, 17, 65, 65}, // complex128
     },
     { // qr
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 1, 1, 3, 3}, // float32
+      {1, 1, 1, 1, 1, 1, 3}, // float64
+      {1, 1, 1, 3, 3, 3, 9}, // complex64
+      {1, 1, 1, 2, 2, 2, 2}, // complex128
     },
     { // geqrf
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {3, 1, 3, 1, 1, 2, 2}, // float32
+      {1, 1, 1, 1, 2, 2, 2}, // float64
+      {1, 1, 1, 2, 2, 5, 5}, // complex64
+      {1, 1, 1, 2, 2, 3, 3}, // complex128
     },
     { // householder_product
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 1, 2, 2, 3}, // float32
+      {1, 1, 1, 2, 1, 3, 3}, // float64
+      {1, 1, 2, 5, 5, 5, 5}, // complex64
+      {1, 1, 1, 2, 2, 1, 2}, // complex128
     },
     { // ormqr
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 1, 1, 1, 1}, // float32
+      {1, 1, 1, 1, 17, 1, 1}, // float64
+      {1, 1, 1, 1, 1, 1, 1}, // complex64
+      {1, 1, 1, 1, 1, 1, 1}, // complex128
     },
     { // lstsq
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {2, 2, 2, 1, 1, 3, 3}, // float32
+      {2, 2, 1, 2, 1, 2, 2}, // float64
+      {3, 1, 1, 2, 3, 3, 3}, // complex64
+      {1, 1, 1, 1, 2, 1, 2}, // complex128
     },
     { // eigh
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 1, 3, 3, 5}, // float32
+      {1, 1, 1, 1, 2, 3, 3}, // float64
+      {1, 1, 3, 5, 9, 9, 9}, // complex64
+      {1, 1, 3, 3, 9, 17, 17}, // complex128
     },
     { // eigvalsh
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 2, 9, 3, 3}, // float32
+      {1, 1, 1, 2, 2, 3, 3}, // float64
+      {1, 1, 2, 2, 2, 3, 3}, // complex64
+      {1, 1, 1, 2, 2, 2, 2}, // complex128
     },
     { // svd
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 2, 3, 3, 5}, // float32
+      {1, 1, 1, 1, 1, 3, 3}, // float64
+      {1, 2, 3, 5, 9, 9, 9}, // complex64
+      {1, 1, 3, 5, 5, 17, 3}, // complex128
     },
     { // svdvals
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 2, 3, 3, 3}, // float32
+      {1, 1, 1, 2, 2, 3, 3}, // float64
+      {1, 1, 1, 2, 3, 3, 3}, // complex64
+      {1, 1, 1, 3, 3, 2, 2}, // complex128
     },
     { // bmm
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {9, 2, kNever, kNever, kNever, kNever, kNever}, // float32
+      {17, 2, 33, kNever, kNever, kNever, kNever}, // float64
+      {17, 2, kNever, kNever, kNever, kNever, kNever}, // complex64
+      {17, 2, kNever, kNever, kNever, kNever, kNever}, // complex128
     },
     { // many right-hand sides, LU
       {1, 2, 2, 3, 3, 3, 3}, // float32
@@ -285,10 +285,10 @@ constexpr int16_t kSmallestBatch[3][22][4][7] = {
       {1, 2, 3, 3, 3, 17, 33}, // complex128
     },
     { // many right-hand sides, others
-      {1, 2, 2, 3, 3, 3, 3}, // float32
-      {1, 2, 3, 3, 3, 3, 5}, // float64
-      {1, 3, 3, 5, 5, 9, 33}, // complex64
-      {1, 2, 3, 3, 3, 17, 33}, // complex128
+      {1, 1, 1, 2, 2, 3, 5}, // float32
+      {3, 1, 1, 2, 3, 3, 2}, // float64
+      {1, 1, 3, 3, 5, 5, 9}, // complex64
+      {1, 3, 3, 2, 3, 5, 9}, // complex128
     },
   },
   { // portable
@@ -329,88 +329,88 @@ constexpr int16_t kSmallestBatch[3][22][4][7] = {
       {1, 1, 1, 1, 257, kNever, kNever}, // complex128
     },
     { // cholesky
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 2, 2, 3, 3, 2}, // float32
+      {1, 1, 5, 2, 1, 9, 9}, // float64
+      {1, 1, 2, 3, 5, 5, 17}, // complex64
+      {1, 1, 5, 17, 9, 17, 33}, // complex128
     },
     { // cholesky_solve
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 1, 1, 9, 9}, // float32
+      {1, 1, 1, 1, 1, 5, 17}, // float64
+      {1, 1, 1, 1, 1, 2, 5}, // complex64
+      {1, 1, 1, 1, 1, 2, 2}, // complex128
     },
     { // cholesky_inverse
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 1, 1, 3, 3}, // float32
+      {1, 1, 1, 1, 2, 2, 2}, // float64
+      {1, 1, 1, 2, 3, 5, 17}, // complex64
+      {1, 1, 2, 1, 17, kNever, kNever}, // complex128
     },
     { // solve_triangular
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 2, 129, kNever, kNever, kNever}, // float32
+      {1, 1, kNever, kNever, kNever, kNever, kNever}, // float64
+      {3, 1, 129, kNever, kNever, kNever, kNever}, // complex64
+      {1, 1, 257, kNever, kNever, kNever, kNever}, // complex128
     },
     { // qr
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 1, 1, 1, 9}, // float32
+      {1, 1, 1, 1, 1, 1, 1}, // float64
+      {1, 1, 1, 2, 9, 33, 33}, // complex64
+      {1, 1, 1, 1, 5, 2, 9}, // complex128
     },
     { // geqrf
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 2, 2, 2, 3}, // float32
+      {1, 1, 1, 5, 2, 5, 5}, // float64
+      {1, 1, 1, 9, 17, 5, 17}, // complex64
+      {1, 1, 5, 5, 5, 2, 9}, // complex128
     },
     { // householder_product
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 2, 2, 9, 3}, // float32
+      {1, 1, 1, 1, 2, 5, 1}, // float64
+      {1, 1, 2, 9, 33, 9, 33}, // complex64
+      {1, 1, 1, 2, 3, 3, 17}, // complex128
     },
     { // ormqr
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 1, 1, 1, 1}, // float32
+      {1, 1, 1, 1, 1, 1, 1}, // float64
+      {1, 1, 2, 1, 1, 1, 1}, // complex64
+      {1, 1, 1, 17, 17, 1, 1}, // complex128
     },
     { // lstsq
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {2, 1, 1, 1, 1, 3, 3}, // float32
+      {3, 2, 1, 1, 2, 1, 3}, // float64
+      {1, 1, 2, 3, 5, 3, 65}, // complex64
+      {1, 2, 1, 2, 2, 3, 3}, // complex128
     },
     { // eigh
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 2, 1, 5, 3}, // float32
+      {1, 1, 1, 3, 3, 65, kNever}, // float64
+      {1, 1, 3, 2, 9, 5, 33}, // complex64
+      {1, 1, 2, 2, 9, 65, 65}, // complex128
     },
     { // eigvalsh
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 2, 2, 2, 3}, // float32
+      {1, 1, 2, 2, 17, 33, 65}, // float64
+      {1, 1, 1, 2, 5, 3, 3}, // complex64
+      {1, 1, 1, 2, 2, 33, 2}, // complex128
     },
     { // svd
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 2, 3, 3, 3}, // float32
+      {1, 1, 1, 2, 3, 3, 65}, // float64
+      {1, 1, 2, 17, 17, 17, 17}, // complex64
+      {1, 1, 2, 2, 3, 17, 65}, // complex128
     },
     { // svdvals
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {1, 1, 1, 1, 3, 3, 3}, // float32
+      {1, 1, 2, 2, 9, 3, 5}, // float64
+      {1, 1, 2, 3, 2, 3, 5}, // complex64
+      {1, 1, 1, 2, 5, 2, 3}, // complex128
     },
     { // bmm
-      {2, 2, 5, 9, 17, kNever, kNever}, // float32
-      {2, 2, 5, 9, 17, kNever, kNever}, // float64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex64
-      {2, 2, 5, 9, 17, kNever, kNever}, // complex128
+      {17, kNever, kNever, kNever, kNever, kNever, kNever}, // float32
+      {9, 2, kNever, kNever, kNever, kNever, kNever}, // float64
+      {9, kNever, kNever, kNever, kNever, kNever, kNever}, // complex64
+      {129, kNever, kNever, kNever, kNever, kNever, kNever}, // complex128
     },
     { // many right-hand sides, LU
       {1, 2, 3, 3, 9, 2, 5}, // float32
@@ -419,10 +419,10 @@ constexpr int16_t kSmallestBatch[3][22][4][7] = {
       {33, kNever, kNever, kNever, kNever, kNever, kNever}, // complex128
     },
     { // many right-hand sides, others
-      {1, 2, 3, 3, 9, 2, 5}, // float32
-      {5, kNever, kNever, kNever, kNever, kNever, kNever}, // float64
-      {9, 17, 33, 33, 257, kNever, kNever}, // complex64
-      {33, kNever, kNever, kNever, kNever, kNever, kNever}, // complex128
+      {1, 2, 2, 3, 2, 5, 17}, // float32
+      {1, 1, 2, 17, 33, kNever, kNever}, // float64
+      {2, 3, 17, 9, 17, kNever, kNever}, // complex64
+      {9, 257, kNever, kNever, kNever, kNever, kNever}, // complex128
     },
   },
 };
