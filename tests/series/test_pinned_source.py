@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from aten_overlay.cli import main
+from aten_overlay.dropin import toolchain
 from aten_overlay.pin import Pin
 from aten_overlay.series.model import load_series
 from scenario import REPOSITORY, pinned_source, snapshot, write
@@ -61,6 +62,10 @@ def test_torchgen_and_the_syntax_of_each_patched_file(source, tmp_path):
     torchgen = ["-m", "torchgen.gen", "-s", "aten/src/ATen", "-d", generated / "ATen"]
     options = ["--per-operator-headers", "--generate", "headers"]
     subprocess.run([sys.executable, *torchgen, *options], cwd=tree, check=True)
+    native = "aten/src/ATen/native"
+    autograd = ["-m", "tools.autograd.gen_autograd", f"{native}/native_functions.yaml"]
+    autograd += [f"{native}/tags.yaml", "torch/csrc/autograd/generated", "tools/autograd"]
+    subprocess.run([sys.executable, *autograd], cwd=tree, check=True)
     config = (tree / "aten/src/ATen/Config.h.in").read_text()
     config = re.sub("@(USE_LAPACK|USE_BLAS|AT_PARALLEL_OPENMP)@", "1", config)
     write(generated / "ATen/Config.h", re.sub(r"@\w+@", "0", config))
@@ -75,8 +80,7 @@ def test_torchgen_and_the_syntax_of_each_patched_file(source, tmp_path):
         flags += ["-DAT_PER_OPERATOR_HEADERS", "-DCPU_CAPABILITY=DEFAULT"]
         return subprocess.run(["c++", *flags, name], cwd=tree).returncode
 
-    names = [
-        n for n in (*TOUCHED, *SERIES.overlay) if n.endswith((".cpp", ".py")) and "/cuda/" not in n
-    ]
+    names = [n for n in TOUCHED if n.endswith((".cpp", ".py")) and "/cuda/" not in n]
+    names += [str(unit) for unit in toolchain.sources() if "Hooks" not in unit.name]
     with ThreadPoolExecutor(2) as pool:
         assert dict(zip(names, pool.map(check, names), strict=True)) == dict.fromkeys(names, 0)
