@@ -60,7 +60,10 @@ def test_explain():
             aten_overlay.explain(linalg.solve, 0 * A, A, left=False),
             aten_overlay.explain(linalg.solve, A[0], A),
             aten_overlay.explain(linalg.det, large),
-            aten_overlay.explain(linalg.lu_factor, large, pivot=False),
+            # Its later steps are the triangular solves that it is made of.
+            aten_overlay.Explanation(
+                aten_overlay.explain(linalg.lu_factor, large, pivot=False).steps[:1]
+            ),
             aten_overlay.explain(linalg.inv, A[:0]),
             aten_overlay.explain(linalg.inv, A.to("meta")),
         ]
