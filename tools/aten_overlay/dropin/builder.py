@@ -17,6 +17,7 @@ def main() -> None:
     os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), ninja.BIN_DIR])
     os.environ.setdefault("MAX_JOBS", str(len(os.sched_getaffinity(0))))
     os.environ.pop("NINJA_STATUS", None)
+    os.environ.pop("LD_PRELOAD", None)  # A sanitizer or an allocator is not meant for the compiler.
     # The builder pastes flags into a ninja file, whose commands go through a shell. -fopenmp is
     # not among the link flags: the library must use the OpenMP that torch has loaded.
     cpp_extension.load(
