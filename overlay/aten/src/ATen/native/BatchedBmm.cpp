@@ -21,10 +21,19 @@ bool try_bmm(
       (!A.is_complex() && (alpha.isComplex() || beta.isComplex()))) {
     return false;
   }
-  const Tensor A_plain = A.is_conj() ? A.conj() : A,
-               B_plain = B.is_conj() ? B.conj() : B;
-  Problem problem = problem_of(Op::Bmm, {A_plain, B_plain}, {C});
-  problem.cols = std::max(problem.cols, B.size(2));
+  // A small product is over in a microsecond, so the cheap question comes
+  // first.
+  Problem problem{
+      Op::Bmm,
+      A.scalar_type(),
+      A.size(0),
+      A.size(1),
+      std::max(A.size(2), B.size(2))};
+  if (peek_route(problem) == Route::Lanes) {
+    const Tensor A_plain = A.is_conj() ? A.conj() : A,
+                 B_plain = B.is_conj() ? B.conj() : B;
+    problem.obstacle = find_obstacle({A_plain, B_plain}, {C});
+  }
   if (choose_route(problem) != Route::Lanes) {
     return false;
   }

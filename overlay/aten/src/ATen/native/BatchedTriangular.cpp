@@ -50,7 +50,8 @@ bool solve_and_copy(
     return false;
   }
   // This op sees lazy conjugates, and derivatives often pass A as one.
-  const Tensor A_plain = A.is_conj() ? A.conj() : A, B_plain = B.resolve_conj();
+  const Tensor A_plain = A.is_conj() ? A.conj() : A,
+               B_plain = B.is_conj() ? B.resolve_conj() : B;
   Problem problem = problem_of(Op::SolveTriangular, {A_plain, B_plain}, {X});
   problem.batch = c10::multiply_integers(*shape);
   problem.right_hand_sides = B.size(left ? -1 : -2);
