@@ -3,6 +3,7 @@
 
 import itertools
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import linalg
@@ -339,9 +340,14 @@ class TestRouting(TestCase):
     def test_lapack_starts_no_threads_inside_ours(self):
         # With MKL, after set_num_threads, that corrupted pivots or hung.
         for count in (2, 5):
-            A = torch.randn(count, 260, 260, dtype=torch.float64)
-            with threads(2), taking("lapack", "lu_factor", "lu_solve"):
-                X = linalg.inv(A)
+            A = torch.randn(count, 200, 200, dtype=torch.float64)
+            # A new thread has new workers, which set MKL up on their first use.
+            with (
+                threads(2),
+                taking("lapack", "lu_factor", "lu_solve"),
+                ThreadPoolExecutor() as pool,
+            ):
+                X = pool.submit(linalg.inv, A).result()
             assert_accurate(inverse_ratio(A, X), count)
 
 

@@ -50,7 +50,7 @@ const Installer product_installer([] {
       library_for(c10::DispatchKey::CompositeImplicitAutograd);
   composite.impl("linalg_multi_dot", TORCH_FN(multi_dot));
   composite.impl("linalg_multi_dot.out", TORCH_FN(multi_dot_out));
-  library_for(c10::DispatchKey::FuncTorchBatchedDecomposition)
+  library_for(c10::DispatchKey::FuncTorchBatched)
       .impl("linalg_multi_dot", TORCH_FN(multi_dot));
 });
 

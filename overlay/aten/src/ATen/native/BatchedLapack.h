@@ -22,7 +22,13 @@ namespace at::native::batched {
 class SerialLapackGuard {
 #if AT_MKL_ENABLED()
  public:
-  SerialLapackGuard() = default;
+  SerialLapackGuard() {
+    // A thread's first parallel_for sets MKL's thread count, and would undo
+    // this. Each library that inlines it has a first of its own.
+    at::internal::lazy_init_num_threads();
+    at::get_num_threads();
+    previous_ = MKL_Set_Num_Threads_Local(1);
+  }
   SerialLapackGuard(const SerialLapackGuard&) = delete;
   SerialLapackGuard& operator=(const SerialLapackGuard&) = delete;
   ~SerialLapackGuard() {
@@ -30,7 +36,7 @@ class SerialLapackGuard {
   }
 
  private:
-  int previous_ = MKL_Set_Num_Threads_Local(1);
+  int previous_;
 #endif
 };
 
