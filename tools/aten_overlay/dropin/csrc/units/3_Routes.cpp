@@ -4,6 +4,7 @@
 #include <ATen/native/BatchedCholesky.cpp>
 #include <ATen/native/BatchedControls.cpp>
 #include <ATen/native/BatchedEigh.cpp>
+#include <ATen/native/BatchedGpuSwitch.cpp>
 #include <ATen/native/BatchedLstsq.cpp>
 #include <ATen/native/BatchedLu.cpp>
 #include <ATen/native/BatchedLuLarge.cpp>
