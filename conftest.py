@@ -1,12 +1,18 @@
 import pytest
 
 import aten_overlay
+from patched import make_patched_source
 from scenario import Scenario
 
 
 @pytest.fixture
 def s(tmp_path):
     return Scenario(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def patched_source(tmp_path_factory):
+    return make_patched_source(tmp_path_factory.mktemp("patched"))
 
 
 @pytest.fixture(autouse=True)
