@@ -121,6 +121,14 @@ def matrices_of_any_rank(m, n, dtype, count=2):
     return torch.cat([A, *more]), torch.cat([scales, scales.new_ones(count * len(more), 1, 1)])
 
 
+def positive_definite(n, dtype):
+    """Of every kind whose condition number leaves it so once rounded."""
+    A, scale = full_rank_matrices(n, n, dtype)
+    U, S, _ = torch.linalg.svd(wide(A) / scale)
+    S = S.clamp(min=4 * n * eps(A) * S[:, :1])
+    return ((U * S[:, None]) @ U.mH * scale).to(dtype), scale
+
+
 def norm(x):
     return x.abs().sum(-2).amax(-1)
 

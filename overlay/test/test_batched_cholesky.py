@@ -19,23 +19,14 @@ from batched_linalg_utils import (
     SIZES,
     assert_accurate,
     assert_neighbours_do_not_matter,
-    eps,
-    full_rank_matrices,
     inverse_ratio,
     policy,
+    positive_definite,
     product_ratio,
     solve_ratio,
     taking,
     wide,
 )
-
-
-def positive_definite(n, dtype):
-    """Of every kind whose condition number leaves it so once rounded."""
-    A, scale = full_rank_matrices(n, n, dtype)
-    U, S, _ = linalg.svd(wide(A) / scale)
-    S = S.clamp(min=4 * n * eps(A) * S[:, :1])
-    return ((U * S[:, None]) @ U.mH * scale).to(dtype), scale
 
 
 def only(A, upper):

@@ -1,8 +1,9 @@
-"""python builder.py NAME FOLDER SOURCE... -- FLAG...: runs torch's extension builder.
+"""python builder.py ARGUMENTS: runs torch's extension builder, on its arguments as JSON.
 
 It is a process of its own because the builder wants ninja on PATH and writes to stdout.
 """
 
+import json
 import os
 import shlex
 import sys
@@ -12,22 +13,16 @@ def main() -> None:
     import ninja
     from torch.utils import cpp_extension
 
-    name, folder, *rest = sys.argv[1:]
-    sources, flags = rest[: rest.index("--")], rest[rest.index("--") + 1 :]
+    arguments = json.loads(sys.argv[1])
     os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), ninja.BIN_DIR])
     os.environ.setdefault("MAX_JOBS", str(len(os.sched_getaffinity(0))))
     os.environ.pop("NINJA_STATUS", None)
     os.environ.pop("LD_PRELOAD", None)  # A sanitizer or an allocator is not meant for the compiler.
     # The builder pastes flags into a ninja file, whose commands go through a shell. -fopenmp is
     # not among the link flags: the library must use the OpenMP that torch has loaded.
-    cpp_extension.load(
-        name,
-        sources,
-        extra_cflags=[shlex.quote(flag).replace("$", "$$") for flag in flags],
-        build_directory=folder,
-        is_python_module=False,
-        verbose=True,
-    )
+    for name in ("extra_cflags", "extra_cuda_cflags", "extra_ldflags"):
+        arguments[name] = [shlex.quote(flag).replace("$", "$$") for flag in arguments.get(name, [])]
+    cpp_extension.load(**arguments, is_python_module=False, verbose=True)
 
 
 if __name__ == "__main__":

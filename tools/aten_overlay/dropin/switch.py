@@ -44,14 +44,27 @@ class _DropIn:
         from .cache import library_for
         from .toolchain import current_target
 
-        import_torch().ops.load_library(str(library_for(current_target())))
+        self.library = library_for(current_target())
+        import_torch().ops.load_library(str(self.library))
         self.transposes = _factors_the_transpose()
         self.on = False
 
+    @functools.cached_property
+    def has_cuda_kernels(self) -> bool:
+        """Loads them, the first time that it is asked."""
+        from .cuda import cuda_library_beside
+
+        library = cuda_library_beside(self.library)
+        if library:
+            import_torch().ops.load_library(str(library))
+        return library is not None
+
     def turn(self, on: bool) -> None:
-        hooks = import_torch().ops.aten_overlay
+        torch = import_torch()
+        hooks = torch.ops.aten_overlay
         if on:
-            hooks.install(*self.transposes)
+            wanted = torch.ops.batched_linalg.unproven_gpu_routes() and torch.cuda.is_available()
+            hooks.install(*self.transposes, wanted and self.has_cuda_kernels)
         else:
             hooks.uninstall()
         self.on = on

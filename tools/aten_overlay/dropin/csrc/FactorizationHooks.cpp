@@ -1,5 +1,5 @@
 // The hooks of the Cholesky and QR families, eigh and svd.
-#include "Install.h"
+#include "Devices.h"
 #include "Structured.h"
 
 #include <ATen/native/BatchedCholesky.h>
@@ -25,7 +25,7 @@ namespace {
 namespace batched = at::native::batched;
 
 Tensor cholesky_solve_helper(const Tensor& B, const Tensor& A, bool upper) {
-  Tensor X = at::detail::empty_cpu({0}, B.scalar_type());
+  Tensor X = batched::empty_beside(B, {0}, B.scalar_type());
   return batched::try_cholesky_solve(B, A, upper, X)
       ? X
       : at::native::_cholesky_solve_helper_cpu(B, A, upper);
@@ -68,7 +68,7 @@ Tensor ormqr(
     const Tensor& C,
     bool left,
     bool transpose) {
-  Tensor X = at::detail::empty_cpu({0}, H.scalar_type());
+  Tensor X = batched::empty_beside(H, {0}, H.scalar_type());
   return ormqr_out(H, tau, C, left, transpose, X);
 }
 
@@ -124,17 +124,19 @@ TORCH_LIBRARY_FRAGMENT(aten_overlay, m) {
 }
 
 const Installer factorization_installer([] {
+  const Devices devices;
   torch::Library& cpu = library_for(c10::DispatchKey::CPU);
-  HOOK(cpu, linalg_cholesky_ex, "L", 2, batched::try_cholesky);
+  HOOK(devices, linalg_cholesky_ex, "L", 2, batched::try_cholesky);
   cpu.impl("_cholesky_solve_helper", TORCH_FN(cholesky_solve_helper));
-  cpu.impl("cholesky_inverse.out", TORCH_FN(cholesky_inverse_out));
-  HOOK(cpu, linalg_qr, "out", 2, batched::try_qr);
-  cpu.impl("geqrf.a", TORCH_FN(geqrf_out));
-  cpu.impl("linalg_householder_product.out", TORCH_FN(householder_product_out));
-  cpu.impl("ormqr", TORCH_FN(ormqr));
-  cpu.impl("ormqr.out", TORCH_FN(ormqr_out));
-  HOOK(cpu, _linalg_eigh, "eigenvalues", 2, try_eigh);
-  HOOK(cpu, _linalg_svd, "U", 3, try_svd);
+  devices.impl("cholesky_inverse.out", TORCH_FN(cholesky_inverse_out));
+  HOOK(devices, linalg_qr, "out", 2, batched::try_qr);
+  devices.impl("geqrf.a", TORCH_FN(geqrf_out));
+  devices.impl(
+      "linalg_householder_product.out", TORCH_FN(householder_product_out));
+  devices.impl("ormqr", TORCH_FN(ormqr));
+  devices.impl("ormqr.out", TORCH_FN(ormqr_out));
+  HOOK(devices, _linalg_eigh, "eigenvalues", 2, try_eigh);
+  HOOK(devices, _linalg_svd, "U", 3, try_svd);
 });
 
 } // namespace

@@ -22,7 +22,8 @@ std::vector<void (*)()>& installers() {
   return functions;
 }
 
-void install(bool solve, bool det, bool slogdet) {
+void install(bool solve, bool det, bool slogdet, bool cuda) {
+  with_cuda = cuda;
   solve_transposes = solve;
   det_transposes = det;
   slogdet_transposes = slogdet;

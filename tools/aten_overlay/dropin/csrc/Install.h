@@ -9,6 +9,9 @@ namespace aten_overlay {
 // Which of the host's ops factor the transpose of a contiguous real matrix.
 inline bool solve_transposes, det_transposes, slogdet_transposes;
 
+// Whether CUDA tensors are hooked too.
+inline bool with_cuda;
+
 // For an installer: the registrations at this key, which uninstall drops.
 torch::Library& library_for(c10::DispatchKey key);
 

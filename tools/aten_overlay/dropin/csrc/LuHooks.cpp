@@ -1,5 +1,5 @@
 // The hooks of the LU family, and of the ops that share its faults.
-#include "Install.h"
+#include "Devices.h"
 #include "Structured.h"
 
 #include <ATen/native/BatchedLu.h>
@@ -154,15 +154,16 @@ void hook_check_errors(
 }
 
 const Installer lu_installer([] {
+  const Devices devices;
   torch::Library& cpu = library_for(c10::DispatchKey::CPU);
-  HOOK(cpu, linalg_lu_factor_ex, "out", 3, batched::try_lu_factor);
-  HOOK(cpu, linalg_lu, "out", 3, batched::try_lu);
-  HOOK(cpu, linalg_lu_solve, "out", 1, try_lu_solve);
-  HOOK(cpu, _linalg_solve_ex, "result", 4, try_solve);
-  HOOK(cpu, linalg_inv_ex, "inverse", 2, try_inv);
-  HOOK(cpu, _linalg_det, "result", 3, try_det);
-  HOOK(cpu, _linalg_slogdet, "sign", 4, try_slogdet);
-  HOOK(cpu, linalg_ldl_solve, "out", 1, try_ldl_solve);
+  HOOK(devices, linalg_lu_factor_ex, "out", 3, batched::try_lu_factor);
+  HOOK(devices, linalg_lu, "out", 3, batched::try_lu);
+  HOOK(devices, linalg_lu_solve, "out", 1, try_lu_solve);
+  HOOK(devices, _linalg_solve_ex, "result", 4, try_solve);
+  HOOK(devices, linalg_inv_ex, "inverse", 2, try_inv);
+  HOOK(devices, _linalg_det, "result", 3, try_det);
+  HOOK(devices, _linalg_slogdet, "sign", 4, try_slogdet);
+  HOOK(devices, linalg_ldl_solve, "out", 1, try_ldl_solve);
   using Tril = at::native::structured_tril_cpu;
   using Triu = at::native::structured_triu_cpu;
   hook<Tril, &try_triangle<false>, 1>(cpu, nullptr, "tril.out", &Tril::meta);

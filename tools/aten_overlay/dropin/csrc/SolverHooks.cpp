@@ -1,9 +1,11 @@
 // The solvers' kernels: fold a batch that shares its matrix, or else try the
 // batched routes, or else run stock's.
-#include "Install.h"
+#include "Devices.h"
 #include "Structured.h"
 
+#include <ATen/native/BatchedCholesky.h>
 #include <ATen/native/BatchedLstsq.h>
+#include <ATen/native/BatchedOperands.h>
 #include <ATen/native/BatchedTriangular.h>
 #include <ATen/native/SharedMatrix.h>
 #include <ATen/ops/cholesky_solve_native.h>
@@ -53,7 +55,7 @@ Tensor linalg_solve_triangular(
           Level::Kernel, A, B, upper, left, unit)) {
     return *std::move(X);
   }
-  Tensor X = at::detail::empty_cpu({0}, A.scalar_type());
+  Tensor X = batched::empty_beside(A, {0}, A.scalar_type());
   return batched::try_solve_triangular(A, B, upper, left, unit, X)
       ? X
       : at::native::linalg_solve_triangular_out(A, B, upper, left, unit, X);
@@ -74,8 +76,17 @@ Tensor& linalg_solve_triangular_out(
 }
 
 Tensor cholesky_solve(const Tensor& B, const Tensor& A, bool upper) {
-  auto X = batched::fold_cholesky_solve(Level::Kernel, B, A, upper);
-  return X ? *std::move(X) : at::native::cholesky_solve(B, A, upper);
+  if (auto X = batched::fold_cholesky_solve(Level::Kernel, B, A, upper)) {
+    return *std::move(X);
+  }
+  // The CPU's hook is in the op's helper. That of CUDA is not exported.
+  if (B.is_cuda()) {
+    const Tensor X = B.new_empty({0});
+    if (batched::try_cholesky_solve(B, A, upper, X)) {
+      return X;
+    }
+  }
+  return at::native::cholesky_solve(B, A, upper);
 }
 
 std::tuple<Tensor&, Tensor&, Tensor&, Tensor&> linalg_lstsq_out(
@@ -116,13 +127,13 @@ const Installer solver_installer([] {
   composite.impl("linalg_solve_ex", TORCH_FN(linalg_solve_ex));
   composite.impl("linalg_solve_ex.out", TORCH_FN(linalg_solve_ex_out));
 
-  torch::Library& cpu = library_for(DispatchKey::CPU);
-  cpu.impl("linalg_solve_triangular", TORCH_FN(linalg_solve_triangular));
-  cpu.impl(
+  const Devices devices;
+  devices.impl("linalg_solve_triangular", TORCH_FN(linalg_solve_triangular));
+  devices.impl(
       "linalg_solve_triangular.out", TORCH_FN(linalg_solve_triangular_out));
-  cpu.impl("cholesky_solve", TORCH_FN(cholesky_solve));
-  cpu.impl("linalg_lstsq.out", TORCH_FN(linalg_lstsq_out));
-  HOOK(cpu, triangular_solve, "X", 2, try_triangular_solve);
+  devices.impl("cholesky_solve", TORCH_FN(cholesky_solve));
+  devices.impl("linalg_lstsq.out", TORCH_FN(linalg_lstsq_out));
+  HOOK(devices, triangular_solve, "X", 2, try_triangular_solve);
 });
 
 } // namespace

@@ -5,6 +5,8 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/native/Resize.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/empty_strided.h>
 #include <torch/library.h>
 
 #include <array>
@@ -82,6 +84,11 @@ struct WithOutputs final : Kernel {
         return;
       }
     }
+    if (!options.device().is_cpu()) {
+      outputs[i] = strides.empty() ? at::empty(sizes, options)
+                                   : at::empty_strided(sizes, strides, options);
+      return;
+    }
     outputs[i] = strides.empty()
         ? at::detail::empty_cpu(sizes, options)
         : at::detail::empty_strided_cpu(sizes, strides, options);
@@ -135,9 +142,15 @@ struct Hooked<Kernel, Hook, std::index_sequence<I...>, Args...> {
 
 // Registers an op's out= form and, if it is named, its functional one. The meta
 // function gives their arguments.
-template <typename Kernel, auto Hook, size_t N, typename Meta, typename... Args>
+template <
+    typename Kernel,
+    auto Hook,
+    size_t N,
+    typename Library,
+    typename Meta,
+    typename... Args>
 void hook(
-    torch::Library& library,
+    Library& library,
     const char* name,
     const char* out_name,
     void (Meta::*)(Args...)) {

@@ -38,7 +38,7 @@ bool try_cholesky(
   const IntArrayRef shape = batch_shape(A);
   if (route == Route::Lanes) {
     lanes_cholesky_stub(
-        kCPU,
+        A_.device().type(),
         input(A_, 2, shape).transposed(upper),
         output(L, 2, shape).transposed(upper),
         output(info, 0, shape));
@@ -76,7 +76,11 @@ bool try_cholesky_solve(
     });
   }
   lanes_cholesky_solve_stub(
-      kCPU, input(A, 2, shape), upper, input(B, 2, shape), output(X, 2, shape));
+      A.device().type(),
+      input(A, 2, shape),
+      upper,
+      input(B, 2, shape),
+      output(X, 2, shape));
   return true;
 }
 
@@ -101,7 +105,7 @@ bool try_cholesky_inverse(const Tensor& A, bool upper, const Tensor& X) {
   const Tensor A_ = apart_from(A, {X}, &X),
                info = number_for_each_matrix(A, kInt);
   lanes_cholesky_inverse_stub(
-      kCPU,
+      A_.device().type(),
       input(A_, 2, shape).transposed(upper),
       output(X, 2, shape).transposed(upper),
       output(info, 0, shape));

@@ -17,7 +17,7 @@ bool try_cholesky(
     const Tensor& info);
 
 // B and A have one batch shape. X is empty, and is resized on success.
-bool try_cholesky_solve(
+TORCH_API bool try_cholesky_solve(
     const Tensor& B,
     const Tensor& A,
     bool upper,

@@ -47,7 +47,7 @@ void eigh_in_lanes(
   const auto vectors =
       V.numel() > 0 ? std::optional(output(V, 2, shape)) : std::nullopt;
   lanes_eigh_stub(
-      kCPU,
+      A_.device().type(),
       input(A_, 2, shape),
       is_upper(uplo),
       output(L, 1, shape),
@@ -100,7 +100,8 @@ bool try_eigh(
     const Tensor& V) {
   const Problem problem = eigh_problem(A, L, V, L);
   const Route route = choose_route(problem);
-  if (problem.obstacle || policy() == Policy::Stock) {
+  if (problem.obstacle || policy() == Policy::Stock ||
+      (problem.on_gpu && route != Route::Lanes)) {
     return false;
   }
   // LAPACK can turn NaN into numbers, so it gets finite matrices only.

@@ -17,6 +17,7 @@ std::atomic<bool>& gpu_switch() {
 }
 
 TORCH_LIBRARY_FRAGMENT(batched_linalg, m) {
+  m.def("unproven_gpu_routes() -> bool", [] { return gpu_switch().load(); });
   // Returns the state before.
   m.def("set_unproven_gpu_routes(bool on) -> bool", [](bool on) {
     return gpu_switch().exchange(on);

@@ -92,7 +92,7 @@ bool try_lu_factor(
   if (route == Route::Lanes) {
     const IntArrayRef shape = batch_shape(A);
     lanes_lu_factor_stub(
-        kCPU,
+        source.device().type(),
         input(source, 2, shape),
         pivot,
         factors_output(LU, pivots),
@@ -124,7 +124,7 @@ bool try_lu(
   const auto permutation =
       pivot ? std::optional(output(P, 2, shape)) : std::nullopt;
   lanes_lu_stub(
-      kCPU,
+      source.device().type(),
       input(source, 2, shape),
       permutation ? &*permutation : nullptr,
       output(L, 2, shape),
@@ -152,7 +152,7 @@ bool try_lu_solve(
   std::atomic<bool> valid{true};
   if (route == Route::Lanes) {
     lanes_lu_solve_stub(
-        kCPU,
+        LU_.device().type(),
         input(LU_, 2, shape),
         input(pivots_, 1, shape),
         right_hand_sides(B_, X, 2, left, adjoint),
@@ -200,7 +200,7 @@ bool try_solve(
   const IntArrayRef shape = batch_shape(A);
   const bool use_A_T = uses_A_T(transposes, A);
   lanes_solve_stub(
-      kCPU,
+      A_.device().type(),
       input(A_, 2, shape).transposed(use_A_T),
       right_hand_sides(B_, X, rank, left, /*adjoint=*/use_A_T),
       factors_output(LU, pivots),
@@ -223,7 +223,7 @@ bool try_inv(
     const Tensor source = apart_from(A, {X, info}, &X);
     const IntArrayRef shape = batch_shape(A);
     lanes_inv_stub(
-        kCPU,
+        source.device().type(),
         input(source, 2, shape),
         output(X, 2, shape),
         output(info, 0, shape),
@@ -255,7 +255,7 @@ bool try_det(
   const Tensor source = apart_from(A, {det, LU, pivots}, &LU);
   const IntArrayRef shape = batch_shape(A);
   lanes_det_stub(
-      kCPU,
+      source.device().type(),
       input(source, 2, shape).transposed(uses_A_T(transposes, A)),
       output(det, 0, shape),
       factors_output(LU, pivots));
@@ -276,7 +276,7 @@ bool try_slogdet(
   const Tensor source = apart_from(A, {sign, logabsdet, LU, pivots}, &LU);
   const IntArrayRef shape = batch_shape(A);
   lanes_slogdet_stub(
-      kCPU,
+      source.device().type(),
       input(source, 2, shape).transposed(uses_A_T(transposes, A)),
       output(sign, 0, shape),
       output(logabsdet, 0, shape),
@@ -291,7 +291,7 @@ std::optional<Tensor> try_det_alone(bool transposes, const Tensor& A) {
   const IntArrayRef shape = batch_shape(A);
   Tensor det = number_for_each_matrix(A, A.scalar_type());
   lanes_det_stub(
-      kCPU,
+      A.device().type(),
       input(A, 2, shape).transposed(uses_A_T(transposes, A)),
       output(det, 0, shape),
       std::nullopt);
@@ -309,7 +309,7 @@ std::optional<std::tuple<Tensor, Tensor>> try_slogdet_alone(
   Tensor logabsdet =
       number_for_each_matrix(A, toRealValueType(A.scalar_type()));
   lanes_slogdet_stub(
-      kCPU,
+      A.device().type(),
       input(A, 2, shape).transposed(uses_A_T(transposes, A)),
       output(sign, 0, shape),
       output(logabsdet, 0, shape),

@@ -37,10 +37,15 @@ inline const char* find_obstacle(Operands inputs, Operands outputs) {
       })) {
     return "there is nothing to compute";
   }
+  const Tensor& first = *inputs.begin();
+  const bool on_gpu = first.is_cuda();
   for (const Operands& operands : {inputs, outputs}) {
     for (const Tensor& tensor : operands) {
-      if (!tensor.is_cpu()) {
-        return "a tensor is not on the CPU";
+      if (on_gpu ? tensor.device() != first.device() : !tensor.is_cpu()) {
+        return "the tensors are not all on the CPU, or on one CUDA device";
+      }
+      if (on_gpu && tensor.dim() > kMaxGpuBatchDims + 2) {
+        return "the batch has too many dimensions for the GPU kernels";
       }
       if (tensor.is_conj() || tensor.is_neg() || tensor._is_zerotensor()) {
         return "a tensor is lazily conjugated, negated or zero";
@@ -64,6 +69,7 @@ inline Problem problem_of(Op op, Operands inputs, Operands outputs) {
       c10::multiply_integers(batch_shape(A)),
       A.size(-2),
       A.size(-1)};
+  problem.on_gpu = A.is_cuda();
   problem.obstacle = find_obstacle(inputs, outputs);
   if (!problem.obstacle && dtype_index(problem.dtype) < 0) {
     problem.obstacle = "there is no kernel for this dtype";
@@ -84,15 +90,20 @@ inline bool all_succeeded(const Tensor& info) {
       (data[0] == 0 && std::equal(data + 1, data + info.numel(), data));
 }
 
-inline Tensor number_for_each_matrix(const Tensor& A, ScalarType dtype) {
-  return at::detail::empty_cpu(batch_shape(A), dtype);
+// On the CPU, it saves a trip through the dispatcher.
+inline Tensor
+empty_beside(const Tensor& A, IntArrayRef sizes, ScalarType dtype) {
+  return A.is_cpu() ? Tensor(at::detail::empty_cpu(sizes, dtype))
+                    : A.new_empty(sizes, A.options().dtype(dtype));
 }
 
-inline DimVector with_sides(
-    IntArrayRef batch,
-    std::initializer_list<int64_t> sides) {
+inline Tensor number_for_each_matrix(const Tensor& A, ScalarType dtype) {
+  return empty_beside(A, batch_shape(A), dtype);
+}
+
+inline DimVector with_sides(IntArrayRef batch, IntArrayRef sides) {
   DimVector sizes(batch);
-  sizes.append(sides);
+  sizes.append(sides.begin(), sides.end());
   return sizes;
 }
 

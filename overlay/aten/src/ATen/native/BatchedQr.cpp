@@ -53,7 +53,7 @@ bool try_qr(
   }
   const auto Q_out = with_Q ? std::optional(output(Q, 2, shape)) : std::nullopt;
   lanes_qr_stub(
-      kCPU,
+      A_.device().type(),
       input(A_, 2, shape),
       Q_out ? &*Q_out : nullptr,
       output(R, 2, shape));
@@ -86,7 +86,10 @@ bool try_geqrf(const Tensor& A, const Tensor& QR, const Tensor& tau) {
     });
   }
   lanes_geqrf_stub(
-      kCPU, input(A_, 2, shape), output(QR, 2, shape), output(tau, 1, shape));
+      A_.device().type(),
+      input(A_, 2, shape),
+      output(QR, 2, shape),
+      output(tau, 1, shape));
   return true;
 }
 
@@ -113,7 +116,10 @@ bool try_householder_product(
     });
   }
   lanes_householder_product_stub(
-      kCPU, input(H_, 2, shape), input(tau_, 1, shape), output(Q, 2, shape));
+      H_.device().type(),
+      input(H_, 2, shape),
+      input(tau_, 1, shape),
+      output(Q, 2, shape));
   return true;
 }
 
@@ -150,7 +156,7 @@ bool try_ormqr(
   }
   // C Q is the transpose of Q^T C^T.
   lanes_ormqr_stub(
-      kCPU,
+      H_.device().type(),
       input(H_, 2, shape),
       input(tau_, 1, shape),
       /*adjoint=*/transpose == left,

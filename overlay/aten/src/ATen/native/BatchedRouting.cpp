@@ -18,6 +18,7 @@ namespace {
 
 std::atomic<Policy> current_policy{Policy::Auto};
 std::atomic<int64_t> counts[std::size(kOpNames)][std::size(kRouteNames)];
+std::atomic<GpuRouter> gpu_router{nullptr};
 thread_local std::optional<std::vector<std::string>> trace;
 thread_local int stock_guards = 0;
 
@@ -89,6 +90,19 @@ int64_t size_of(const Problem& problem) {
       : std::max(problem.rows, problem.cols);
 }
 
+Decision decide_on_gpu(const Problem& problem, Policy policy) {
+  const GpuRouter router = gpu_router.load();
+  if (!router) {
+    return {Route::Stock, "the GPU kernels are not loaded"};
+  }
+  if (policy == Policy::Lapack) {
+    return {Route::Stock, "the route is forced"};
+  }
+  const char* obstacle = router(problem);
+  return obstacle ? Decision{Route::Stock, obstacle}
+                  : Decision{Route::Lanes, "the GPU kernels take this size"};
+}
+
 Decision decide(const Problem& problem) {
   const Policy policy = batched::policy();
   if (policy == Policy::Stock) {
@@ -96,6 +110,9 @@ Decision decide(const Problem& problem) {
   }
   if (problem.obstacle) {
     return {Route::Stock, problem.obstacle};
+  }
+  if (problem.on_gpu) {
+    return decide_on_gpu(problem, policy);
   }
   const Route otherwise = route_without_lanes(problem, policy);
   const int64_t size = size_of(problem);
@@ -177,6 +194,10 @@ bool choose_lanes(const Problem& problem) {
 
 Route peek_route(const Problem& problem) {
   return decide(problem).route;
+}
+
+void set_gpu_router(GpuRouter router) {
+  gpu_router = router;
 }
 
 Policy policy() {

@@ -18,14 +18,15 @@
 // Note [Batched linalg routes]
 // An op's structured kernel first offers the call to a batched::try_ function,
 // which asks choose_route() and returns false if the rest of the kernel is to
-// run. A route depends on the op, the dtype, the shapes and the instruction
-// set. It never depends on values or on the number of threads.
+// run. A route depends on the op, the dtype, the shapes, the device and the
+// instruction set. It never depends on values or on the number of threads.
 //
 // Python reaches the controls below as torch.ops.batched_linalg.
 
 namespace at::native::batched {
 
 constexpr int64_t kMaxLaneSize = 64;
+constexpr int kMaxGpuBatchDims = 6;
 
 enum class Op {
   LuFactor,
@@ -77,7 +78,7 @@ constexpr const char* kOpNames[] = {
 
 enum class Route {
   Stock, // the rest of the op's own kernel
-  Lanes, // one matrix to a SIMD lane
+  Lanes, // one matrix to a SIMD lane, or to some threads of a GPU
   Lapack, // one LAPACK call a matrix, spread over threads
   Blocked, // LU without pivoting, by matrix products
   Folded, // a batch that shares its matrix, as more right-hand sides
@@ -104,6 +105,7 @@ struct Problem {
   int64_t batch, rows, cols;
   int64_t right_hand_sides = 0;
   bool pivot = true;
+  bool on_gpu = false;
   // Why the call has to stay with the op's own kernel, if it has to.
   const char* obstacle = nullptr;
 };
@@ -129,7 +131,12 @@ void record_route(
     const char* reason,
     int64_t threshold = 0);
 
-Policy policy();
+// Says why a problem on a GPU cannot take lanes, or returns null. The library
+// that has the GPU's kernels sets it as it loads.
+using GpuRouter = const char* (*)(const Problem&);
+TORCH_API void set_gpu_router(GpuRouter router);
+
+TORCH_API Policy policy();
 
 // For the whole process. Returns the policy that held before.
 Policy set_policy(Policy next);

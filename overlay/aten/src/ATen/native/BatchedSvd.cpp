@@ -64,7 +64,7 @@ void svd_in_lanes(
     }
   }
   lanes_svd_stub(
-      kCPU,
+      A.device().type(),
       input(A, 2, shape).transposed(wide),
       output(S, 1, shape),
       vectors,
@@ -73,7 +73,7 @@ void svd_in_lanes(
 
 // LAPACK refuses NaN as its fourth argument. Inf gives NaN but no error.
 void check_as_lapack(const Tensor& A, const Tensor& info) {
-  if (!all_succeeded(info)) {
+  if (info.is_cpu() ? !all_succeeded(info) : info.any().item<bool>()) {
     info.masked_fill_(A.isinf().any(-1).any(-1), 0)
         .masked_fill_(A.isnan().any(-1).any(-1), -4);
     at::_linalg_check_errors(info, "linalg.svd", A.dim() == 2);

@@ -87,7 +87,7 @@ bool solve_and_copy(
       A_copy ? std::optional(output(*A_copy, 2, *shape)) : std::nullopt;
   // X A = B is A^T X^T = B^T.
   lanes_solve_triangular_stub(
-      kCPU,
+      A_.device().type(),
       input(A_, 2, *shape).transposed(!left),
       TriangleFlags{upper == left, unitriangular, A.is_conj()},
       input(B_, 2, *shape).transposed(!left),

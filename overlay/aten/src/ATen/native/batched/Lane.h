@@ -7,9 +7,10 @@
 
 // Note [Lane types]
 // The algorithms in this folder are written for one matrix, over a lane type V
-// that stands for one real entry. V is float or double when a thread works on
-// one matrix, or a SIMD register that holds the same entry of several matrices
-// (cpu/batched/Simd.h). An entry type E is V or Complex<V>.
+// that stands for one real entry. V is a SIMD register that holds the same
+// entry of several matrices (cpu/batched/Simd.h), or one number on a GPU
+// (cuda/batched/Scalar.cuh). For LU, float and double will do too. An entry
+// type E is V or Complex<V>.
 //
 // A lane type is constructible from a number and has + - * /, the comparisons
 // == and >, which give a mask, and the functions below. Data goes through

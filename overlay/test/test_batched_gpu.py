@@ -1,0 +1,231 @@
+# Owner(s): ["module: linear algebra"]
+"""The numerical contract, at the sizes that the GPU's kernels take.
+
+Matrices are made and judged on the CPU. Without a GPU, the CPU's lanes stand in.
+"""
+
+import math
+import unittest
+
+import torch
+from torch import linalg
+from torch.testing._internal.common_utils import (
+    TestCase,
+    instantiate_parametrized_tests,
+    parametrize,
+    run_tests,
+)
+
+from batched_linalg_utils import (
+    DTYPES,
+    as_tuple,
+    assert_accurate,
+    bits,
+    full_rank_matrices,
+    inverse_ratio,
+    lu_ratio,
+    matrices_of_any_rank,
+    orthogonality_ratio,
+    policy,
+    positive_definite,
+    product_ratio,
+    solve_ratio,
+    taking,
+    wide,
+)
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# Each size that has code of its own, and the edges of the teams' sizes.
+SIZES = (*range(1, 10), 16, 17, 32)
+SHAPES = (*zip(SIZES, SIZES, strict=True), (1, 5), (7, 2), (3, 8), (16, 9), (5, 16), (32, 3))
+SHAPES += ((18, 32),)
+
+
+def run(op, function, *arguments, **keywords):
+    with taking("lanes", op):
+        results = as_tuple(function(*(x.to(DEVICE) for x in arguments), **keywords))
+    results = [x.cpu() for x in results]
+    return results if results[1:] else results[0]
+
+
+def reference(function, *arguments, **keywords):
+    with policy("stock"):
+        return function(*arguments, **keywords)
+
+
+def sides_for(A, scale, count):
+    return (torch.randn(len(A), A.size(-2), count, dtype=A.dtype) * scale).to(A.dtype)
+
+
+class GpuTestCase(TestCase):
+    def setUp(self):
+        super().setUp()
+        switch = torch.ops.batched_linalg.set_unproven_gpu_routes
+        self.addCleanup(switch, switch(True))
+
+
+@instantiate_parametrized_tests
+class TestContract(GpuTestCase):
+    @parametrize("dtype", DTYPES)
+    def test_lu(self, dtype):
+        for m, n in SHAPES:
+            A, scale = reference(full_rank_matrices, m, n, dtype)
+            assert_accurate(lu_ratio(A, *run("lu", linalg.lu, A), scale), (m, n))
+            A = torch.randn(5, m, n, dtype=dtype)
+            LU, pivots, info = run("lu_factor", linalg.lu_factor_ex, A)
+            self.assertEqual(pivots, reference(linalg.lu_factor, A).pivots)
+            self.assertFalse(info.any())
+            assert_accurate(lu_ratio(A, *torch.lu_unpack(LU, pivots)), (m, n))
+            A = A / (2 * max(m, n)) + 2 * torch.eye(m, n)
+            assert_accurate(lu_ratio(A, *run("lu", linalg.lu, A, pivot=False)), (m, n))
+
+    @parametrize("dtype", DTYPES)
+    def test_solvers(self, dtype):
+        for n in SIZES:
+            A, scale = reference(full_rank_matrices, n, n, dtype)
+            B = sides_for(A, scale, n)
+            for M in (A, A.mT):
+                X = run("solve", linalg.solve_ex, M, B)[0]
+                assert_accurate(solve_ratio(M, X, B, scale), n)
+                assert_accurate(inverse_ratio(M, run("inv", linalg.inv_ex, M)[0], scale), n)
+            factors = run("lu_factor", linalg.lu_factor_ex, A)[:2]
+            for M, adjoint in ((A, False), (A.mH, True)):
+                X = run("lu_solve", linalg.lu_solve, *factors, B, adjoint=adjoint)
+                assert_accurate(solve_ratio(M, X, B, scale), n)
+                X = run("lu_solve", linalg.lu_solve, *factors, B.mT, adjoint=adjoint, left=False)
+                assert_accurate(solve_ratio(M.mT, X.mT, B, scale), n)
+
+    @parametrize("dtype", DTYPES)
+    def test_determinants(self, dtype):
+        for n in SIZES:
+            A = torch.randn(5, n, n, dtype=dtype) / (2 * n) + torch.eye(n)[torch.randperm(n)]
+            self.assertEqual(run("det", linalg.det, A), reference(linalg.det, A))
+            A = A * torch.finfo(dtype).max ** 0.75
+            self.assertEqual(run("slogdet", linalg.slogdet, A), [*reference(linalg.slogdet, A)])
+
+    @parametrize("dtype", DTYPES)
+    def test_info(self, dtype):
+        for n in (4, 8, 17):
+            A = torch.eye(n, dtype=dtype).repeat(n + 1, 1, 1)
+            A[range(1, n + 1), range(n), range(n)] = A[1:, -1, -1] = 0
+            for op in ("lu_factor", "inv", "cholesky"):
+                info = run(op, getattr(linalg, f"{op}_ex"), A)[-1]
+                self.assertEqual(info.tolist(), list(range(n + 1)))
+
+    @parametrize("dtype", DTYPES)
+    def test_cholesky_and_triangles(self, dtype):
+        for n in SIZES:
+            A, scale = reference(positive_definite, n, dtype)
+            B = sides_for(A, scale, n)
+            for upper in (False, True):
+                F = run("cholesky", linalg.cholesky, A, upper=upper)
+                L = wide(F.mH if upper else F)
+                assert_accurate(product_ratio(A, L @ (L.mH / scale), scale), n)
+                X = run("cholesky_solve", torch.cholesky_solve, B, F, upper=upper)
+                assert_accurate(solve_ratio(A, X, B, scale), n)
+                X = run("cholesky_inverse", torch.cholesky_inverse, F, upper=upper)
+                assert_accurate(inverse_ratio(A, X, scale), n)
+                C = sides_for(F, scale.sqrt(), n)
+                X = run("solve_triangular", linalg.solve_triangular, F, C, upper=upper)
+                assert_accurate(solve_ratio(F, X, C, scale.sqrt()), n)
+
+    @parametrize("dtype", DTYPES)
+    def test_qr(self, dtype):
+        for m, n in SHAPES:
+            A, scale = reference(matrices_of_any_rank, m, n, dtype, count=1)
+            for mode in ("reduced", "complete"):
+                Q, R = run("qr", linalg.qr, A, mode=mode)
+                assert_accurate(product_ratio(A, wide(Q) @ (wide(R) / scale), scale), (m, n))
+                assert_accurate(orthogonality_ratio(Q), (m, n))
+            H, tau = run("geqrf", torch.geqrf, A)
+            self.assertEqual(H.triu(), R, atol=0, rtol=0)
+            k = min(m, n)
+            product = run("householder_product", linalg.householder_product, H[..., :k], tau)
+            self.assertEqual(product, Q[..., :k])
+            self.assertEqual(run("ormqr", torch.ormqr, H, tau, Q * 0 + torch.eye(m)), Q)
+
+    @parametrize("dtype", DTYPES)
+    def test_eigh_and_svd(self, dtype):
+        for m, n in (shape for shape in SHAPES if max(shape) <= 16):
+            A, scale = reference(matrices_of_any_rank, m, n, dtype, count=1)
+            U, S, Vh = run("svd", linalg.svd, A, full_matrices=False)
+            product = (wide(U) * (S[:, None] / scale)) @ wide(Vh)
+            assert_accurate(product_ratio(A, product, scale) / 2, (m, n))
+            assert_accurate(orthogonality_ratio(U) / 2, (m, n))
+            assert_accurate(orthogonality_ratio(Vh.mH) / 2, (m, n))
+            self.assertEqual(run("svdvals", linalg.svdvals, A), S, atol=0, rtol=0)
+            if m == n:
+                A = A + A.mH
+                L, V = run("eigh", linalg.eigh, A, UPLO="UL"[n % 2])
+                product = (wide(V) * (L[:, None] / scale)) @ wide(V).mH
+                assert_accurate(product_ratio(A, product, scale) / 2, n)
+                assert_accurate(orthogonality_ratio(V) / 2, n)
+
+    def test_neighbours_and_strides_do_not_matter(self):
+        for n in (3, 8, 12):
+            A = torch.randn(140, n, n)
+            A = A @ A.mT + torch.eye(n)
+            order = torch.randperm(140)
+            others = torch.full((2, 140, n + 1, 2 * n), math.nan, device=DEVICE)
+            others = others[..., 1:, ::2].transpose(0, 1)
+            others[:, 0] = A[order].to(DEVICE)
+            for op in ("lu_factor_ex", "cholesky_ex", "qr"):
+                call = (op.removesuffix("_ex"), getattr(linalg, op))
+                for first, second in zip(run(*call, A), run(*call, others), strict=True):
+                    self.assertEqual(bits(first[order]), bits(second[:, 0]))
+
+    def test_more_matrices_than_16_bits_count(self):
+        A = torch.randn(70001, 2, 2) / 8 + torch.eye(2)
+        assert_accurate(inverse_ratio(A, run("inv", linalg.inv, A)))
+
+
+@unittest.skipUnless(DEVICE == "cuda", "needs a GPU")
+class TestOnCuda(GpuTestCase):
+    def setUp(self):
+        super().setUp()
+        self.A = torch.randn(1000, 4, 4, device="cuda") / 8 + 2 * torch.eye(4, device="cuda")
+
+    def assert_left_to_stock(self):
+        with self.assertRaisesRegex(AssertionError, "did not take"), taking("lanes", "inv"):
+            linalg.inv(self.A)
+
+    def test_the_switch(self):
+        torch.ops.batched_linalg.set_unproven_gpu_routes(False)
+        self.assert_left_to_stock()
+
+    def test_a_preferred_library_is_respected(self):
+        prefer = torch.backends.cuda.preferred_linalg_library
+        self.addCleanup(prefer, prefer())
+        prefer("cusolver")
+        self.assert_left_to_stock()
+
+    def test_ex_ops_can_be_captured(self):
+        # Capture fails on another stream than the current one, and on a wait for the device.
+        def call():
+            ops = (linalg.lu_factor_ex, linalg.inv_ex, linalg.cholesky_ex, linalg.qr)
+            return [*(op(self.A) for op in ops), linalg.solve_ex(self.A, self.A)]
+
+        graph = torch.cuda.CUDAGraph()
+        with taking("lanes", "lu_factor", "inv", "cholesky", "qr", "solve"):
+            call()
+            with torch.cuda.graph(graph):
+                results = call()
+            self.A *= 3
+            graph.replay()
+            self.assertEqual(results, call(), atol=0, rtol=0)
+
+    def test_offsets_beyond_32_bits(self):
+        if torch.cuda.mem_get_info()[0] < 10 * 2**30:
+            self.skipTest("needs 10 GB")
+        A, step = self.A[:17], 2**27 + 5
+        spread = torch.empty_strided(A.shape, (step, 4, 1), device="cuda").copy_(A)
+        self.assertEqual(run("inv", linalg.inv, spread.mT), run("inv", linalg.inv, A.mT))
+
+    @unittest.skipUnless(torch.cuda.device_count() > 1, "needs two GPUs")
+    def test_another_device_than_the_current(self):
+        with taking("lanes", "inv"):
+            self.assertEqual(linalg.inv(self.A.to("cuda:1")), linalg.inv(self.A))
+
+
+if __name__ == "__main__":
+    run_tests()

@@ -1,0 +1,9 @@
+#pragma once
+
+namespace at::cuda {
+
+inline int getCurrentCUDAStream() {
+  return 0;
+}
+
+} // namespace at::cuda

@@ -1,0 +1,67 @@
+"""The GPU's kernels without a GPU: compiled by nvcc, and run in an emulator."""
+
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from aten_overlay.dropin import cuda, toolchain
+from emulated import compile_emulated
+from scenario import REPOSITORY
+from toolkit import cuda_home
+
+HERE = Path(__file__).parent
+SOURCES = sorted(toolchain.NATIVE.glob("cuda/Batched*"))
+ARCHITECTURES = ("80", "90")
+# Of the CPU's tests, these draw shapes and strides, and spoil neighbours.
+LAYOUTS = "lanes and layouts or neighbours or offsets_beyond"
+FAMILIES = ("lu", "lu_layouts", "cholesky", "triangular", "qr", "eigh", "svd")
+USAGE = re.compile(
+    r"entry function '(\w+)' for 'sm_(\d+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores"
+    r".*?Used (\d+) registers",
+    re.S,
+)
+
+
+def test_the_dropin_has_each_source():
+    included = re.findall(r"cuda/([\w.]+)>", cuda.UNIT.read_text())
+    assert sorted(included) == [source.name for source in SOURCES]
+
+
+def test_nvcc_compiles_each_file_without_spills(patched_source, tmp_path, capsys):
+    # Among the flags of upstream's build are those that make its warnings errors.
+    flags = ["-std=c++17", "-O2", "--expt-relaxed-constexpr", "--extended-lambda", "-Xptxas=-v"]
+    flags += ["-Werror=cross-execution-space-call", *patched_source.include_flags]
+    flags += [f"-gencode=arch=compute_80,code=sm_{number}" for number in ARCHITECTURES]
+
+    def compile_file(source):
+        command = [cuda_home() / "bin/nvcc", *flags, "-c", source]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0 and "warning" not in done.stderr, done.stderr
+        return USAGE.findall(done.stderr)
+
+    files = [source for source in SOURCES if source.suffix == ".cu"]
+    with ThreadPoolExecutor(2) as pool:
+        reports = dict(zip(files, pool.map(compile_file, files), strict=True))
+    for source, kernels in reports.items():
+        assert {architecture for _, architecture, *_ in kernels} == set(ARCHITECTURES)
+        stack, spills, registers = (max(int(row[i]) for row in kernels) for i in (2, 3, 4))
+        with capsys.disabled():
+            print(
+                f"\n{source.name}: {len(kernels)} kernels, with at most {registers} registers, "
+                f"{spills} bytes of spills and {stack} of stack"
+            )
+        # An array that an index keeps out of registers shows as stack, not as a spill.
+        assert (spills, stack) == (0, 0), [row for row in kernels if row[2:4] != ("0", "0")]
+
+
+def test_the_contract_in_the_emulator(tmp_path):
+    paths = os.pathsep.join(map(str, (HERE, REPOSITORY / "tools")))
+    env = {**os.environ, "PYTHONPATH": paths, "EMULATED_LIBRARY": str(compile_emulated(tmp_path))}
+    env |= {"CUDA_VISIBLE_DEVICES": "", "TORCH_LINALG_UNPROVEN_GPU_ROUTES": "0"}
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "emulated"]
+    command += [f"overlay/test/test_batched_{name}.py" for name in ("gpu", *FAMILIES)]
+    command += [HERE / "emulated_routing.py", "-k", f"batched_gpu or emulated_routing or {LAYOUTS}"]
+    subprocess.run(command, cwd=REPOSITORY, env=env, check=True)
