@@ -1,7 +1,8 @@
 # Owner(s): ["module: linear algebra"]
 """The numerical contract, at the sizes that the GPU's kernels take.
 
-Matrices are made and judged on the CPU. Without a GPU, the CPU's lanes stand in.
+Matrices are made and judged on the CPU. Without a GPU, the CPU's lanes stand in. It needs no
+package but torch, so that it runs on a GPU machine without a network.
 """
 
 import math
@@ -9,12 +10,7 @@ import unittest
 
 import torch
 from torch import linalg
-from torch.testing._internal.common_utils import (
-    TestCase,
-    instantiate_parametrized_tests,
-    parametrize,
-    run_tests,
-)
+from torch.testing import assert_close
 
 from batched_linalg_utils import (
     DTYPES,
@@ -57,29 +53,37 @@ def sides_for(A, scale, count):
     return (torch.randn(len(A), A.size(-2), count, dtype=A.dtype) * scale).to(A.dtype)
 
 
-class GpuTestCase(TestCase):
+def for_each_dtype(test):
+    def run_each(self):
+        for dtype in DTYPES:
+            with self.subTest(dtype=dtype):
+                test(self, dtype)
+
+    return run_each
+
+
+class GpuTestCase(unittest.TestCase):
     def setUp(self):
-        super().setUp()
+        torch.manual_seed(0)
         switch = torch.ops.batched_linalg.set_unproven_gpu_routes
         self.addCleanup(switch, switch(True))
 
 
-@instantiate_parametrized_tests
 class TestContract(GpuTestCase):
-    @parametrize("dtype", DTYPES)
+    @for_each_dtype
     def test_lu(self, dtype):
         for m, n in SHAPES:
             A, scale = reference(full_rank_matrices, m, n, dtype)
             assert_accurate(lu_ratio(A, *run("lu", linalg.lu, A), scale), (m, n))
             A = torch.randn(5, m, n, dtype=dtype)
             LU, pivots, info = run("lu_factor", linalg.lu_factor_ex, A)
-            self.assertEqual(pivots, reference(linalg.lu_factor, A).pivots)
+            assert_close(pivots, reference(linalg.lu_factor, A).pivots)
             self.assertFalse(info.any())
             assert_accurate(lu_ratio(A, *torch.lu_unpack(LU, pivots)), (m, n))
             A = A / (2 * max(m, n)) + 2 * torch.eye(m, n)
             assert_accurate(lu_ratio(A, *run("lu", linalg.lu, A, pivot=False)), (m, n))
 
-    @parametrize("dtype", DTYPES)
+    @for_each_dtype
     def test_solvers(self, dtype):
         for n in SIZES:
             A, scale = reference(full_rank_matrices, n, n, dtype)
@@ -95,15 +99,15 @@ class TestContract(GpuTestCase):
                 X = run("lu_solve", linalg.lu_solve, *factors, B.mT, adjoint=adjoint, left=False)
                 assert_accurate(solve_ratio(M.mT, X.mT, B, scale), n)
 
-    @parametrize("dtype", DTYPES)
+    @for_each_dtype
     def test_determinants(self, dtype):
         for n in SIZES:
             A = torch.randn(5, n, n, dtype=dtype) / (2 * n) + torch.eye(n)[torch.randperm(n)]
-            self.assertEqual(run("det", linalg.det, A), reference(linalg.det, A))
+            assert_close(run("det", linalg.det, A), reference(linalg.det, A))
             A = A * torch.finfo(dtype).max ** 0.75
-            self.assertEqual(run("slogdet", linalg.slogdet, A), [*reference(linalg.slogdet, A)])
+            assert_close(run("slogdet", linalg.slogdet, A), [*reference(linalg.slogdet, A)])
 
-    @parametrize("dtype", DTYPES)
+    @for_each_dtype
     def test_info(self, dtype):
         for n in (4, 8, 17):
             A = torch.eye(n, dtype=dtype).repeat(n + 1, 1, 1)
@@ -112,7 +116,7 @@ class TestContract(GpuTestCase):
                 info = run(op, getattr(linalg, f"{op}_ex"), A)[-1]
                 self.assertEqual(info.tolist(), list(range(n + 1)))
 
-    @parametrize("dtype", DTYPES)
+    @for_each_dtype
     def test_cholesky_and_triangles(self, dtype):
         for n in SIZES:
             A, scale = reference(positive_definite, n, dtype)
@@ -129,7 +133,7 @@ class TestContract(GpuTestCase):
                 X = run("solve_triangular", linalg.solve_triangular, F, C, upper=upper)
                 assert_accurate(solve_ratio(F, X, C, scale.sqrt()), n)
 
-    @parametrize("dtype", DTYPES)
+    @for_each_dtype
     def test_qr(self, dtype):
         for m, n in SHAPES:
             A, scale = reference(matrices_of_any_rank, m, n, dtype, count=1)
@@ -138,13 +142,13 @@ class TestContract(GpuTestCase):
                 assert_accurate(product_ratio(A, wide(Q) @ (wide(R) / scale), scale), (m, n))
                 assert_accurate(orthogonality_ratio(Q), (m, n))
             H, tau = run("geqrf", torch.geqrf, A)
-            self.assertEqual(H.triu(), R, atol=0, rtol=0)
+            assert_close(H.triu(), R, atol=0, rtol=0)
             k = min(m, n)
             product = run("householder_product", linalg.householder_product, H[..., :k], tau)
-            self.assertEqual(product, Q[..., :k])
-            self.assertEqual(run("ormqr", torch.ormqr, H, tau, Q * 0 + torch.eye(m)), Q)
+            assert_close(product, Q[..., :k])
+            assert_close(run("ormqr", torch.ormqr, H, tau, Q * 0 + torch.eye(m)), Q)
 
-    @parametrize("dtype", DTYPES)
+    @for_each_dtype
     def test_eigh_and_svd(self, dtype):
         for m, n in (shape for shape in SHAPES if max(shape) <= 16):
             A, scale = reference(matrices_of_any_rank, m, n, dtype, count=1)
@@ -153,7 +157,7 @@ class TestContract(GpuTestCase):
             assert_accurate(product_ratio(A, product, scale) / 2, (m, n))
             assert_accurate(orthogonality_ratio(U) / 2, (m, n))
             assert_accurate(orthogonality_ratio(Vh.mH) / 2, (m, n))
-            self.assertEqual(run("svdvals", linalg.svdvals, A), S, atol=0, rtol=0)
+            assert_close(run("svdvals", linalg.svdvals, A), S, atol=0, rtol=0)
             if m == n:
                 A = A + A.mH
                 L, V = run("eigh", linalg.eigh, A, UPLO="UL"[n % 2])
@@ -172,7 +176,7 @@ class TestContract(GpuTestCase):
             for op in ("lu_factor_ex", "cholesky_ex", "qr"):
                 call = (op.removesuffix("_ex"), getattr(linalg, op))
                 for first, second in zip(run(*call, A), run(*call, others), strict=True):
-                    self.assertEqual(bits(first[order]), bits(second[:, 0]))
+                    assert_close(bits(first[order]), bits(second[:, 0]))
 
     def test_more_matrices_than_16_bits_count(self):
         A = torch.randn(70001, 2, 2) / 8 + torch.eye(2)
@@ -212,20 +216,20 @@ class TestOnCuda(GpuTestCase):
                 results = call()
             self.A *= 3
             graph.replay()
-            self.assertEqual(results, call(), atol=0, rtol=0)
+            assert_close(results, call(), atol=0, rtol=0)
 
     def test_offsets_beyond_32_bits(self):
         if torch.cuda.mem_get_info()[0] < 10 * 2**30:
             self.skipTest("needs 10 GB")
         A, step = self.A[:17], 2**27 + 5
         spread = torch.empty_strided(A.shape, (step, 4, 1), device="cuda").copy_(A)
-        self.assertEqual(run("inv", linalg.inv, spread.mT), run("inv", linalg.inv, A.mT))
+        assert_close(run("inv", linalg.inv, spread.mT), run("inv", linalg.inv, A.mT))
 
     @unittest.skipUnless(torch.cuda.device_count() > 1, "needs two GPUs")
     def test_another_device_than_the_current(self):
         with taking("lanes", "inv"):
-            self.assertEqual(linalg.inv(self.A.to("cuda:1")), linalg.inv(self.A))
+            assert_close(linalg.inv(self.A.to("cuda:1")), linalg.inv(self.A))
 
 
 if __name__ == "__main__":
-    run_tests()
+    unittest.main()

@@ -51,5 +51,5 @@ def emulated_kernels_ran(request):
     too_large = calls.pop("too large")
     if request.path.name == "test_batched_gpu.py":
         assert not too_large
-    if request.path.parent.name == "test" and "Cuda" not in request.node.nodeid:
+    if request.path.parent.name == "test" and "TestOnCuda" not in request.node.nodeid:
         assert any(calls.values())

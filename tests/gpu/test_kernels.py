@@ -15,8 +15,9 @@ from toolkit import cuda_home
 HERE = Path(__file__).parent
 SOURCES = sorted(toolchain.NATIVE.glob("cuda/Batched*"))
 ARCHITECTURES = ("80", "90")
-# Of the CPU's tests, these draw shapes and strides, and spoil neighbours.
-LAYOUTS = "lanes and layouts or neighbours or offsets_beyond"
+# The CPU's tests run too, but for those of other routes and of the CPU's own behaviour: its error
+# for a pivot, its scratch, and eigvalsh's equality with eigh at a size that only one has room for.
+CPU_ONLY = "lapack or blocked or errors_are_stocks or scratch or TestEigh and test_accuracy"
 FAMILIES = ("lu", "lu_layouts", "cholesky", "triangular", "qr", "eigh", "svd")
 USAGE = re.compile(
     r"entry function '(\w+)' for 'sm_(\d+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores"
@@ -31,7 +32,6 @@ def test_the_dropin_has_each_source():
 
 
 def test_nvcc_compiles_each_file_without_spills(patched_source, tmp_path, capsys):
-    # Among the flags of upstream's build are those that make its warnings errors.
     flags = ["-std=c++17", "-O2", "--expt-relaxed-constexpr", "--extended-lambda", "-Xptxas=-v"]
     flags += ["-Werror=cross-execution-space-call", *patched_source.include_flags]
     flags += [f"-gencode=arch=compute_80,code=sm_{number}" for number in ARCHITECTURES]
@@ -63,5 +63,5 @@ def test_the_contract_in_the_emulator(tmp_path):
     env |= {"CUDA_VISIBLE_DEVICES": "", "TORCH_LINALG_UNPROVEN_GPU_ROUTES": "0"}
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "emulated"]
     command += [f"overlay/test/test_batched_{name}.py" for name in ("gpu", *FAMILIES)]
-    command += [HERE / "emulated_routing.py", "-k", f"batched_gpu or emulated_routing or {LAYOUTS}"]
+    command += [HERE / "emulated_routing.py", "-k", f"not ({CPU_ONLY})"]
     subprocess.run(command, cwd=REPOSITORY, env=env, check=True)

@@ -54,6 +54,7 @@ OPINFOS = {
     "batched-bmm": "bmm baddbmm",
     "batched-lstsq": "linalg_lstsq linalg_lstsq_grad_oriented",
     "multi-dot-batches": "linalg_multi_dot",
+    "mps-lu": "linalg_lu_factor linalg_lu_solve",
 }
 # By patch: its lane kernels, each of which has to run.
 KERNELS = {
