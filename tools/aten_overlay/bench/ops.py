@@ -141,6 +141,6 @@ def worst_ratio(op: Op, system: System, result: Any) -> float:
     """Over up to 256 matrices, spread from the batch's first to its last. NaN stays NaN."""
     batch = len(system.A)
     picks = torch.linspace(0, batch - 1, min(batch, 256), dtype=torch.float64).long()
-    parts = [torch.as_tensor(part)[picks] for part in tensors_of(result)]
-    sample = System(system.A[picks], system.B[picks])
+    parts = [torch.as_tensor(part)[picks].cpu() for part in tensors_of(result)]
+    sample = System(system.A[picks].cpu(), system.B[picks].cpu())
     return float(op.ratio(sample, parts if len(parts) > 1 else parts[0]).max())
