@@ -57,6 +57,8 @@ def make_patched_source(folder):
     configure(aten / "cuda/CUDAConfig.h.in", generated / "ATen/cuda/CUDAConfig.h")
     write(generated / "c10/macros/cmake_macros.h", "")
     write(generated / "c10/cuda/impl/cuda_cmake_macros.h", "")
-    # Debian's source has no submodules, and the installed torch has the one header that is needed.
-    shutil.copy(Path(torch.__file__).with_name("include") / "cpuinfo.h", generated)
+    # Debian's source has no submodules, and the installed torch has the headers that are needed.
+    installed = Path(torch.__file__).with_name("include")
+    shutil.copy(installed / "cpuinfo.h", generated)
+    shutil.copytree(installed / "fmt", generated / "fmt")
     return PatchedSource(tree, generated)

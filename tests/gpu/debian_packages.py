@@ -1,0 +1,74 @@
+"""Headers and compilers from the pin's Debian suite, each fetched into the cache once."""
+
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from aten_overlay.build.debian import KEYRING, find_mirror
+from aten_overlay.commands import run
+from aten_overlay.pin import Pin
+from aten_overlay.resources import cache_folder
+from scenario import REPOSITORY
+
+SUITE = Pin.load(REPOSITORY).suite
+
+
+@contextmanager
+def _filling(folder):
+    """Gives a scratch folder and an empty one, which becomes `folder` if all goes well."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as work:
+        result = Path(work, "result")
+        result.mkdir()
+        yield Path(work), result
+        # Another run may have finished first.
+        if not folder.exists():
+            result.replace(folder)
+
+
+def headers(*packages):
+    """The packages' /usr/include, without the gigabytes of GPU code that they depend on."""
+    folder = cache_folder() / "-".join(["headers", SUITE, *packages])
+    if not folder.exists():
+        with _filling(folder) as (work, result):
+            signed = f"[signed-by={KEYRING}] " if KEYRING.exists() else ""
+            source = f"deb {signed}{find_mirror(None)} {SUITE} main contrib\n"
+            (work / "sources.list").write_text(source)
+            (work / "lists/partial").mkdir(parents=True)
+            apt = ["apt-get", f"-oDir::Etc::SourceList={work / 'sources.list'}"]
+            apt += ["-oDir::Etc::SourceParts=-", f"-oDir::State::Lists={work / 'lists'}"]
+            apt += [f"-oDir::Cache={work}", "-oDir::State::status=/dev/null"]
+            run(*apt, "update", "--error-on=any")
+            run(*apt, "download", *packages, cwd=work)
+            for package in work.glob("*.deb"):
+                run("dpkg-deb", "--extract", package, work / "files")
+            shutil.copytree(work / "files/usr/include", result, symlinks=True, dirs_exist_ok=True)
+    return folder
+
+
+def root(*packages):
+    """A system with these packages installed."""
+    folder = cache_folder() / "-".join(["root", SUITE, *packages])
+    if not folder.exists():
+        with _filling(folder) as (work, result):
+            # Through an archive, so that the files are ours with or without privileges.
+            archive = work / "root.tar"
+            options = ["--variant=apt", f"--include={','.join(packages)}"]
+            run("mmdebstrap", *options, "--", SUITE, archive, find_mirror(None))
+            unpack = ["--extract", "--no-same-owner", "--exclude=./dev/*", "--file", archive]
+            run("tar", *unpack, cwd=result)
+    return folder
+
+
+def run_in(system, command, readable=(), writable=()):
+    """Runs a command in a root, where the given folders of this machine keep their paths."""
+    sandbox = ["bwrap", "--die-with-parent", "--clearenv", "--setenv", "PATH", "/usr/bin"]
+    for name in ("usr", "etc", "bin", "lib", "lib64"):
+        sandbox += ["--ro-bind-try", system / name, f"/{name}"]
+    sandbox += ["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"]
+    for option, folders in (("--ro-bind", readable), ("--bind", writable)):
+        for folder in folders:
+            sandbox += [option, folder, folder]
+    return subprocess.run([*sandbox, "--", *command], capture_output=True, text=True)
