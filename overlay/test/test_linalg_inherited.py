@@ -185,12 +185,13 @@ class TestInherited(TestCase):
         # LAPACK rejects a workspace of size 0, which its own query may return for these.
         shapes = ((0, 3, 2, 1), (20, 0, 2, 1), (20, 3, 0, 1), (20, 3, 2, 0), (20, 0, 0, 0))
         for (batch, m, n, k), driver, route in itertools.product(shapes, DRIVERS, ROUTES):
-            if driver in ("gelsd", "gelss") and m * n and not k:
-                continue  # With no right-hand side, LAPACK's gelsd raises and MKL's gelss crashes.
             A, B = torch.randn(batch, m, n, dtype=dtype), torch.randn(batch, m, k, dtype=dtype)
             with policy(route):
-                X = linalg.lstsq(A, B, driver=driver).solution
+                X, _, rank, values = linalg.lstsq(A, B, driver=driver)
             self.assertEqual(X, torch.zeros(batch, n, k, dtype=dtype))
+            if driver in ("gelsd", "gelss") and A.numel():
+                self.assertEqual(rank.tolist(), [n] * batch)
+                self.assertEqual(values, linalg.svdvals(A))
 
     @dtypes(*DOUBLES)
     @through()

@@ -54,12 +54,13 @@ def test_the_syntax_of_each_patched_file(patched_source):
         if name.endswith(".py"):
             return subprocess.run([sys.executable, "-m", "py_compile", name], cwd=tree).returncode
         flags = ["-std=c++17", "-fsyntax-only", "-fopenmp", "-DCPU_CAPABILITY=DEFAULT"]
-        command = ["c++", *flags, *patched_source.include_flags, name]
+        command = ["c++", *flags, *patched_source.include_flags, "-x", "c++", name]
         return subprocess.run(command, cwd=tree).returncode
 
-    # tests/gpu checks the CUDA files, and only a Mac has the headers that a .mm file needs.
+    # tests/gpu checks the CUDA files, and only a Mac has the headers that upstream's .mm need.
     names = [n for n in TOUCHED if n.endswith((".cpp", ".py")) and (tree / n).exists()]
     names = [n for n in names if n.endswith(".py") or "/cuda/" not in n]
     names += [str(unit) for unit in toolchain.sources() if "Hooks" not in unit.name]
+    names += [name for name in SERIES.overlay if name.endswith(".mm")]
     with ThreadPoolExecutor(2) as pool:
         assert dict(zip(names, pool.map(check, names), strict=True)) == dict.fromkeys(names, 0)

@@ -54,6 +54,7 @@ OPINFOS = {
     "batched-bmm": "bmm baddbmm",
     "batched-lstsq": "linalg_lstsq linalg_lstsq_grad_oriented",
     "multi-dot-batches": "linalg_multi_dot",
+    "cublas-getri": "linalg_inv linalg_inv_ex",
     "mps-lu": "linalg_lu_factor linalg_lu_solve",
 }
 # By patch: its lane kernels, each of which has to run.

@@ -9,6 +9,7 @@
 #include <ATen/Functions.h>
 #else
 #include <ATen/ops/_linalg_check_errors.h>
+#include <ATen/ops/linalg_lstsq.h>
 #endif
 
 #include <cctype>
@@ -89,6 +90,19 @@ bool try_lstsq(
     return false;
   }
   const int64_t k = B_rank == 1 ? 1 : B.size(-1);
+  const bool by_svd = driver == Driver::Gelsd || driver == Driver::Gelss;
+  // Without a right-hand side gelsd raises, and MKL's gelss can crash. They get
+  // a column of zeros, for the sake of A's rank and singular values.
+  if (by_svd && k == 0 && A.numel() > 0 && B.is_cpu() &&
+      policy() != Policy::Stock) {
+    const auto [X, squares, ranks, values] = at::linalg_lstsq(
+        A, B.new_zeros(with_sides(*shape, {m, 1})), rcond, driver_name);
+    deliver(solution, X.narrow(-1, 0, 0));
+    deliver(residuals, squares.narrow(-1, 0, 0));
+    deliver(rank, ranks);
+    deliver(singular_values, values);
+    return true;
+  }
   Problem problem = problem_of(
       Op::Lstsq, {A, B}, {solution, residuals, rank, singular_values});
   problem.batch = c10::multiply_integers(*shape);
@@ -104,7 +118,6 @@ bool try_lstsq(
     return at::detail::empty_cpu(
         wanted ? with_sides(*shape, sides) : DimVector{0}, type);
   };
-  const bool by_svd = driver == Driver::Gelsd || driver == Driver::Gelss;
   const bool has_residuals = m > n && driver != Driver::Gelsy;
   const Tensor X = (B_rank == 1 ? make({std::max(m, n)}, dtype)
                                 : make({k, std::max(m, n)}, dtype).mT())
