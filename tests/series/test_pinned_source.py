@@ -9,7 +9,7 @@ import pytest
 from aten_overlay.cli import main
 from aten_overlay.dropin import toolchain
 from aten_overlay.pin import Pin
-from patched import TOUCHED
+from patched import SERIES, TOUCHED
 from scenario import REPOSITORY, pinned_source, snapshot, write
 
 
