@@ -129,8 +129,11 @@ class TestLstsq(TestCase):
         def call(case):
             B = case.randn(case.m, case.k)
             arguments = (case.dominant(case.m, case.n), B[..., 0] if case.k and case.flag() else B)
-            # Stock's gelsy reads uninitialized pivots, and so is no reference.
-            return arguments, {"driver": case.choice("gels", "gelsd", "gelss")}
+            # Stock is no reference for gelsy, which reads uninitialized pivots, nor for the SVD
+            # without right-hand sides, which fails.
+            return arguments, {
+                "driver": case.choice("gels", "gelsd", "gelss") if case.k else "gels"
+            }
 
         check_layouts(self, route, "lstsq", linalg.lstsq, call)
 
