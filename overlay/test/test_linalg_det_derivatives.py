@@ -59,6 +59,12 @@ class TestDetDerivatives(FormulaTestCase):
                 actual = gradient(linalg.det, A, create_graph=create_graph)
                 self.assertEqual(actual, cofactors, **tolerance)
 
+    def test_a_graph_costs_an_ill_conditioned_gradient_no_digits(self):
+        U, V = linalg.qr(torch.randn(2, 50, 4, 4, dtype=torch.float64)).Q
+        A = U * torch.tensor([1, 1, 1, 1e-7]) @ V
+        actual = gradient(linalg.det, A, create_graph=True)
+        self.assertEqual(actual, gradient(leibniz, A), atol=1e-14, rtol=0)
+
     @parametrize("dtype", DOUBLES)
     def test_gradcheck(self, dtype):
         for n in (1, 2, 4):

@@ -15,14 +15,14 @@ from .places import Host, work_folder
 
 KNOWN_FAILURES = Path(__file__).with_name("known_failures.txt")
 
-# Slowest first.
+# The last takes as long as the others together, whose failures should not wait for it.
 OPINFO_SUITES = (
-    "functorch/test_ops.py",
-    "test_ops.py",
-    "test_ops_gradients.py",
     "test_ops_fwd_gradients.py",
+    "test_ops_gradients.py",
+    "test_ops.py",
     "test_meta.py",
     "functorch/test_vmap.py",
+    "functorch/test_ops.py",
 )
 # By patch: the OpInfos of the ops that it changes.
 OPINFOS = {
@@ -109,8 +109,8 @@ def _jobs(tree: Path) -> list[Job]:
     ops = _of_applied(tree, OPINFOS) or OPINFOS["batched-lu"].split()
     added = (name for name, record in applied.items() if record.original is None)
     jobs = [Job(name.removeprefix("test/")) for name in added if name.startswith("test/test_")]
-    jobs += [Job("test_linalg.py", route) for route in routes]
-    return jobs + [Job(file, route, ops) for file in OPINFO_SUITES for route in routes]
+    jobs += [Job(file, route, ops) for file in OPINFO_SUITES for route in routes]
+    return jobs + [Job("test_linalg.py", route) for route in routes]
 
 
 def _log(place: Host, job: Job) -> Path:

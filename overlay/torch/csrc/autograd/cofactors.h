@@ -82,12 +82,15 @@ inline Tensor triangular_adjugate(const Tensor& U) {
   return adjugate.squeeze(-3).narrow(-2, 0, n).narrow(-1, 0, n);
 }
 
+inline Tensor permutation_sign(const Tensor& pivots) {
+  const auto unmoved = at::arange(1, pivots.sym_size(-1) + 1, pivots.options());
+  return 1 - 2 * (pivots != unmoved).sum(-1).remainder(2);
+}
+
 // adj(P L U) = det(P) adj(U) (P L)^{-1}, at any rank.
 inline Tensor adjugate_from_lu(const Tensor& LU, const Tensor& pivots) {
-  const auto n = LU.sym_size(-1);
-  const auto unmoved = at::arange(1, n + 1, pivots.options());
-  const auto det_P = 1 - 2 * (pivots != unmoved).sum(-1).remainder(2);
-  const auto L = LU.tril(-1) + at::eye_symint(n, LU.options());
+  const auto det_P = permutation_sign(pivots);
+  const auto L = LU.tril(-1) + at::eye_symint(LU.sym_size(-1), LU.options());
   return at::linalg_lu_solve(
       L, pivots, as_matrix(det_P) * triangular_adjugate(LU), /*left=*/false);
 }
@@ -142,12 +145,8 @@ inline Tensor general_adjugate(const Tensor& A) {
   const auto in_bases =
       regular_adjugate(at::eye(n, A.options()) + E / D.unsqueeze(-1)) *
       (D.prod(-1, /*keepdim=*/true) / D).unsqueeze(-2);
-  const auto adjugate = as_matrix(at::linalg_det(U) * at::linalg_det(Vh)) *
+  return as_matrix(at::linalg_det(U) * at::linalg_det(Vh)) *
       Vh.mH().matmul(in_bases.mean(0)).matmul(U.mH());
-
-  // The value is LU's, which stays accurate if rows or columns differ in scale.
-  const auto [LU, pivots, info] = at::linalg_lu_factor_ex(constant);
-  return adjugate_from_lu(LU, pivots) + (adjugate - adjugate.detach());
 }
 
 inline Tensor differentiable_adjugate(const Tensor& A, const Tensor& det) {
@@ -186,7 +185,13 @@ inline Tensor adjugate(
     const Tensor& pivots) {
   at::NoTF32Guard disable_tf32;
   if (at::native::may_be_differentiated(A)) {
-    return differentiable_adjugate(A, det);
+    // That gives only the derivatives. The SVD loses rows or columns of a small
+    // scale, and the errors of det(A) and A^{-1} cancel only if both come from
+    // one factorization.
+    const auto smooth = differentiable_adjugate(A, det);
+    const auto [F, swaps, info] = at::linalg_lu_factor_ex(A.detach());
+    const auto det_F = permutation_sign(swaps) * F.diagonal(0, -2, -1).prod(-1);
+    return constant_adjugate(det_F, F, swaps) + (smooth - smooth.detach());
   }
   const bool use_A_T = A.is_contiguous() && !A.is_complex();
   const auto result = constant_adjugate(det, LU, pivots);
