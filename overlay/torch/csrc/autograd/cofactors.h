@@ -149,32 +149,51 @@ inline Tensor general_adjugate(const Tensor& A) {
       Vh.mH().matmul(in_bases.mean(0)).matmul(U.mH());
 }
 
-inline Tensor differentiable_adjugate(const Tensor& A, const Tensor& det) {
-  if (!is_readable(A)) {
-    return general_adjugate(A);
-  }
-  // The derivative of det(A) A^{-1} is a difference of two terms that grow with
-  // the condition number. It is used while half of the digits are left.
-  const auto inverse = std::get<0>(at::linalg_inv_ex(A));
-  const auto largest_entry = [](const Tensor& M) {
-    return M.detach().abs().amax({-2, -1});
+// Both ways take the value from one LU. The SVD would lose rows or columns of a
+// small scale, and the errors of det(A) and A^{-1} cancel only if they share
+// their factors.
+inline Tensor differentiable_adjugate(const Tensor& A) {
+  const auto constant = A.detach();
+  const auto [LU, pivots, info] = at::linalg_lu_factor_ex(constant);
+  const auto det = permutation_sign(pivots) * LU.diagonal(0, -2, -1).prod(-1);
+  const auto value = constant_adjugate(det, LU, pivots);
+  const auto by_svd = [](const Tensor& M, const Tensor& adjugate) {
+    const auto smooth = general_adjugate(M);
+    return adjugate + (smooth - smooth.detach());
   };
-  const auto condition = largest_entry(A) * largest_entry(inverse);
+  if (!is_readable(A)) {
+    return by_svd(A, value);
+  }
+  // adj(M + E) = adj(I + M^{-1} E) adj(M). Its derivative is a difference of
+  // two terms that grow with the condition number, so it is used while half of
+  // the digits are left.
+  const auto by_inverse =
+      [](const Tensor& M, const Tensor& adjugate, const Tensor& inverse) {
+        const auto eye = at::eye_symint(M.sym_size(-1), M.options());
+        return regular_adjugate(eye + inverse.matmul(M - M.detach()))
+            .matmul(adjugate);
+      };
+  const auto inverse = std::get<0>(at::linalg_inv_ex(constant));
+  const auto condition =
+      constant.abs().amax({-2, -1}) * inverse.abs().amax({-2, -1});
   const auto is_regular = condition <
       1 / std::sqrt(at::native::_get_epsilon(condition.scalar_type()));
   if (holds_everywhere(is_regular)) {
-    return as_matrix(det) * inverse;
+    return by_inverse(A, value, inverse);
   }
   if (A.dim() == 2 || at::isTensorSubclassLike(A)) {
-    return general_adjugate(A);
+    return by_svd(A, value);
   }
-  const auto matrices = A.flatten(0, -3);
+  const auto pick = [](const Tensor& batch, const Tensor& index) {
+    return batch.flatten(0, -3).index_select(0, index);
+  };
   const auto regular = is_regular.flatten().nonzero().squeeze(-1);
   const auto others = is_regular.logical_not().flatten().nonzero().squeeze(-1);
-  return at::cat({regular_adjugate(matrices.index_select(0, regular)),
-                  general_adjugate(matrices.index_select(0, others))})
-      .index_select(0, at::cat({regular, others}).argsort())
-      .reshape(A.sizes());
+  const auto parts = at::cat(
+      {by_inverse(
+           pick(A, regular), pick(value, regular), pick(inverse, regular)),
+       by_svd(pick(A, others), pick(value, others))});
+  return pick(parts, at::cat({regular, others}).argsort()).reshape(A.sizes());
 }
 
 // adj(A) for a nonempty A, from the outputs of _linalg_det.
@@ -185,13 +204,7 @@ inline Tensor adjugate(
     const Tensor& pivots) {
   at::NoTF32Guard disable_tf32;
   if (at::native::may_be_differentiated(A)) {
-    // That gives only the derivatives. The SVD loses rows or columns of a small
-    // scale, and the errors of det(A) and A^{-1} cancel only if both come from
-    // one factorization.
-    const auto smooth = differentiable_adjugate(A, det);
-    const auto [F, swaps, info] = at::linalg_lu_factor_ex(A.detach());
-    const auto det_F = permutation_sign(swaps) * F.diagonal(0, -2, -1).prod(-1);
-    return constant_adjugate(det_F, F, swaps) + (smooth - smooth.detach());
+    return differentiable_adjugate(A);
   }
   const bool use_A_T = A.is_contiguous() && !A.is_complex();
   const auto result = constant_adjugate(det, LU, pivots);
