@@ -125,15 +125,22 @@ class TestLstsq(TestCase):
             )
 
     @parametrize("route", ROUTES)
+    def test_outputs_without_a_result_are_emptied(self, route):
+        A = torch.randn(5, 3, 3)
+        out = (torch.empty(0), torch.ones(1), torch.ones(1, dtype=torch.int64), torch.ones(1))
+        with taking(route, "lstsq"), self.assertWarnsRegex(UserWarning, "was resized"):
+            linalg.lstsq(A, A, driver="gels", out=out)
+        self.assertEqual([x.shape for x in out[1:]], [(0,)] * 3)
+
+    @parametrize("route", ROUTES)
     def test_layouts(self, route):
         def call(case):
             B = case.randn(case.m, case.k)
             arguments = (case.dominant(case.m, case.n), B[..., 0] if case.k and case.flag() else B)
             # Stock is no reference for gelsy, which reads uninitialized pivots, nor for the SVD
             # without right-hand sides, which fails.
-            return arguments, {
-                "driver": case.choice("gels", "gelsd", "gelss") if case.k else "gels"
-            }
+            driver = case.choice("gels", "gelsd", "gelss") if case.k else "gels"
+            return arguments, {"driver": driver}
 
         check_layouts(self, route, "lstsq", linalg.lstsq, call)
 

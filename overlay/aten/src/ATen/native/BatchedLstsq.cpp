@@ -51,9 +51,12 @@ Tensor once_a_matrix(Tensor result, const Tensor& A) {
   return result;
 }
 
-// An empty `out` takes over the result's memory, and so its strides.
+// An empty `out` takes over the result's memory, and so its strides. One
+// for which there is no result is emptied.
 void deliver(const Tensor& out, const Tensor& result) {
-  if (out.storage().nbytes() == 0 && out.dtype() == result.dtype()) {
+  if (!result.defined()) {
+    at::native::resize_output(out, {0});
+  } else if (out.storage().nbytes() == 0 && out.dtype() == result.dtype()) {
     out.set_(result);
   } else {
     at::native::resize_output(out, result.sizes());
@@ -152,15 +155,11 @@ bool try_lstsq(
   const bool all_full = !by_svd ||
       std::all_of(found, found + ranks.numel(), [n](int r) { return r == n; });
   deliver(solution, X);
-  if (has_residuals && all_full) {
-    deliver(residuals, squares);
-  }
-  if (driver != Driver::Gels) {
-    deliver(rank, once_a_matrix(ranks, A).to(kLong));
-  }
-  if (by_svd) {
-    deliver(singular_values, once_a_matrix(values, A));
-  }
+  const Tensor none;
+  deliver(residuals, has_residuals && all_full ? squares : none);
+  deliver(
+      rank, driver != Driver::Gels ? once_a_matrix(ranks, A).to(kLong) : none);
+  deliver(singular_values, by_svd ? once_a_matrix(values, A) : none);
   return true;
 }
 
