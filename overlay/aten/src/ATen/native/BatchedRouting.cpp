@@ -39,7 +39,10 @@ int64_t smallest_batch(const Problem& problem, int64_t size) {
   const int dtype = dtype_index(problem.dtype);
   // lu shares the row of lu_factor, so that the two agree bit for bit.
   const int row = static_cast<int>(problem.op) - (problem.op >= Op::Lu ? 1 : 0);
-  const int16_t for_op = kSmallestBatch[isa][row][dtype][tier];
+  const int16_t for_op = std::max<int16_t>(
+      kSmallestBatch[isa][row][dtype][tier],
+      problem.op <= Op::Solve && problem.dtype == kFloat ? kFewestFloatSystems
+                                                         : 1);
   const int16_t for_many =
       kSmallestBatch[isa][kManyRightHandSides + (problem.op > Op::Slogdet)]
                     [dtype][tier];

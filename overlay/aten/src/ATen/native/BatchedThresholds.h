@@ -14,6 +14,10 @@ constexpr int kManyRightHandSides = 20;
 // LAPACK's overhead no longer counts, and lanes need to be full on two threads.
 constexpr int64_t kMostMeasuredRightHandSides = 512;
 constexpr int16_t kTwoFullGroups = 32;
+// LU and its solves amplify the routes' different rounding by the condition
+// number. In float32 a small vmap would then differ visibly from a loop, so a
+// few matrices take the route of one, although lanes would be faster.
+constexpr int16_t kFewestFloatSystems = 8;
 constexpr int16_t kNever = INT16_MAX;
 
 // The smallest batch that goes to lanes, by instruction set, op, dtype and
