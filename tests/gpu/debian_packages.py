@@ -6,7 +6,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from aten_overlay.build.debian import KEYRING, find_mirror
+from aten_overlay.build.debian import find_mirror, private_apt
 from aten_overlay.commands import run
 from aten_overlay.pin import Pin
 from aten_overlay.resources import cache_folder
@@ -33,14 +33,8 @@ def headers(*packages):
     folder = cache_folder() / "-".join(["headers", SUITE, *packages])
     if not folder.exists():
         with _filling(folder) as (work, result):
-            signed = f"[signed-by={KEYRING}] " if KEYRING.exists() else ""
-            source = f"deb {signed}{find_mirror(None)} {SUITE} main contrib\n"
-            (work / "sources.list").write_text(source)
-            (work / "lists/partial").mkdir(parents=True)
-            apt = ["apt-get", f"-oDir::Etc::SourceList={work / 'sources.list'}"]
-            apt += ["-oDir::Etc::SourceParts=-", f"-oDir::State::Lists={work / 'lists'}"]
-            apt += [f"-oDir::Cache={work}", "-oDir::State::status=/dev/null"]
-            run(*apt, "update", "--error-on=any")
+            source = f"{find_mirror(None)} {SUITE} main contrib"
+            apt = private_apt(work, "deb", source, "-oDir::State::status=/dev/null")
             run(*apt, "download", *packages, cwd=work)
             for package in work.glob("*.deb"):
                 run("dpkg-deb", "--extract", package, work / "files")

@@ -45,21 +45,28 @@ def find_mirror(given: str | None) -> str:
     return found[0]
 
 
-def fetch_source(pin: Pin, tree: Path, mirror: str | None) -> None:
-    """Downloads beside `tree`, with an apt state of its own, and so needs no root."""
-    require("apt-get", "dpkg-source", "patch", advice="Install Debian's apt and dpkg-dev.")
-    work = tree.parent
+def private_apt(work: Path, kind: str, source: str, *options: str) -> list[str]:
+    """An updated apt-get for one line of sources.list. Its state is in `work`: it needs no root."""
     (work / "lists/partial").mkdir(parents=True)
     signed = f"[signed-by={KEYRING}] " if KEYRING.exists() else ""
-    (work / "sources.list").write_text(f"deb-src {signed}{find_mirror(mirror)} {pin.suite} main\n")
+    (work / "sources.list").write_text(f"{kind} {signed}{source}\n")
     apt = [
         "apt-get",
         f"-oDir::Etc::SourceList={work / 'sources.list'}",
         "-oDir::Etc::SourceParts=-",
         f"-oDir::State::Lists={work / 'lists'}",
         f"-oDir::Cache={work}",
+        *options,
     ]
     run(*apt, "update", "--error-on=any")
+    return apt
+
+
+def fetch_source(pin: Pin, tree: Path, mirror: str | None) -> None:
+    """Downloads beside `tree`."""
+    require("apt-get", "dpkg-source", "patch", advice="Install Debian's apt and dpkg-dev.")
+    work = tree.parent
+    apt = private_apt(work, "deb-src", f"{find_mirror(mirror)} {pin.suite} main")
     run(*apt, "source", "--download-only", "--only-source", pin.package, cwd=work)
     if not (work / pin.archive).exists():
         offered = ", ".join(path.name for path in work.glob("*.orig.*"))
