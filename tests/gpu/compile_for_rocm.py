@@ -6,13 +6,11 @@ from pathlib import Path
 import pytest
 
 import debian_packages
-from gpu_sources import gpu_config, hip_name, hipify
-from patched import SERIES, TOUCHED
+from gpu_sources import cuda_files, gpu_config, hip_name, hipify
 
-FILES = sorted(name for name in (*TOUCHED, *SERIES.overlay) if "/cuda/" in name)
-KERNELS = [name for name in FILES if name.endswith(".cu")]
+KERNELS = cuda_files(".cu")
 BLAS = "aten/src/ATen/cuda/CUDABlas.cpp"
-HOST_FILES = [name for name in FILES if name.endswith(".cpp") and name != BLAS]
+HOST_FILES = [name for name in cuda_files(".cpp") if name != BLAS]
 # By the size of a wavefront.
 TARGETS = {64: "gfx90a", 32: "gfx1030"}
 STANDINS = Path(__file__).with_name("rocm_standins")

@@ -1,12 +1,11 @@
 """Headers and compilers from the pin's Debian suite, each fetched into the cache once."""
 
-import shutil
 import subprocess
 import tempfile
-from contextlib import contextmanager
 from pathlib import Path
 
 from aten_overlay.build.debian import find_mirror, private_apt
+from aten_overlay.build.root import make_root
 from aten_overlay.commands import run
 from aten_overlay.pin import Pin
 from aten_overlay.resources import cache_folder
@@ -15,44 +14,27 @@ from scenario import REPOSITORY
 SUITE = Pin.load(REPOSITORY).suite
 
 
-@contextmanager
-def _filling(folder):
-    """Gives a scratch folder and an empty one, which becomes `folder` if all goes well."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as work:
-        result = Path(work, "result")
-        result.mkdir()
-        yield Path(work), result
-        # Another run may have finished first.
-        if not folder.exists():
-            result.replace(folder)
-
-
 def headers(*packages):
     """The packages' /usr/include, without the gigabytes of GPU code that they depend on."""
     folder = cache_folder() / "-".join(["headers", SUITE, *packages])
     if not folder.exists():
-        with _filling(folder) as (work, result):
-            source = f"{find_mirror(None)} {SUITE} main contrib"
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as name:
+            work, source = Path(name), f"{find_mirror(None)} {SUITE} main contrib"
             apt = private_apt(work, "deb", source, "-oDir::State::status=/dev/null")
             run(*apt, "download", *packages, cwd=work)
             for package in work.glob("*.deb"):
                 run("dpkg-deb", "--extract", package, work / "files")
-            shutil.copytree(work / "files/usr/include", result, symlinks=True, dirs_exist_ok=True)
+            # Another run may have finished first.
+            if not folder.exists():
+                (work / "files/usr/include").replace(folder)
     return folder
 
 
 def root(*packages):
     """A system with these packages installed."""
     folder = cache_folder() / "-".join(["root", SUITE, *packages])
-    if not folder.exists():
-        with _filling(folder) as (work, result):
-            # Through an archive, so that the files are ours with or without privileges.
-            archive = work / "root.tar"
-            options = ["--variant=apt", f"--include={','.join(packages)}"]
-            run("mmdebstrap", *options, "--", SUITE, archive, find_mirror(None))
-            unpack = ["--extract", "--no-same-owner", "--exclude=./dev/*", "--file", archive]
-            run("tar", *unpack, cwd=result)
+    make_root(folder, SUITE, packages, None, folder.with_name(f"{folder.name}.log"))
     return folder
 
 

@@ -12,10 +12,10 @@ SOURCE_SUFFIXES = (".cpp", ".cu")
 HEADER_SUFFIXES = (".h", ".cuh")
 
 
-def cuda_files(tree, suffixes=SOURCE_SUFFIXES + HEADER_SUFFIXES):
+def cuda_files(suffixes=SOURCE_SUFFIXES + HEADER_SUFFIXES):
     """Those that the series edits or adds."""
     names = (name for name in (*TOUCHED, *SERIES.overlay) if "/cuda/" in name)
-    return sorted(name for name in names if name.endswith(suffixes) and (tree / name).exists())
+    return sorted(name for name in names if name.endswith(suffixes))
 
 
 def hip_name(name):
@@ -26,7 +26,7 @@ def hip_name(name):
 def hipify(tree, folder):
     """Runs build_amd.py on a copy of the series' CUDA files, and of all that they may include."""
     names = [
-        *cuda_files(tree),
+        *cuda_files(),
         "aten/src/ATen/cuda/CUDAConfig.h.in",
         "tools/amd_build/build_amd.py",
     ]

@@ -8,11 +8,10 @@ import pytest
 
 import debian_packages
 from gpu_sources import cuda_files, gpu_config, hip_name, hipify
-from patched import SERIES, TOUCHED
 from scenario import pinned_source
 from toolkit import cuda_home
 
-HOST_FILES = sorted(n for n in (*TOUCHED, *SERIES.overlay) if re.search(r"/cuda/.*\.cpp$", n))
+HOST_FILES = cuda_files(".cpp")
 # Names of NVIDIA's libraries, and those of PyTorch that a ROCm build lacks. at::cuda stays.
 CUDA_NAME = re.compile(
     r"""\b(?: cu(?:da|blas|solver|sparse)?[A-Z]\w* | CU(?:BLAS|SOLVER|SPARSE|DART)?_\w+
@@ -29,8 +28,6 @@ def cuda_names(path):
 
 
 def check_syntax(patched_source, name, *flags):
-    if not (patched_source.tree / name).exists():
-        pytest.skip("the series deletes this file")
     toolkit = cuda_home() / "include"
     command = ["g++", "-std=c++17", "-fsyntax-only", "-DUSE_CUDA", *flags]
     command += [*patched_source.include_flags, "-isystem", toolkit, "-isystem", toolkit / "cccl"]
@@ -48,7 +45,7 @@ def test_syntax_without_magma(patched_source, name):
 def test_syntax_with_magma(patched_source, tmp_path):
     """As upstream's wheels are built, with linalg in a library that is loaded on first use."""
     tree = patched_source.tree
-    names = [n for n in cuda_files(tree, ".cpp") if "AT_MAGMA_ENABLED" in (tree / n).read_text()]
+    names = [n for n in HOST_FILES if "AT_MAGMA_ENABLED" in (tree / n).read_text()]
     assert names
     config = gpu_config(tree / "aten/src/ATen/cuda/CUDAConfig.h.in", tmp_path, "AT_MAGMA_ENABLED")
     magma = debian_packages.headers("libmagma-dev")
@@ -68,7 +65,7 @@ def test_each_linalg_stub_has_a_lazy_entry(patched_source):
 def test_hipify_leaves_no_cuda_name_that_we_added(patched_source, tmp_path):
     hip, pin = hipify(patched_source.tree, tmp_path), pinned_source()
     added, left = set(), set()
-    for name in cuda_files(patched_source.tree):
+    for name in cuda_files():
         assert (hip / hip_name(name)).exists(), f"hipify passed over {name}"
         ours = cuda_names(patched_source.tree / name) - cuda_names(pin / name)
         added.update(ours)

@@ -1,18 +1,16 @@
 """The two places where a wheel is built and run: this machine, and a Debian root."""
 
 import os
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..commands import require, run
 from ..errors import OverlayError
-from ..locking import locked
 from ..pin import Pin
-from ..progress import Progress, run_logged
 from ..resources import cache_folder
 from . import debian
+from .root import make_root
 
 PACKAGES = """
     git cmake ninja-build clang-19 libomp-19-dev g++ mold ccache patch
@@ -118,7 +116,8 @@ class DebianRoot(Host):
         self.mirror = mirror
 
     def set_up(self) -> None:
-        self._make_root()
+        log = work_folder(self.tree) / "root.log"
+        make_root(self.root, self.suite, PACKAGES.split(), self.mirror, log)
         debian.prepare(self.tree)
         # The header that upstream ships is for another release of flatbuffers than Debian's.
         folder = "torch/csrc/jit/serialization"
@@ -128,48 +127,6 @@ class DebianRoot(Host):
         header = self.tree / folder / fresh.name
         if header.read_bytes() != (self.tree / fresh).read_bytes():
             (self.tree / fresh).replace(header)
-
-    def _make_root(self) -> None:
-        if (self.root / "usr").is_dir():
-            return
-        require("mmdebstrap", advice="It makes the build root: apt install mmdebstrap")
-        if self.root.exists() and any(self.root.iterdir()):
-            raise OverlayError(f"{self.root} holds something else. Name another --build-root.")
-        self.root.parent.mkdir(parents=True, exist_ok=True)
-        with locked(self.root.parent) as lock:
-            if (self.root / "usr").is_dir():
-                return
-            print(f"Making a Debian {self.suite} root of 1.6 GB in {self.root}", flush=True)
-            # Through an archive: unpacked by us, the files are ours, with or without privileges.
-            partial = self.root.with_name(f"{self.root.name}.partial")
-            archive = partial.with_name(f"{partial.name}.tar")
-            options = ["--variant=apt", f"--include={','.join(PACKAGES.split())}", "--format=tar"]
-            run_logged(
-                [
-                    "mmdebstrap",
-                    *options,
-                    "--",
-                    self.suite,
-                    str(archive),
-                    debian.find_mirror(self.mirror),
-                ],
-                work_folder(self.tree) / "root.log",
-                Progress("making the build root"),
-                keep_open=[lock],
-            )
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir()
-            run(
-                "tar",
-                "--extract",
-                "--no-same-owner",
-                "--exclude=./dev/*",
-                "--file",
-                archive,
-                cwd=partial,
-            )
-            archive.unlink()
-            partial.replace(self.root)
 
     def settings(self) -> dict[str, str]:
         return ROOT_BUILD_SETTINGS
