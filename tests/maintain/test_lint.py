@@ -81,6 +81,28 @@ def test_a_patch_that_upstream_has_and_two_that_collide(m):
     assert "patch second is in the tree already" in m.refuses("lint")
 
 
+def test_an_include_or_import_needs_its_owner(m):
+    write(m.project / "overlay/test/utils.py", "")
+    write(m.project / "overlay/test/test_second.py", "import os\r\nfrom utils import f\r\n")
+    replace(
+        m.project / "patches/third.patch", "Requires:", "Overlay-File: test/utils.py\nRequires:"
+    )
+    hunks = diff(BETA, LINES, changed(5, "#include <ATen/helper.h>"))
+    m.patch("second", hunks, "Overlay-File: test/test_second.py")
+    assert_expected_inline(
+        m.refuses("lint"),
+        """\
+aten-overlay: lint found 2 problems:
+  patch second uses aten/src/ATen/helper.h, but does not require first.
+  patch second uses test/utils.py, but does not require third.
+[exit 1]
+""",
+    )
+    write(m.project / "overlay/test/test_second.py", "import os\n")
+    m.patch("second", hunks, "Overlay-File: test/test_second.py\nRequires: first")
+    m.do("lint")
+
+
 def test_a_generator_runs_once_for_each_state_of_its_inputs(m, log):
     m.do("lint")
     assert not log.exists()

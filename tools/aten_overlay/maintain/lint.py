@@ -15,6 +15,7 @@ from ..series.rehearse import Content, rehearse
 from ..series.state import Store
 from .codegen import GENERATORS, Generator
 from .commit import ownership_problems
+from .includes import include_problems
 from .ledger import Ledger
 from .message import GHSTACK, OURS, Mail, split_trailers, values, without
 from .upstream import VERIFIED
@@ -83,6 +84,7 @@ def lint(tree: Path, project: Path, series: Series, jobs: int | None) -> None:
 
     # Each patch on top of what it requires, and then the whole.
     parts = {f"patch {name}": series.only([name]) for name in series.names}
+    problems += [why for part in parts.values() for why in include_problems(series, part)]
     runs: dict[Run, str] = {}
     broken: list[Patch] = []
     for what, part in (parts | {"the whole series": series}).items():
