@@ -25,6 +25,16 @@ def test_git_fetches_then_applies_and_can_be_repeated(s, upstream):
     assert "0 files changed" in s.ok("--fetch", "git")
 
 
+def test_a_commit_without_a_tag(s, upstream):
+    pinned = git(upstream, "rev-parse", "HEAD").strip()
+    git(upstream, "tag", "-d", "v2.6.0")
+    git(upstream, "commit", "--allow-empty", "-qm", "later")
+    replace(s.project / "pin.toml", "v2.6.0", pinned)
+    s.ok("--fetch", "git")
+    assert git(s.tree, "rev-parse", "HEAD").strip() == pinned
+    assert (s.tree / KERNEL).exists()
+
+
 def test_a_moved_tag_says_both_hashes_and_leaves_nothing(s, upstream):
     pinned = git(upstream, "rev-parse", "HEAD").strip()
     git(upstream, "commit", "--allow-empty", "-qm", "later")

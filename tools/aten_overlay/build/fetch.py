@@ -13,8 +13,16 @@ from . import debian
 
 def _clone(pin: Pin, tree: Path, mirror: str | None) -> None:
     url = mirror or pin.url
-    clone = ["clone", "--depth=1", f"--branch={pin.tag}", "--", url, str(tree)]
-    if subprocess.run(["git", "-c", "advice.detachedHead=false", *clone]).returncode:
+    steps = [["clone", "--depth=1", f"--branch={pin.tag}", "--", url, str(tree)]]
+    # A rebase onto a commit without a tag pins its hash, which clone does not take.
+    if pin.tag.lower() == pin.commit:
+        steps = [
+            ["clone", "--depth=1", "--no-checkout", "--", url, str(tree)],
+            ["-C", str(tree), "fetch", "--depth=1", "--", "origin", pin.commit],
+            ["-C", str(tree), "checkout", "--detach", "FETCH_HEAD"],
+        ]
+    git = ["git", "-c", "advice.detachedHead=false"]
+    if any(subprocess.run([*git, *step]).returncode for step in steps):
         raise OverlayError(
             f"cannot clone {pin.tag} from {url}. If that is out of reach, name another "
             "repository with --mirror, or use --fetch debian."
