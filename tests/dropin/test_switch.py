@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import pytest
 import torch
@@ -105,6 +106,20 @@ def test_explain_gives_the_threshold():
     with aten_overlay.enabled():
         explanation = aten_overlay.explain(linalg.solve, A, A)
     assert explanation.route == "lanes" and "lanes win from a batch of" in explanation.reason
+
+
+@pytest.mark.skipif(
+    torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"), reason="needs x86"
+)
+def test_larger_products_are_left_to_mkl_on_intel():
+    on_intel = "GenuineIntel" in Path("/proc/cpuinfo").read_text()
+    with aten_overlay.enabled():
+        batches = [torch.ones(500, n, n, dtype=torch.float64) for n in (8, 9)]
+        routes = [aten_overlay.explain(torch.bmm, X, X).route for X in batches]
+    assert routes == [
+        "lanes",
+        "stock" if on_intel and torch.backends.mkl.is_available() else "lanes",
+    ]
 
 
 def test_an_unknown_route():

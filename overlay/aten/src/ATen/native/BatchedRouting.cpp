@@ -28,6 +28,14 @@ struct Decision {
   int64_t threshold = 0;
 };
 
+bool has_mkl_on_intel() {
+#if AT_MKL_ENABLED() && AT_BATCHED_LANES_ENABLED()
+  return __builtin_cpu_is("intel");
+#else
+  return false;
+#endif
+}
+
 int64_t smallest_batch(const Problem& problem, int64_t size) {
   static const int isa = [] {
     const std::string name = at::get_cpu_capability();
@@ -37,6 +45,10 @@ int64_t smallest_batch(const Problem& problem, int64_t size) {
       std::lower_bound(std::begin(kSizeTiers), std::end(kSizeTiers), size) -
       kSizeTiers;
   const int dtype = dtype_index(problem.dtype);
+  if (problem.op == Op::Bmm && size > kLargestProductOnIntel[dtype] &&
+      has_mkl_on_intel()) {
+    return kNever;
+  }
   // lu shares the row of lu_factor, so that the two agree bit for bit.
   const int row = static_cast<int>(problem.op) - (problem.op >= Op::Lu ? 1 : 0);
   const int16_t for_op = std::max<int16_t>(

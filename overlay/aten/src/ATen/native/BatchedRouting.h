@@ -19,7 +19,7 @@
 // An op's structured kernel first offers the call to a batched::try_ function,
 // which asks choose_route() and returns false if the rest of the kernel is to
 // run. A route depends on the op, the dtype, the shapes, the device and the
-// instruction set. It never depends on values or on the number of threads.
+// processor. It never depends on values or on the number of threads.
 //
 // Python reaches the controls below as torch.ops.batched_linalg.
 

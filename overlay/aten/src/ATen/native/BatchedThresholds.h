@@ -19,6 +19,10 @@ constexpr int16_t kTwoFullGroups = 32;
 // few matrices take the route of one, although lanes would be faster.
 constexpr int16_t kFewestFloatSystems = 8;
 constexpr int16_t kNever = INT16_MAX;
+// MKL's small products are faster on Intel's processors. By dtype, the largest
+// side at which lanes still beat them on two cores of a Xeon with AVX-512:
+//   aten-overlay bench --ops bmm baddbmm --sizes 7-16 --route lanes
+constexpr int64_t kLargestProductOnIntel[] = {12, 8, 13, 11};
 
 // The smallest batch that goes to lanes, by instruction set, op, dtype and
 // tier. From that batch on, lanes beat the other routes by 15% at the tier's
