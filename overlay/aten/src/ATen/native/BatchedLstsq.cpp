@@ -3,7 +3,6 @@
 
 #include <ATen/native/BatchedOperands.h>
 #include <ATen/native/LinearAlgebraUtils.h>
-#include <ATen/native/Resize.h>
 
 #ifndef AT_PER_OPERATOR_HEADERS
 #include <ATen/Functions.h>
@@ -49,19 +48,6 @@ Tensor once_a_matrix(Tensor result, const Tensor& A) {
     }
   }
   return result;
-}
-
-// An empty `out` takes over the result's memory, and so its strides. One
-// for which there is no result is emptied.
-void deliver(const Tensor& out, const Tensor& result) {
-  if (!result.defined()) {
-    at::native::resize_output(out, {0});
-  } else if (out.storage().nbytes() == 0 && out.dtype() == result.dtype()) {
-    out.set_(result);
-  } else {
-    at::native::resize_output(out, result.sizes());
-    out.copy_(result);
-  }
 }
 
 } // namespace

@@ -5,6 +5,7 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/native/BatchedRouting.h>
 #include <ATen/native/MatrixBatch.h>
+#include <ATen/native/Resize.h>
 #include <c10/util/accumulate.h>
 #include <c10/util/irange.h>
 
@@ -145,6 +146,26 @@ inline void shape_output(const Tensor& out, IntArrayRef sizes) {
     std::swap(transposed.end()[-1], transposed.end()[-2]);
     out.resize_(transposed).transpose_(-2, -1);
   }
+}
+
+// Fills an `out=` tensor, or empties it if there is no result. One that has no
+// memory yet takes that of the result, and one that is resized its strides.
+inline void deliver(const Tensor& out, const Tensor& result) {
+  if (!result.defined()) {
+    resize_output(out, {0});
+    return;
+  }
+  if (out.storage().nbytes() == 0 && out.numel() == 0 &&
+      out.dtype() == result.dtype() && !out.is_conj() && !out.is_neg() &&
+      !result.is_conj()) {
+    out.set_(result);
+    return;
+  }
+  if (resize_output(out, result.sizes()) &&
+      result.is_non_overlapping_and_dense()) {
+    out.as_strided_(result.sizes(), result.strides());
+  }
+  out.copy_(result);
 }
 
 // Whether the two address ranges meet.
