@@ -167,13 +167,13 @@ inline Tensor differentiable_adjugate(const Tensor& A) {
   // adj(M + E) = adj(I + M^{-1} E) adj(M). Its derivative is a difference of
   // two terms that grow with the condition number, so it is used while half of
   // the digits are left.
+  const auto eye = at::eye_symint(A.sym_size(-1), A.options());
   const auto by_inverse =
-      [](const Tensor& M, const Tensor& adjugate, const Tensor& inverse) {
-        const auto eye = at::eye_symint(M.sym_size(-1), M.options());
+      [&](const Tensor& M, const Tensor& adjugate, const Tensor& inverse) {
         return regular_adjugate(eye + inverse.matmul(M - M.detach()))
             .matmul(adjugate);
       };
-  const auto inverse = std::get<0>(at::linalg_inv_ex(constant));
+  const auto inverse = at::linalg_lu_solve(LU, pivots, eye);
   const auto condition =
       constant.abs().amax({-2, -1}) * inverse.abs().amax({-2, -1});
   const auto is_regular = condition <
