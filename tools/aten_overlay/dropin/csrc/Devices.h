@@ -21,11 +21,9 @@ void note_device(std::optional<c10::Device>&, const Other&) {}
 
 // Does what torch's generated wrappers do ahead of a CUDA kernel.
 template <auto Kernel, typename Result, typename... Args>
-Result on_its_device(c10::DispatchKeySet keys, Args... args) {
+Result on_its_device(Args... args) {
   std::optional<c10::Device> device;
-  if (keys.has_backend(c10::BackendComponent::CUDABit)) {
-    (note_device(device, args), ...);
-  }
+  (note_device(device, args), ...);
   const c10::OptionalDeviceGuard guard(device);
   return Kernel(args...);
 }
@@ -35,11 +33,11 @@ struct Devices {
   template <typename Result, typename... Args, Result (*Kernel)(Args...)>
   void impl(
       const char* name,
-      c10::CompileTimeFunctionPointer<Result(Args...), Kernel>) const {
-    constexpr auto* kernel = &on_its_device<Kernel, Result, Args...>;
-    library_for(c10::DispatchKey::CPU).impl(name, TORCH_FN(kernel));
+      c10::CompileTimeFunctionPointer<Result(Args...), Kernel> kernel) const {
+    library_for(c10::DispatchKey::CPU).impl(name, kernel);
     if (with_cuda) {
-      library_for(c10::DispatchKey::CUDA).impl(name, TORCH_FN(kernel));
+      constexpr auto* guarded = &on_its_device<Kernel, Result, Args...>;
+      library_for(c10::DispatchKey::CUDA).impl(name, TORCH_FN(guarded));
     }
   }
 };
