@@ -156,7 +156,8 @@ def test_work_in_the_project_holds_the_end_back(m):
 
 
 def test_what_cannot_be_moved(m):
-    assert "has no commit 'v9'. Get it with git fetch" in m.refuses("rebase", "--onto", "v9")
+    assert "'v9'. Get it with git fetch origin tag v9\n" in m.refuses("rebase", "--onto", "v9")
+    assert "git fetch up main:refs/remotes/up/main\n" in m.refuses("rebase", "--onto", "up/main")
     assert "--check goes with --onto" in m.refuses("rebase", "--abort", "--check")
     m.do("apply", "--commit")
     assert "is a commit of the series" in m.refuses("rebase", "--onto", "HEAD")

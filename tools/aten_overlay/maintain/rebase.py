@@ -6,6 +6,7 @@ The branch and the project stay as they are until every patch has moved.
 
 import os
 import re
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -72,7 +73,11 @@ def _report(outcomes: dict[str, str]) -> None:
 
 def _plan(ledger: Ledger, repo: Repo, folder: Path, series: Series, ref: str) -> Rebase:
     if not (onto := repo.resolve(ref)):
-        raise OverlayError(f"{repo.folder} has no commit '{ref}'. Get it with git fetch.")
+        # The clone that --fetch makes follows no branch, so a bare git fetch would not get it.
+        remote, _, name = ref.partition("/")
+        wanted = [remote, f"{name}:refs/remotes/{ref}"] if name else ["origin", "tag", ref]
+        fetch = shlex.join(["git", "fetch", *wanted])
+        raise OverlayError(f"{repo.folder} has no commit '{ref}'. Get it with {fetch}")
     if repo.files(onto, ["version.txt"])["version.txt"].content is None:
         raise OverlayError(f"'{ref}' is not a commit of PyTorch: it lacks version.txt.")
     pin = Pin.load(folder)
