@@ -14,6 +14,7 @@ import torch
 DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
 WORST_RATIO = 30
 ROUTES = ("lanes", "lapack")
+DRIVERS = ("gels", "gelsy", "gelsd", "gelss")
 # Each edge of the register tiles, and the largest size that lanes take.
 SIZES = (*range(1, 10), 12, 16, 17, 32, 64)
 SHAPES = (*zip(SIZES, SIZES, strict=True), (1, 5), (5, 1), (2, 7), (7, 2), (9, 8), (8, 9), (32, 16))

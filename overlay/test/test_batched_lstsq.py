@@ -14,6 +14,7 @@ from torch.testing._internal.common_utils import (
 
 from batched_linalg_layouts import check_layouts
 from batched_linalg_utils import (
+    DRIVERS,
     DTYPES,
     ROUTES,
     SHAPES,
@@ -29,15 +30,13 @@ from batched_linalg_utils import (
     with_singular_values,
 )
 
-DRIVERS = ("gels", "gelsy", "gelsd", "gelss")
-
 
 @instantiate_parametrized_tests
 class TestLstsq(TestCase):
     @parametrize("dtype", DTYPES)
     @parametrize("driver", DRIVERS)
     def test_residuals_are_small(self, dtype, driver):
-        for m, n in SHAPES[:-11] + SHAPES[-9:]:
+        for m, n in SHAPES:
             kinds = full_rank_matrices if driver == "gels" else matrices_of_any_rank
             A, scale = kinds(m, n, dtype, count=1)
             k = 1 + 5 * m % 19

@@ -16,6 +16,7 @@ from torch.testing._internal.common_utils import (
 
 from batched_linalg_utils import (
     DTYPES,
+    ROUTES,
     assert_accurate,
     bits,
     eps,
@@ -63,7 +64,7 @@ class TestAccuracy(TestCase):
             self.assertLessEqual(PLU.L.abs().max(), 1.4143 if dtype.is_complex else 1)
 
     @parametrize("dtype", DTYPES)
-    @parametrize("route", ("lanes", "lapack"))
+    @parametrize("route", ROUTES)
     def test_solve(self, dtype, route):
         for n, k in zip(SIZES, itertools.cycle((1, 2, 3, 4, 7, 16, 17, 37))):
             A, scale = full_rank_matrices(n, n, dtype, count=2)
@@ -154,7 +155,7 @@ class TestConventions(TestCase):
                 self.assertEqual(linalg.lu_factor_ex(A).pivots[0], row)
 
     @parametrize("dtype", DTYPES)
-    @parametrize("route", ("lanes", "lapack"))
+    @parametrize("route", ROUTES)
     def test_zero_columns(self, dtype, route):
         for n in (1, 2, 5, 16, 21):
             # Matrix j has column j zero, and matrix n + j all columns from j.
@@ -214,7 +215,7 @@ class TestConventions(TestCase):
             with self.assertRaisesRegex(RuntimeError, r"U\[11,11\] is zero"):
                 linalg.lu_factor(A, pivot=False)
 
-    @parametrize("route", ("lanes", "lapack"))
+    @parametrize("route", ROUTES)
     def test_errors_are_stocks(self, route):
         A = torch.eye(3).repeat(40, 1, 1)
         LU, pivots = linalg.lu_factor(A)

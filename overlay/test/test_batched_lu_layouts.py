@@ -20,6 +20,7 @@ from torch.testing._internal.common_utils import (
 from batched_linalg_layouts import assert_only_elements_written, plain, relaid, seeded
 from batched_linalg_utils import (
     DTYPES,
+    ROUTES,
     WORST_RATIO,
     as_tuple,
     beside_a_guard_page,
@@ -113,7 +114,7 @@ class TestLayouts(TestCase):
         )
         return taking(route, "lu_solve" if shared else op)
 
-    @parametrize("route", ("lanes", "lapack"))
+    @parametrize("route", ROUTES)
     @seeded
     @given(call=calls())
     def test_any_input_strides(self, route, call):
@@ -127,7 +128,7 @@ class TestLayouts(TestCase):
             self.assertEqual((result.stride(), result.is_conj()), (stock.stride(), stock.is_conj()))
         self.assertEqual(arguments, before, atol=0, rtol=0)
 
-    @parametrize("route", ("lanes", "lapack"))
+    @parametrize("route", ROUTES)
     @seeded
     @given(call=calls(), data=st.data())
     def test_any_output_strides(self, route, call, data):
@@ -141,7 +142,7 @@ class TestLayouts(TestCase):
         self.assert_same(op, arguments, outs, expected)
         assert_only_elements_written(self, outs)
 
-    @parametrize("route", ("lanes", "lapack"))
+    @parametrize("route", ROUTES)
     @parametrize("dtype", DTYPES[1:3])
     def test_output_on_an_input(self, route, dtype):
         A, B = well_conditioned((37,), 4, 4, dtype), torch.randn(37, 4, 4, dtype=dtype)

@@ -21,6 +21,7 @@ from torch.testing._internal.common_utils import TestCase, run_tests
 from torch.utils.flop_counter import FlopCounterMode
 
 from batched_linalg_utils import (
+    DRIVERS,
     DTYPES,
     ROUTES,
     as_tuple,
@@ -42,8 +43,6 @@ try:
     from torch.linalg import eigh_ex, svd_ex
 except ImportError:  # A stock torch, with the kernels loaded into it.
     from aten_overlay import eigh_ex, svd_ex
-
-DRIVERS = ("gels", "gelsy", "gelsd", "gelss")
 
 
 def through(*ops):
