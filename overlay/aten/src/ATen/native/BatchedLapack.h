@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cmath>
 #include <complex>
+#include <cstring>
 
 #if AT_MKL_ENABLED()
 extern "C" int MKL_Set_Num_Threads_Local(int);
@@ -87,14 +88,15 @@ bool is_finite(const scalar_t* x, int64_t count, int64_t step = 1) {
 }
 
 // Copies one matrix just before LAPACK needs it, while it can stay in cache. A
-// strip of columns at a time uses whole cache lines of a row-major source.
+// strip of columns at a time uses whole cache lines of a row-major source, and
+// a few rows at a time fill a vector for each store.
 template <typename T>
 void copy_column_major(
     const MatrixBatch& source,
     int64_t index,
     T* to,
     int64_t ld) {
-  constexpr int kStrip = std::max<int>(4, 32 / sizeof(T));
+  constexpr int kStrip = 64 / sizeof(T), kRun = 16 / sizeof(T);
   constexpr int64_t kEntriesPerThread = 16384;
   const T* const from = source.matrix<T>(index);
   const int64_t m = source.rows, down = source.row_stride,
@@ -107,14 +109,18 @@ void copy_column_major(
       }
       return;
     }
-    for_each_tile<kStrip>(begin, end, [=](int64_t j, auto width) {
-      for (const auto i : c10::irange(m)) {
-        BATCHED_UNROLL
-        for (int t = 0; t < decltype(width)::value; ++t) {
-          to[i + (j + t) * ld] = from[i * down + (j + t) * right];
+    for (int64_t strip = begin; strip < end; strip += kStrip) {
+      for_each_tile<kRun>(0, m, [=](int64_t i, auto height) {
+        for (int64_t j = strip; j < std::min(strip + kStrip, end); ++j) {
+          T run[decltype(height)::value];
+          BATCHED_UNROLL
+          for (int r = 0; r < decltype(height)::value; ++r) {
+            run[r] = from[(i + r) * down + j * right];
+          }
+          std::memcpy(to + i + j * ld, run, sizeof(run));
         }
-      }
-    });
+      });
+    }
   });
 }
 
