@@ -102,6 +102,21 @@ BATCHED_INLINE Complex<V> select(Mask mask, Complex<V> yes, Complex<V> no) {
   return {select(mask, yes.re, no.re), select(mask, yes.im, no.im)};
 }
 
+// Swaps a and b where the mask is set. In those lanes a still equals old_a,
+// which lets the swaps of one a with many b overlap.
+template <typename Mask, typename V>
+BATCHED_INLINE void swap_where(Mask mask, V old_a, V& a, V& b) {
+  a = select(mask, b, a);
+  b = select(mask, old_a, b);
+}
+
+template <typename Mask, typename V>
+BATCHED_INLINE void
+swap_where(Mask mask, Complex<V> old_a, Complex<V>& a, Complex<V>& b) {
+  swap_where(mask, old_a.re, a.re, b.re);
+  swap_where(mask, old_a.im, a.im, b.im);
+}
+
 template <typename V>
 BATCHED_INLINE Complex<V> operator+(Complex<V> a, Complex<V> b) {
   return {a.re + b.re, a.im + b.im};

@@ -59,9 +59,9 @@ BATCHED_INLINE void swap_row(
     const auto here = pivot == row;
     BATCHED_UNROLL
     for (int t = 0; t < Width; ++t) {
-      const E x = a[i + t * ld];
-      up[t] = select(here, x, up[t]);
-      a[i + t * ld] = select(here, down[t], x);
+      E x = a[i + t * ld];
+      swap_where(here, down[t], up[t], x);
+      a[i + t * ld] = x;
     }
   }
   BATCHED_UNROLL

@@ -77,9 +77,7 @@ class FixedLu {
     const E top = x[K];
     BATCHED_UNROLL
     for (int i = K + 1; i < M; ++i) {
-      const Mask here = mask_of(i);
-      x[K] = select(here, x[i], x[K]);
-      x[i] = select(here, top, x[i]);
+      swap_where(mask_of(i), top, x[K], x[i]);
     }
   }
 

@@ -66,6 +66,15 @@ struct Simd {
   friend C10_ALWAYS_INLINE Simd select(Mask mask, Simd yes, Simd no) {
     return isa::select(mask.bits, yes.reg, no.reg);
   }
+#ifdef CPU_CAPABILITY_AVX2
+  // A blend by a vector costs Intel's processors up to three bit operations.
+  friend C10_ALWAYS_INLINE void
+  swap_where(Mask mask, Simd old_a, Simd& a, Simd& b) {
+    const Bits change = ((Bits)old_a.reg ^ (Bits)b.reg) & (Bits)mask.bits;
+    a.reg = (Reg)((Bits)a.reg ^ change);
+    b.reg = (Reg)((Bits)b.reg ^ change);
+  }
+#endif
   friend C10_ALWAYS_INLINE Simd fnmadd(Simd a, Simd b, Simd c) {
     return isa::fnmadd(a.reg, b.reg, c.reg);
   }
