@@ -6,6 +6,7 @@ import os
 import platform
 import re
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +71,7 @@ def _machine(device: str) -> dict[str, Any]:
 
 def run(args: argparse.Namespace) -> None:
     _check_before_running(args)
+    warnings.filterwarnings("ignore", "torch.triangular_solve is deprecated")
     ops, dtypes = args.ops or list(OP_NAMES), args.dtypes or list(DTYPES)
     if args.shared:  # Stock copies A for each system, so the limit on inputs applies to that.
         ops, dtypes = ["solve"], ["float32"]
