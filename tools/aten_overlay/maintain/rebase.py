@@ -18,7 +18,7 @@ from . import message, project
 from .commit import base_of, make_commits, record
 from .export import export
 from .ledger import SERIES, Ledger, Rebase
-from .repo import Commit, Repo
+from .repo import Commit, Repo, fetch_command
 
 CLEAN, UPSTREAM, CONFLICT = "clean", "already upstream", "in conflict"
 RESOLVED, DROPPED = "resolved", "dropped"
@@ -73,10 +73,8 @@ def _report(outcomes: dict[str, str]) -> None:
 
 def _plan(ledger: Ledger, repo: Repo, folder: Path, series: Series, ref: str) -> Rebase:
     if not (onto := repo.resolve(ref)):
-        # The clone that --fetch makes follows no branch, so a bare git fetch would not get it.
         remote, _, name = ref.partition("/")
-        wanted = [remote, f"{name}:refs/remotes/{ref}"] if name else ["origin", "tag", ref]
-        fetch = shlex.join(["git", "fetch", *wanted])
+        fetch = fetch_command(remote, name) if name else f"git fetch origin tag {shlex.quote(ref)}"
         raise OverlayError(f"{repo.folder} has no commit '{ref}'. Get it with {fetch}")
     if repo.files(onto, ["version.txt"])["version.txt"].content is None:
         raise OverlayError(f"'{ref}' is not a commit of PyTorch: it lacks version.txt.")

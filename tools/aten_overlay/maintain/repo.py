@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -23,6 +24,11 @@ UNFINISHED = {
     "MERGE_HEAD": "merge",
     "CHERRY_PICK_HEAD": "cherry-pick",
 }
+
+
+def fetch_command(remote: str, branch: str) -> str:
+    """The clone that --fetch makes follows no branch, so a bare git fetch would not get one."""
+    return shlex.join(["git", "fetch", remote, f"{branch}:refs/remotes/{remote}/{branch}"])
 
 
 class File(NamedTuple):

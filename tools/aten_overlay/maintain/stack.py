@@ -10,7 +10,7 @@ from ..series.model import Series
 from .commit import base_of, make_commits, record
 from .ledger import STACK, Ledger
 from .message import Mail, values
-from .repo import Repo
+from .repo import Repo, fetch_command
 from .upstream import pull_request
 
 
@@ -20,10 +20,9 @@ def _target(repo: Repo, remote: str, given: str | None) -> str:
     default = repo.ask("symbolic-ref", f"{prefix}HEAD").removeprefix(prefix) or "main"
     name = (given or default).removeprefix(f"{remote}/")
     if not repo.resolve(prefix + name):
-        fetch = ["git", "fetch", remote, f"{name}:{prefix}{name}"]
         raise OverlayError(
             f"{repo.folder} has no branch {remote}/{name}. Name another with --base or --remote, "
-            f"or get it: {shlex.join(fetch)}"
+            f"or get it: {fetch_command(remote, name)}"
         )
     return name
 
