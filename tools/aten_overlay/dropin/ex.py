@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .switch import enabled, import_torch
+from .switch import import_torch, prepare_hooks
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -29,12 +29,12 @@ def _with_info(name: str, values: int, check_errors: bool, *args: Any, **kwargs:
         return built_in(*args, **kwargs, check_errors=check_errors)
 
     def call(function: Callable[..., Any]) -> Any:
-        with enabled():
-            torch.ops.aten_overlay.set_next_call_is_ex(True)
-            try:
-                return function(*args, **kwargs)
-            finally:
-                torch.ops.aten_overlay.set_next_call_is_ex(False)
+        prepare_hooks()
+        torch.ops.aten_overlay.set_next_call_is_ex(True)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            torch.ops.aten_overlay.set_next_call_is_ex(False)
 
     # A compiled graph would keep the op and drop what surrounds it.
     run = torch.compiler.disable(call) if torch.compiler.is_compiling() else call

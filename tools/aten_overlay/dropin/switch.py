@@ -1,6 +1,7 @@
 """Turns the overlay's routes on and off, for the whole process."""
 
 import functools
+import os
 import sys
 import threading
 from collections.abc import Iterator
@@ -10,6 +11,16 @@ from typing import Any
 from ..errors import OverlayError
 
 _lock = threading.RLock()
+
+
+def _renew_lock() -> None:
+    """A forked child lacks the thread that may have held the lock."""
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 def import_torch() -> Any:
@@ -59,12 +70,15 @@ class _DropIn:
             import_torch().ops.load_library(str(library))
         return library is not None
 
-    def turn(self, on: bool) -> None:
+    def hook_arguments(self) -> list[bool]:
         torch = import_torch()
-        hooks = torch.ops.aten_overlay
+        wanted = torch.ops.batched_linalg.unproven_gpu_routes() and torch.cuda.is_available()
+        return [*self.transposes, wanted and self.has_cuda_kernels]
+
+    def turn(self, on: bool) -> None:
+        hooks = import_torch().ops.aten_overlay
         if on:
-            wanted = torch.ops.batched_linalg.unproven_gpu_routes() and torch.cuda.is_available()
-            hooks.install(*self.transposes, wanted and self.has_cuda_kernels)
+            hooks.install(*self.hook_arguments())
         else:
             hooks.uninstall()
         self.on = on
@@ -99,6 +113,13 @@ def _turn(on: bool) -> bool:
         if on != before:
             _backend().turn(on)
         return before
+
+
+def prepare_hooks() -> None:
+    """Loads and registers the drop-in's hooks, and leaves the switch as it is."""
+    with _lock:
+        if isinstance(backend := _backend(), _DropIn):
+            import_torch().ops.aten_overlay.prepare(*backend.hook_arguments())
 
 
 def is_enabled() -> bool:

@@ -26,26 +26,27 @@ namespace batched = at::native::batched;
 
 Tensor cholesky_solve_helper(const Tensor& B, const Tensor& A, bool upper) {
   Tensor X = batched::empty_beside(B, {0}, B.scalar_type());
-  return batched::try_cholesky_solve(B, A, upper, X)
+  return is_on() && batched::try_cholesky_solve(B, A, upper, X)
       ? X
       : at::native::_cholesky_solve_helper_cpu(B, A, upper);
 }
 
 // The host's functional forms of these three call them through the dispatcher.
 Tensor& cholesky_inverse_out(const Tensor& A, bool upper, Tensor& X) {
-  return batched::try_cholesky_inverse(A, upper, X)
+  return is_on() && batched::try_cholesky_inverse(A, upper, X)
       ? X
       : at::native::cholesky_inverse_out(A, upper, X);
 }
 
 std::tuple<Tensor&, Tensor&>
 geqrf_out(const Tensor& A, Tensor& QR, Tensor& tau) {
-  return batched::try_geqrf(A, QR, tau) ? std::tie(QR, tau)
-                                        : at::native::geqrf_out(A, QR, tau);
+  return is_on() && batched::try_geqrf(A, QR, tau)
+      ? std::tie(QR, tau)
+      : at::native::geqrf_out(A, QR, tau);
 }
 
 Tensor& householder_product_out(const Tensor& H, const Tensor& tau, Tensor& Q) {
-  return batched::try_householder_product(H, tau, Q)
+  return is_on() && batched::try_householder_product(H, tau, Q)
       ? Q
       : at::native::linalg_householder_product_out(H, tau, Q);
 }
@@ -57,7 +58,7 @@ Tensor& ormqr_out(
     bool left,
     bool transpose,
     Tensor& X) {
-  return batched::try_ormqr(H, tau, C, left, transpose, X)
+  return is_on() && batched::try_ormqr(H, tau, C, left, transpose, X)
       ? X
       : at::native::ormqr_out(H, tau, C, left, transpose, X);
 }
@@ -71,11 +72,6 @@ Tensor ormqr(
   Tensor X = batched::empty_beside(H, {0}, H.scalar_type());
   return ormqr_out(H, tau, C, left, transpose, X);
 }
-
-// A stock torch has no eigh_ex and svd_ex, and so no derivatives or vmap rules
-// for them. Their Python forms call eigh and svd instead, after they have set
-// this, and read info off the NaNs: see Note [Failures of eigh and svd].
-thread_local bool next_call_is_ex = false;
 
 bool try_eigh(
     const Tensor& A,
@@ -117,10 +113,6 @@ bool try_svd(
       Vh,
       batched::number_for_each_matrix(A, at::kInt));
   return true;
-}
-
-TORCH_LIBRARY_FRAGMENT(aten_overlay, m) {
-  m.def("set_next_call_is_ex", [](bool value) { next_call_is_ex = value; });
 }
 
 const Installer factorization_installer([] {

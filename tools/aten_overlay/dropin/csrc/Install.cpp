@@ -22,7 +22,11 @@ std::vector<void (*)()>& installers() {
   return functions;
 }
 
-void install(bool solve, bool det, bool slogdet, bool cuda) {
+// Registers the hooks, unless they are there. It does not turn them on.
+void prepare(bool solve, bool det, bool slogdet, bool cuda) {
+  if (!libraries().empty() && (with_cuda || !cuda)) {
+    return;
+  }
   with_cuda = cuda;
   solve_transposes = solve;
   det_transposes = det;
@@ -34,13 +38,16 @@ void install(bool solve, bool det, bool slogdet, bool cuda) {
   }
 }
 
-void uninstall() {
-  libraries().clear();
+void install(bool solve, bool det, bool slogdet, bool cuda) {
+  prepare(solve, det, slogdet, cuda);
+  switched_on = true;
 }
 
 TORCH_LIBRARY_FRAGMENT(aten_overlay, m) {
+  m.def("prepare", &prepare);
   m.def("install", &install);
-  m.def("uninstall", &uninstall);
+  m.def("uninstall", [] { switched_on = false; });
+  m.def("set_next_call_is_ex", [](bool value) { next_call_is_ex = value; });
 }
 
 } // namespace

@@ -78,12 +78,13 @@ bool try_slogdet(
 }
 
 Tensor linalg_det(const Tensor& A) {
-  auto det = batched::try_det_alone(det_transposes, A);
+  auto det = is_on() ? batched::try_det_alone(det_transposes, A) : std::nullopt;
   return det ? *std::move(det) : at::native::linalg_det(A);
 }
 
 std::tuple<Tensor, Tensor> linalg_slogdet(const Tensor& A) {
-  auto result = batched::try_slogdet_alone(slogdet_transposes, A);
+  auto result = is_on() ? batched::try_slogdet_alone(slogdet_transposes, A)
+                        : std::nullopt;
   return result ? *std::move(result) : at::native::linalg_slogdet(A);
 }
 
@@ -141,7 +142,7 @@ bool try_triangle(const Tensor& self, int64_t diagonal, const Tensor& out) {
 // The type of the name differs between releases.
 template <typename Name>
 void check_errors(const Tensor& info, Name api_name, bool is_matrix) {
-  if (!batched::all_succeeded(info)) {
+  if (!is_on() || !batched::all_succeeded(info)) {
     at::native::_linalg_check_errors(info, api_name, is_matrix);
   }
 }

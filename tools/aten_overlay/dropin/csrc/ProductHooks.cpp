@@ -29,12 +29,13 @@ bool try_baddbmm(
 }
 
 Tensor multi_dot(at::TensorList tensors) {
-  return batched::has_batches(tensors) ? batched::multi_dot(tensors)
-                                       : at::native::linalg_multi_dot(tensors);
+  return is_on() && batched::has_batches(tensors)
+      ? batched::multi_dot(tensors)
+      : at::native::linalg_multi_dot(tensors);
 }
 
 Tensor& multi_dot_out(at::TensorList tensors, Tensor& out) {
-  return batched::has_batches(tensors)
+  return is_on() && batched::has_batches(tensors)
       ? batched::multi_dot_out(tensors, out)
       : at::native::linalg_multi_dot_out(tensors, out);
 }

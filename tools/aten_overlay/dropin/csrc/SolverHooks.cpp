@@ -26,8 +26,9 @@ std::tuple<Tensor, Tensor> linalg_solve_ex(
     const Tensor& B,
     bool left,
     bool check_errors) {
-  auto results =
-      batched::fold_solve_ex(Level::Autograd, A, B, left, check_errors);
+  auto results = is_on()
+      ? batched::fold_solve_ex(Level::Autograd, A, B, left, check_errors)
+      : std::nullopt;
   return results ? *std::move(results)
                  : at::native::linalg_solve_ex(A, B, left, check_errors);
 }
@@ -39,7 +40,8 @@ std::tuple<Tensor&, Tensor&> linalg_solve_ex_out(
     bool check_errors,
     Tensor& X,
     Tensor& info) {
-  if (batched::try_fold_solve_ex(A, B, left, check_errors, X, info)) {
+  if (is_on() &&
+      batched::try_fold_solve_ex(A, B, left, check_errors, X, info)) {
     return {X, info};
   }
   return at::native::linalg_solve_ex_out(A, B, left, check_errors, X, info);
@@ -51,6 +53,9 @@ Tensor linalg_solve_triangular(
     bool upper,
     bool left,
     bool unit) {
+  if (!is_on()) {
+    return at::native::linalg_solve_triangular(A, B, upper, left, unit);
+  }
   if (auto X = batched::fold_solve_triangular(
           Level::Kernel, A, B, upper, left, unit)) {
     return *std::move(X);
@@ -68,14 +73,18 @@ Tensor& linalg_solve_triangular_out(
     bool left,
     bool unit,
     Tensor& X) {
-  if (batched::try_fold_solve_triangular(A, B, upper, left, unit, X) ||
-      batched::try_solve_triangular(A, B, upper, left, unit, X)) {
+  if (is_on() &&
+      (batched::try_fold_solve_triangular(A, B, upper, left, unit, X) ||
+       batched::try_solve_triangular(A, B, upper, left, unit, X))) {
     return X;
   }
   return at::native::linalg_solve_triangular_out(A, B, upper, left, unit, X);
 }
 
 Tensor cholesky_solve(const Tensor& B, const Tensor& A, bool upper) {
+  if (!is_on()) {
+    return at::native::cholesky_solve(B, A, upper);
+  }
   if (auto X = batched::fold_cholesky_solve(Level::Kernel, B, A, upper)) {
     return *std::move(X);
   }
@@ -98,10 +107,11 @@ std::tuple<Tensor&, Tensor&, Tensor&, Tensor&> linalg_lstsq_out(
     Tensor& residuals,
     Tensor& rank,
     Tensor& singular_values) {
-  if (batched::try_fold_lstsq(
-          A, B, rcond, driver, X, residuals, rank, singular_values) ||
-      batched::try_lstsq(
-          A, B, rcond, driver, X, residuals, rank, singular_values)) {
+  if (is_on() &&
+      (batched::try_fold_lstsq(
+           A, B, rcond, driver, X, residuals, rank, singular_values) ||
+       batched::try_lstsq(
+           A, B, rcond, driver, X, residuals, rank, singular_values))) {
     return {X, residuals, rank, singular_values};
   }
   return at::native::linalg_lstsq_out(

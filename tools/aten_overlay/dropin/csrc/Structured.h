@@ -2,6 +2,8 @@
 // patches do in a wheel. Checks, shapes and strides thus stay the host's own.
 #pragma once
 
+#include "Install.h"
+
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/native/Resize.h>
@@ -134,7 +136,7 @@ struct Hooked<Kernel, Hook, std::index_sequence<I...>, Args...> {
 
   static void run(Call& call, Args... args) {
     call.meta(args...);
-    if (!Hook(args..., call.outputs[I]...)) {
+    if (!is_on() || !Hook(args..., call.outputs[I]...)) {
       call.impl(args..., call.outputs[I]...);
     }
   }
