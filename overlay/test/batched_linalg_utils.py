@@ -43,6 +43,20 @@ def taking(route, *ops):
             raise AssertionError(f"{op} did not take the route {route}")
 
 
+def rescues():
+    """How many matrices the lanes have left to LAPACK."""
+    counts = torch.ops.batched_linalg.route_counts()
+    return sum(count for key, count in counts.items() if key.endswith(".rescued"))
+
+
+@contextlib.contextmanager
+def without_rescues():
+    before = rescues()
+    yield
+    if rescues() != before:
+        raise AssertionError(f"the lanes left {rescues() - before} matrices to LAPACK")
+
+
 @contextlib.contextmanager
 def threads(count):
     before = torch.get_num_threads()

@@ -10,7 +10,7 @@ from .switch import is_enabled
 
 @dataclass(frozen=True)
 class Step:
-    """One decision: `route` is "lanes", "lapack", "blocked", "folded" or "stock"."""
+    """One decision: `route` is "lanes", "lapack", "blocked", "folded", "rescued" or "stock"."""
 
     op: str
     route: str

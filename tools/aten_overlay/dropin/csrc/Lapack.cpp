@@ -25,10 +25,15 @@ void leave_avx() {
 // Fortran takes everything by address. RWORK(x) is the argument that only the
 // complex routines have, with its comma, or nothing.
 // clang-format off
-#define LAPACK_WRAPPERS(p, T, R, RWORK)                                       \
+#define LAPACK_WRAPPERS(p, T, R, RWORK, ormqr)                                \
   extern "C" {                                                                \
   void p##getrf_(int*, int*, T*, int*, int*, int*);                           \
   void p##getrs_(char*, int*, int*, T*, int*, int*, T*, int*, int*);          \
+  void p##geqrf_(int*, int*, T*, int*, T*, T*, int*, int*);                   \
+  void ormqr(char*, char*, int*, int*, int*, T*, int*, T*, T*, int*, T*,      \
+      int*, int*);                                                            \
+  void p##trsm_(char*, char*, char*, char*, int*, int*, T*, T*, int*, T*,     \
+      int*);                                                                  \
   void p##gels_(char*, int*, int*, int*, T*, int*, T*, int*, T*, int*, int*); \
   void p##gelsy_(int*, int*, int*, T*, int*, T*, int*, int*, R*, int*, T*,    \
       int*, RWORK(R*) int*);                                                  \
@@ -46,6 +51,24 @@ void leave_avx() {
       int lda, int* ipiv, T* b, int ldb, int* info) {                         \
     leave_avx();                                                              \
     p##getrs_(&trans, &n, &k, a, &lda, ipiv, b, &ldb, info);                  \
+  }                                                                           \
+  template <> void at::native::lapackGeqrf(int m, int n, T* a, int lda, T*    \
+      tau, T* work, int lwork, int* info) {                                   \
+    leave_avx();                                                              \
+    p##geqrf_(&m, &n, a, &lda, tau, work, &lwork, info);                      \
+  }                                                                           \
+  template <> void at::native::lapackOrmqr(char side, char trans, int m, int  \
+      n, int k, T* a, int lda, T* tau, T* c, int ldc, T* work, int lwork,     \
+      int* info) {                                                            \
+    leave_avx();                                                              \
+    ormqr(&side, &trans, &m, &n, &k, a, &lda, tau, c, &ldc, work, &lwork,     \
+        info);                                                                \
+  }                                                                           \
+  template <> void at::native::blasTriangularSolve(char side, char uplo, char \
+      trans, char diag, int n, int k, T* a, int lda, T* b, int ldb) {         \
+    leave_avx();                                                              \
+    T one = 1;                                                                \
+    p##trsm_(&side, &uplo, &trans, &diag, &n, &k, &one, a, &lda, b, &ldb);    \
   }                                                                           \
   template <> void at::native::lapackGels(char trans, int m, int n, int k, T* \
       a, int lda, T* b, int ldb, T* work, int lwork, int* info) {             \
@@ -77,9 +100,9 @@ void leave_avx() {
 
 #define WITHOUT(x)
 #define WITH(x) x,
-LAPACK_WRAPPERS(s, float, float, WITHOUT)
-LAPACK_WRAPPERS(d, double, double, WITHOUT)
-LAPACK_WRAPPERS(c, c10::complex<float>, float, WITH)
-LAPACK_WRAPPERS(z, c10::complex<double>, double, WITH)
+LAPACK_WRAPPERS(s, float, float, WITHOUT, sormqr_)
+LAPACK_WRAPPERS(d, double, double, WITHOUT, dormqr_)
+LAPACK_WRAPPERS(c, c10::complex<float>, float, WITH, cunmqr_)
+LAPACK_WRAPPERS(z, c10::complex<double>, double, WITH, zunmqr_)
 
 #endif

@@ -32,7 +32,9 @@ bool try_bmm(
   if (peek_route(problem) == Route::Lanes) {
     const Tensor A_plain = A.is_conj() ? A.conj() : A,
                  B_plain = B.is_conj() ? B.conj() : B;
-    problem.obstacle = find_obstacle({A_plain, B_plain}, {C});
+    problem.obstacle = alpha.toComplexDouble() == 0.0
+        ? "alpha is 0, so the factors are not to be read"
+        : find_obstacle({A_plain, B_plain}, {C});
   }
   if (choose_route(problem) != Route::Lanes) {
     return false;

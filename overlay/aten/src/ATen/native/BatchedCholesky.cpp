@@ -1,6 +1,7 @@
 #define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include <ATen/native/BatchedCholesky.h>
 
+#include <ATen/native/BatchedRescue.h>
 #include <ATen/native/BatchedSpread.h>
 
 #ifndef AT_PER_OPERATOR_HEADERS
@@ -34,17 +35,27 @@ bool try_cholesky(
   if (route == Route::Stock) {
     return false;
   }
-  const Tensor A_ = apart_from(A, {L, info}, &L);
+  const Tensor A_ = apart_from(A, {L, info});
   const IntArrayRef shape = batch_shape(A);
+  const auto call_own_kernel =
+      [&](const Tensor& matrices, Tensor L_, Tensor info_) {
+        at::linalg_cholesky_ex_out(L_, info_, matrices, upper);
+      };
   if (route == Route::Lanes) {
     lanes_cholesky_stub(
         A_.device().type(),
         input(A_, 2, shape).transposed(upper),
         output(L, 2, shape).transposed(upper),
         output(info, 0, shape));
+    rescue(
+        problem,
+        info,
+        [](int64_t, int status) { return status == kInfiniteDiagonal; },
+        [&](const auto& pick) {
+          call_own_kernel(pick(A_), pick(L), pick(info));
+        });
   } else if (!spread(problem, shape, [&](Share share) {
-               Tensor L_ = share(L), info_ = share(info, 0);
-               at::linalg_cholesky_ex_out(L_, info_, share(A_), upper);
+               call_own_kernel(share(A_), share(L), share(info, 0));
              })) {
     return false;
   }
@@ -89,9 +100,12 @@ bool try_cholesky_inverse(const Tensor& A, bool upper, const Tensor& X) {
       !can_hold(X, A.sizes(), A.scalar_type())) {
     return false;
   }
-  const Problem problem = problem_of(Op::CholeskyInverse, {A}, {X});
+  Problem problem = problem_of(Op::CholeskyInverse, {A}, {X});
+  if (may_overlap(A, X) && peek_route(problem) == Route::Lapack) {
+    problem.obstacle = "the output lies on the input";
+  }
   const Route route = choose_route(problem);
-  if (route == Route::Stock || (route == Route::Lapack && may_overlap(A, X))) {
+  if (route == Route::Stock) {
     return false;
   }
   shape_output(X, A.sizes());

@@ -25,6 +25,10 @@ TORCH_API bool try_cholesky_solve(
 
 bool try_cholesky_inverse(const Tensor& A, bool upper, const Tensor& X);
 
+// The CPU kernel's info for a factor with Inf on its diagonal. Whether that is
+// a failure differs between LAPACKs: see Note [Rescuing a matrix].
+constexpr int kInfiniteDiagonal = -1;
+
 // The first and last take lower triangles.
 using cholesky_fn = void (*)(
     const MatrixBatch& A,

@@ -36,6 +36,7 @@ c10::Dict<std::string, int64_t> route_counts() {
 
 TORCH_LIBRARY(batched_linalg, m) {
   m.def("set_policy(str policy) -> str", &set_policy_by_name);
+  m.def("set_sweep_limit(int sweeps) -> int", &set_sweep_limit);
   m.def("route_counts() -> Dict(str, int)", &route_counts);
   m.def("start_trace() -> ()", &start_trace);
   m.def("stop_trace() -> str[]", &stop_trace);

@@ -1,15 +1,15 @@
 #define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include <ATen/native/BatchedEigh.h>
 
-#include <ATen/Dispatch.h>
+#include <ATen/native/BatchedEighLapack.h>
 #include <ATen/native/BatchedFailures.h>
+#include <ATen/native/BatchedScalarLanes.h>
 #include <ATen/native/BatchedSpread.h>
 
 #ifndef AT_PER_OPERATOR_HEADERS
 #include <ATen/Functions.h>
 #else
 #include <ATen/ops/_linalg_check_errors.h>
-#include <ATen/ops/_linalg_eigh.h>
 #include <ATen/ops/real.h>
 #endif
 
@@ -32,61 +32,92 @@ Problem eigh_problem(
   return problem_of(V.numel() > 0 ? Op::Eigh : Op::Eigvalsh, {A}, {L, V, info});
 }
 
-void call_eigh(const Tensor& A, std::string_view uplo, Tensor L, Tensor V) {
-  at::_linalg_eigh_out(L, V, A, {uplo.data(), uplo.size()}, V.dim() >= 2);
+// The lower triangles of the matrices, or of their transposes.
+MatrixBatch triangles(const Tensor& A, bool upper) {
+  return input(A, 2, batch_shape(A)).transposed(upper);
+}
+
+bool all_finite(const MatrixBatch& A) {
+  const auto indices = c10::irange(A.count);
+  return std::all_of(indices.begin(), indices.end(), [&](int64_t index) {
+    return is_finite_matrix(A, index, /*hermitian=*/true);
+  });
+}
+
+// Whether the op's own kernel has to be left exactly as it is.
+bool leaves_eigh_alone(const Problem& problem) {
+  return problem.obstacle || problem.on_gpu || policy() == Policy::Stock;
 }
 
 void eigh_in_lanes(
+    const Problem& problem,
     const Tensor& A,
-    std::string_view uplo,
+    bool upper,
     const Tensor& L,
     const Tensor& V,
     const Tensor& info) {
-  const Tensor A_ = apart_from(A, {L, V, info}, &V);
+  const Tensor A_ = apart_from(A, {L, V, info});
   const IntArrayRef shape = batch_shape(A);
   const auto vectors =
       V.numel() > 0 ? std::optional(output(V, 2, shape)) : std::nullopt;
   lanes_eigh_stub(
       A_.device().type(),
       input(A_, 2, shape),
-      is_upper(uplo),
+      upper,
       output(L, 1, shape),
       vectors ? &*vectors : nullptr,
       output(info, 0, shape));
+  rescue_unconverged(
+      problem,
+      {L, V},
+      info,
+      [&](int64_t index) {
+        return is_finite_matrix(
+            triangles(A_, upper), index, /*hermitian=*/true);
+      },
+      [&](const auto& pick) {
+        adjusted_eigh(pick(A_), upper, pick(L), pick(V));
+      });
 }
 
-void eigh_isolating_failures(
+// A is finite, and lies apart from L and V.
+void eigh_by_library(
+    const Problem& problem,
+    Route route,
     const Tensor& A,
-    std::string_view uplo,
+    bool upper,
+    const Tensor& L,
+    const Tensor& V) {
+  if (leaves_eigh_alone(problem)) {
+    call_eigh(A, upper, L, V);
+  } else if (
+      route != Route::Lapack || A.dim() == 2 ||
+      !spread(problem, batch_shape(A), [&](Share share) {
+        adjusted_eigh(share(A), upper, share(L, 1), share(V));
+      })) {
+    adjusted_eigh(A, upper, L, V);
+  }
+}
+
+// See Note [Failures of eigh and svd].
+void eigh_with_info(
+    const Problem& problem,
+    Route route,
+    const Tensor& A,
+    bool upper,
     const Tensor& L,
     const Tensor& V,
     const Tensor& info) {
-  const Tensor read = is_upper(uplo) ? A.triu() : A.tril();
+  if (route == Route::Lanes) {
+    eigh_in_lanes(problem, A, upper, L, V, info);
+    return;
+  }
+  const Tensor read = upper ? A.triu() : A.tril();
   const Tensor diagonal = read.diagonal(0, -2, -1);
   diagonal.copy_(at::real(A.diagonal(0, -2, -1)));
   isolate_failures(
       read, {L, V}, info, [&](const Tensor& finite, const auto& pick) {
-        call_eigh(finite, uplo, pick(L), pick(V));
-      });
-}
-
-bool all_finite(const Tensor& A, bool upper) {
-  const MatrixBatch batch = input(A, 2, batch_shape(A)).transposed(upper);
-  return AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(
-      batch.dtype, "linalg_eigh_cpu", [&] {
-        bool finite = true;
-        for (const auto i : c10::irange(batch.count)) {
-          for (const auto j : c10::irange(batch.cols)) {
-            const scalar_t* const diagonal = batch.matrix<scalar_t>(i) +
-                j * (batch.row_stride + batch.col_stride);
-            finite = finite && std::isfinite(std::real(*diagonal)) &&
-                is_finite(
-                         diagonal + batch.row_stride,
-                         batch.rows - j - 1,
-                         batch.row_stride);
-          }
-        }
-        return finite;
+        eigh_by_library(problem, route, finite, upper, pick(L), pick(V));
       });
 }
 
@@ -100,20 +131,20 @@ bool try_eigh(
     const Tensor& V) {
   const Problem problem = eigh_problem(A, L, V, L);
   const Route route = choose_route(problem);
-  if (problem.obstacle || policy() == Policy::Stock ||
-      (problem.on_gpu && route != Route::Lanes)) {
+  const bool upper = is_upper(uplo);
+  if (route != Route::Lanes && leaves_eigh_alone(problem)) {
     return false;
   }
   // LAPACK can turn NaN into numbers, so it gets finite matrices only.
-  if (route != Route::Lanes && all_finite(A, is_upper(uplo))) {
-    return route == Route::Lapack && !may_overlap(A, V) && !may_overlap(A, L) &&
-        spread(problem, batch_shape(A), [&](Share share) {
-             call_eigh(share(A), uplo, share(L, 1), share(V));
-           });
+  if (route != Route::Lanes && all_finite(triangles(A, upper))) {
+    if (route == Route::Stock && !eigh_needs_adjusting(A, V)) {
+      return false;
+    }
+    eigh_by_library(problem, route, apart_from(A, {L, V}), upper, L, V);
+    return true;
   }
   const Tensor info = number_for_each_matrix(A, kInt);
-  (route == Route::Lanes ? eigh_in_lanes : eigh_isolating_failures)(
-      A, uplo, L, V, info);
+  eigh_with_info(problem, route, A, upper, L, V, info);
   // LAPACK does not iterate on two rows, and so gives NaN but no error.
   if (A.size(-1) > 2) {
     at::_linalg_check_errors(info, "linalg.eigh", A.dim() == 2);
@@ -129,11 +160,7 @@ void eigh_ex(
     const Tensor& V,
     const Tensor& info) {
   const Problem problem = eigh_problem(A, L, V, info);
-  if (choose_lanes(problem)) {
-    eigh_in_lanes(A, uplo, L, V, info);
-  } else {
-    eigh_isolating_failures(A, uplo, L, V, info);
-  }
+  eigh_with_info(problem, choose_route(problem), A, is_upper(uplo), L, V, info);
   if (check_errors) {
     at::_linalg_check_errors(info, "linalg.eigh_ex", A.dim() == 2);
   }

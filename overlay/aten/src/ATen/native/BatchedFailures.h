@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ATen/native/BatchedOperands.h>
+#include <ATen/native/BatchedRescue.h>
 
 #include <limits>
 
@@ -10,6 +10,37 @@
 // every route. The other matrices of the batch get their results as usual.
 
 namespace at::native::batched {
+
+// Gives a matrix the results of one that failed.
+inline void
+mark_failed(const BatchElement& pick, Operands outputs, const Tensor& info) {
+  for (const Tensor& output : outputs) {
+    pick(output).fill_(std::numeric_limits<double>::quiet_NaN());
+  }
+  pick(info).fill_(1);
+}
+
+// Gives LAPACK the finite matrices whose lanes failed: see Note [Rescuing a
+// matrix]. run(pick) is to call it with pick(tensor) for each of the tensors.
+template <typename IsFinite, typename F>
+void rescue_unconverged(
+    const Problem& problem,
+    Operands outputs,
+    const Tensor& info,
+    const IsFinite& is_finite,
+    const F& run) {
+  rescue(
+      problem,
+      info,
+      [&](int64_t index, int) { return is_finite(index); },
+      [&](const BatchElement& pick) {
+        try {
+          run(pick);
+        } catch (const c10::LinAlgError&) {
+          mark_failed(pick, outputs, info);
+        }
+      });
+}
 
 // Runs an op whose own kernel raises on a failure, and fills `info` instead.
 // `read` is its input with zeros for what it does not read. run(A, pick) calls
@@ -31,14 +62,7 @@ void isolate_failures(
     run(A, [](const Tensor& output) { return output; });
   } catch (const c10::LinAlgError&) {
     for (const auto index : c10::irange(failed.numel())) {
-      const auto pick = [&](Tensor tensor) {
-        int64_t rest = index;
-        for (int64_t d = failed.dim() - 1; d >= 0 && tensor.numel() > 0; --d) {
-          tensor = tensor.select(d, rest % failed.size(d));
-          rest /= failed.size(d);
-        }
-        return tensor;
-      };
+      const BatchElement pick{failed.sizes(), index};
       try {
         run(pick(A), pick);
       } catch (const c10::LinAlgError&) {

@@ -2,6 +2,7 @@
 
 #include <ATen/Config.h>
 #include <ATen/Parallel.h>
+#include <ATen/native/BatchedThreads.h>
 #include <ATen/native/MatrixBatch.h>
 #include <ATen/native/batched/Matrix.h>
 #include <c10/util/irange.h>
@@ -10,6 +11,7 @@
 #include <cmath>
 #include <complex>
 #include <cstring>
+#include <optional>
 
 #if AT_MKL_ENABLED()
 extern "C" int MKL_Set_Num_Threads_Local(int);
@@ -17,8 +19,8 @@ extern "C" int MKL_Set_Num_Threads_Local(int);
 
 namespace at::native::batched {
 
-// Keeps LAPACK from starting threads inside ours. Most libraries see for
-// themselves that they are in a parallel region. MKL stops looking once
+// Keeps LAPACK from starting threads inside ours. A library that uses OpenMP
+// sees for itself that it is in a parallel region. MKL stops looking once
 // at::set_num_threads has run, and its getrf then corrupts pivots or hangs.
 class SerialLapackGuard {
 #if AT_MKL_ENABLED()
@@ -61,6 +63,10 @@ void for_each_range(int64_t count, double flops, const F& lapack) {
       static_cast<int64_t>(kFlopsPerThread / (flops + kFlopsPerCall));
   at::parallel_for(0, spread, grain, [&](int64_t begin, int64_t end) {
     [[maybe_unused]] const SerialLapackGuard guard;
+    std::optional<SerialOpenBlasGuard> openblas_guard;
+    if (end - begin < spread) {
+      openblas_guard.emplace();
+    }
     lapack(begin, end);
   });
   if (spread < count) {
@@ -77,14 +83,21 @@ void for_each_matrix(int64_t count, double flops, const F& lapack) {
   });
 }
 
+// Zero times a number is NaN unless that number is finite. Separate sums let
+// compilers use vectors.
 template <typename scalar_t>
-bool is_finite(const scalar_t* x, int64_t count, int64_t step = 1) {
-  bool finite = true;
-  for (const auto i : c10::irange(count)) {
-    finite &= std::isfinite(std::real(x[i * step])) &&
-        std::isfinite(std::imag(x[i * step]));
-  }
-  return finite;
+bool is_finite(const scalar_t* x, int64_t count) {
+  using T = typename c10::scalar_value_type<scalar_t>::type;
+  const T* const parts = reinterpret_cast<const T*>(x);
+  const int64_t size =
+      count * static_cast<int64_t>(sizeof(scalar_t) / sizeof(T));
+  T sums[16] = {};
+  for_each_tile<16>(0, size, [&](int64_t start, auto width) {
+    for (int t = 0; t < decltype(width)::value; ++t) {
+      sums[t] += parts[start + t] * 0;
+    }
+  });
+  return std::all_of(sums, sums + 16, [](T sum) { return sum == 0; });
 }
 
 // Copies one matrix just before LAPACK needs it, while it can stay in cache. A

@@ -1,7 +1,7 @@
 #define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include <ATen/native/BatchedLstsq.h>
 
-#include <ATen/native/BatchedOperands.h>
+#include <ATen/native/BatchedRescue.h>
 #include <ATen/native/LinearAlgebraUtils.h>
 
 #ifndef AT_PER_OPERATOR_HEADERS
@@ -127,10 +127,18 @@ bool try_lstsq(
       has_residuals ? std::optional(output(squares, 1, *shape).transposed())
                     : std::nullopt,
       by_svd ? std::optional(output(values, 1, *shape)) : std::nullopt};
+  const MatrixBatch matrices = input(A, 2, *shape);
   if (route == Route::Lanes) {
-    lanes_lstsq_stub(kCPU, input(A, 2, *shape), job);
+    lanes_lstsq_stub(kCPU, matrices, job);
+    rescue(
+        problem,
+        info,
+        [&](int64_t, int) { return by_svd; },
+        [&](const BatchElement& one) {
+          lstsq_lapack_one(matrices, job, one.index);
+        });
   } else {
-    lstsq_lapack(input(A, 2, *shape), job, flops(problem) * (by_svd ? 10 : 2));
+    lstsq_lapack(matrices, job, flops(problem) * (by_svd ? 10 : 2));
   }
   const Tensor A_info = once_a_matrix(info, A);
   at::_linalg_check_errors(A_info, "torch.linalg.lstsq", A_info.numel() <= 1);

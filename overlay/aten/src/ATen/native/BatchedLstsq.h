@@ -41,6 +41,7 @@ using lstsq_fn = void (*)(const MatrixBatch& A, const LeastSquares&);
 
 // The LAPACK route.
 void lstsq_lapack(const MatrixBatch& A, const LeastSquares&, double flops);
+void lstsq_lapack_one(const MatrixBatch& A, const LeastSquares&, int64_t index);
 
 } // namespace batched
 

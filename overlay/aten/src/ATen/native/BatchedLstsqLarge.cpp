@@ -3,6 +3,7 @@
 
 #include <ATen/Dispatch.h>
 #include <ATen/native/BatchedLapack.h>
+#include <ATen/native/BatchedLstsqByQr.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/util/TypeCast.h>
 
@@ -53,10 +54,10 @@ void solve_range(
   copy.resize(1.0 * m * n);
   order.resize(n);
   const auto call =
-      [&](int64_t i, scalar_t* space, int size, T* reals, int* ints) {
+      [&](int64_t i, int rows, scalar_t* space, int size, T* reals, int* ints) {
         lapack(
             'N',
-            m,
+            rows,
             n,
             k,
             copy,
@@ -78,33 +79,58 @@ void solve_range(
   scalar_t best = 0;
   T best_reals = 0;
   int best_ints = 0;
-  call(begin, &best, -1, &best_reals, &best_ints);
+  call(begin, m, &best, -1, &best_reals, &best_ints);
   const double round_up = 1.0 + std::numeric_limits<T>::epsilon();
   const int size = std::max(1, static_cast<int>(std::real(best) * round_up));
   work.resize(size);
   real_work.resize(std::max({best_reals * round_up, 2.0 * n, 5.0 * values}));
   int_work.resize(best_ints);
 
+  std::optional<LstsqByQr<scalar_t>> by_qr;
+  if (job.driver == Driver::Gelsy) {
+    by_qr.emplace(m, n, k, job.rcond, copy);
+  }
+
   // Some LAPACKs refuse what is not finite, and some turn it into numbers.
   for (const auto i : c10::irange(begin, end)) {
     scalar_t* const X = job.X.matrix<scalar_t>(i);
+    int& rank = *job.rank.matrix<int>(i);
     const auto column = [&](int64_t j) { return X + j * ld; };
-    copy_column_major<scalar_t>(A, i, copy, m);
-    copy_column_major(job.B, i, X, ld);
-    const bool finite = is_finite<scalar_t>(copy, int64_t{m} * n);
+    bool finite = true;
     c10::SmallVector<int64_t, 8> spoiled;
-    for (const auto j : c10::irange(k)) {
-      if (!finite || !is_finite(column(j), m)) {
-        std::fill_n(column(j), m, scalar_t(0));
-        spoiled.push_back(j);
+    const auto load = [&](bool transposed) {
+      copy_column_major<scalar_t>(
+          A.transposed(transposed), i, copy, transposed ? n : m);
+      copy_column_major(job.B, i, X, ld);
+      finite = is_finite<scalar_t>(copy, int64_t{m} * n);
+      spoiled.clear();
+      for (const auto j : c10::irange(k)) {
+        if (!finite || !is_finite(column(j), m)) {
+          std::fill_n(column(j), m, scalar_t(0));
+          spoiled.push_back(j);
+        }
+        std::fill(column(j) + m, column(j + 1), scalar_t(0));
       }
-      std::fill(column(j) + m, column(j + 1), scalar_t(0));
-    }
-    *job.rank.matrix<int>(i) = *job.info.matrix<int>(i) = 0;
-    if (finite) {
+    };
+    const auto solve = [&](int rows) {
       // gelsy takes a nonzero entry to mean that its column must lead.
       std::fill_n(static_cast<int*>(order), n, 0);
-      call(i, work, size, real_work, int_work);
+      call(i, rows, work, size, real_work, int_work);
+      return rank;
+    };
+
+    load(/*transposed=*/by_qr && m < n);
+    rank = *job.info.matrix<int>(i) = 0;
+    if (finite && by_qr) {
+      const std::optional<int> found = by_qr->solve(X, solve);
+      if (found && is_finite(X, ld * k)) {
+        rank = *found;
+      } else {
+        load(/*transposed=*/false);
+        solve(m);
+      }
+    } else if (finite) {
+      solve(m);
     } else if (job.singular_values) {
       std::fill_n(job.singular_values->matrix<T>(i), values, kNaN);
     }
@@ -133,6 +159,19 @@ void lstsq_lapack(const MatrixBatch& A, const LeastSquares& job, double flops) {
   });
 #else
   TORCH_INTERNAL_ASSERT(false, "The LAPACK route needs LAPACK");
+#endif
+}
+
+void lstsq_lapack_one(
+    const MatrixBatch& A,
+    const LeastSquares& job,
+    int64_t index) {
+#if AT_BUILD_WITH_LAPACK()
+  AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(A.dtype, "lstsq_lapack", [&] {
+    solve_range<scalar_t>(A, job, index, index + 1);
+  });
+#else
+  TORCH_CHECK_LINALG(false, "torch.linalg.lstsq: the SVD failed to converge");
 #endif
 }
 

@@ -5,7 +5,7 @@
 #include <ATen/Dispatch.h>
 #include <ATen/native/BatchLinearAlgebra.h>
 #include <ATen/native/BatchedLapack.h>
-#include <ATen/native/MatrixBatch.h>
+#include <ATen/native/BatchedScalarLanes.h>
 #include <ATen/native/batched/Lu.h>
 
 #ifndef AT_PER_OPERATOR_HEADERS
@@ -27,9 +27,8 @@ double flops(const MatrixBatch& A, int64_t third_side) {
 template <typename F>
 void for_each_in_place(const Tensor& tensor, const F& f) {
   const MatrixBatch A = output(tensor, 2, batch_shape(tensor));
-  AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(A.dtype, "lu_factor_blocked", [&] {
-    using T = typename c10::scalar_value_type<scalar_t>::type;
-    using E = std::conditional_t<std::is_same_v<T, scalar_t>, T, Complex<T>>;
+  with_scalar_lanes(A.dtype, [&](auto entry) {
+    using E = decltype(entry);
     constexpr int64_t kEntriesPerThread = 4096;
     const int64_t grain = kEntriesPerThread / (A.rows * A.cols);
     at::parallel_for(0, A.count, grain, [&](int64_t begin, int64_t end) {

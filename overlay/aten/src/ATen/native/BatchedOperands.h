@@ -82,7 +82,7 @@ inline Problem problem_of(Op op, Operands inputs, Operands outputs) {
 // own scan takes longer than the factorization of a small matrix.
 inline bool all_succeeded(const Tensor& info) {
   if (!is_plain_cpu(info) || info.scalar_type() != kInt ||
-      !info.is_contiguous() || policy() == Policy::Stock) {
+      !info.is_contiguous() || switched_off()) {
     return false;
   }
   const int32_t* data = info.const_data_ptr<int32_t>();

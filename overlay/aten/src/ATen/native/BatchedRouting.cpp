@@ -2,7 +2,9 @@
 #include <ATen/native/BatchedRouting.h>
 
 #include <ATen/Config.h>
+#include <ATen/Parallel.h>
 #include <ATen/Version.h>
+#include <ATen/native/BatchedThreads.h>
 #include <ATen/native/BatchedThresholds.h>
 #include <c10/util/StringUtil.h>
 
@@ -18,6 +20,7 @@ namespace {
 
 std::atomic<Policy> current_policy{Policy::Auto};
 std::atomic<int64_t> counts[std::size(kOpNames)][std::size(kRouteNames)];
+std::atomic<int64_t> current_sweep_limit{kSweepsForEachValue};
 std::atomic<GpuRouter> gpu_router{nullptr};
 thread_local std::optional<std::vector<std::string>> trace;
 thread_local int stock_guards = 0;
@@ -85,8 +88,9 @@ Route route_without_lanes(const Problem& problem, Policy policy) {
     default:
       return problem.batch > 1 &&
               (policy == Policy::Lapack ||
-               problem.batch * (flops(problem) + kFlopsPerCall) >=
-                   kFlopsToShare)
+               (problem.batch * (flops(problem) + kFlopsPerCall) >=
+                    kFlopsToShare &&
+                at::get_num_threads() > 1))
           ? Route::Lapack
           : Route::Stock;
   }
@@ -175,6 +179,9 @@ void record_route(
   if (stock_guards) {
     return;
   }
+  if (chosen != Route::Stock) {
+    protect_forks();
+  }
   const auto op = static_cast<int>(problem.op);
   const auto route = static_cast<int>(chosen);
   counts[op][route].fetch_add(1, std::memory_order_relaxed);
@@ -222,6 +229,24 @@ Policy policy() {
 
 Policy set_policy(Policy next) {
   return current_policy.exchange(next);
+}
+
+bool switched_off() {
+  return current_policy.load(std::memory_order_relaxed) == Policy::Stock;
+}
+
+int64_t sweep_limit() {
+  return current_sweep_limit.load(std::memory_order_relaxed);
+}
+
+int64_t set_sweep_limit(int64_t sweeps) {
+  TORCH_CHECK_VALUE(
+      0 <= sweeps && sweeps <= kSweepsForEachValue,
+      "Expected a sweep limit from 0 to ",
+      kSweepsForEachValue,
+      ", but got ",
+      sweeps);
+  return current_sweep_limit.exchange(sweeps);
 }
 
 StockGuard::StockGuard() {

@@ -18,8 +18,8 @@
 // Note [Batched linalg routes]
 // An op's structured kernel first offers the call to a batched::try_ function,
 // which asks choose_route() and returns false if the rest of the kernel is to
-// run. A route depends on the op, the dtype, the shapes, the device and the
-// processor. It never depends on values or on the number of threads.
+// run. Whether a call takes lanes depends on the op, the dtype, the shapes, the
+// device and the processor, and never on values or on the number of threads.
 //
 // Python reaches the controls below as torch.ops.batched_linalg.
 
@@ -27,6 +27,8 @@ namespace at::native::batched {
 
 constexpr int64_t kMaxLaneSize = 64;
 constexpr int kMaxGpuBatchDims = 6;
+// LAPACK's limit on the sweeps of eigh and svd.
+constexpr int64_t kSweepsForEachValue = 30;
 
 enum class Op {
   LuFactor,
@@ -82,9 +84,10 @@ enum class Route {
   Lapack, // one LAPACK call a matrix, spread over threads
   Blocked, // LU without pivoting, by matrix products
   Folded, // a batch that shares its matrix, as more right-hand sides
+  Rescued, // one matrix, from its lane to LAPACK: Note [Rescuing a matrix]
 };
 constexpr const char* kRouteNames[] =
-    {"stock", "lanes", "lapack", "blocked", "folded"};
+    {"stock", "lanes", "lapack", "blocked", "folded", "rescued"};
 
 // Lanes forces them wherever they can run, Lapack forbids them, and Stock turns
 // every route off.
@@ -140,6 +143,14 @@ TORCH_API Policy policy();
 
 // For the whole process. Returns the policy that held before.
 Policy set_policy(Policy next);
+
+// Whether that policy is Stock, whatever guards this thread has.
+bool switched_off();
+
+// The sweeps that the CPU's lanes may take for each value. Tests lower it to
+// see a matrix rescued. The setter returns the limit that held before.
+int64_t sweep_limit();
+int64_t set_sweep_limit(int64_t sweeps);
 
 // While one lives, every route is off for its thread, and none is recorded.
 class StockGuard {

@@ -25,13 +25,10 @@ struct Share {
 };
 
 // The LAPACK route of an op whose own kernel loops over LAPACK: threads call
-// run(share), which calls that kernel. If one raises, this returns false, and
-// the kernel then runs on the whole batch, to name the matrix that failed.
+// run(share), which calls that kernel. If a matrix fails, this returns false,
+// and the kernel then runs on the whole batch, to name that matrix.
 template <typename F>
 bool spread(const Problem& problem, IntArrayRef shape, const F& run) {
-  if (at::get_num_threads() == 1) {
-    return false;
-  }
   // The outermost dimension that has enough for all keeps the shares dense.
   const auto* size = std::find_if(shape.begin(), shape.end(), [](int64_t n) {
     return n >= 4 * at::get_num_threads();
@@ -48,7 +45,8 @@ bool spread(const Problem& problem, IntArrayRef shape, const F& run) {
           const StockGuard stock;
           run(Share{shape.end() - size, begin, end});
         });
-  } catch (const c10::Error&) {
+  } catch (const c10::LinAlgError&) {
+    record_route(problem, Route::Stock, "a matrix failed, and is to be named");
     return false;
   }
   return true;

@@ -34,6 +34,8 @@ void svd_ex(
 // A = U diag(S) W^T, where A is not wide.
 struct SingularVectors {
   MatrixBatch U, W;
+  // Whether A is the transpose of the caller's matrix.
+  bool transposed;
 };
 // See Note [Failures of eigh and svd].
 using svd_fn = void (*)(

@@ -7,6 +7,8 @@
 #include <ATen/native/MayBeDifferentiated.h>
 #include <c10/util/irange.h>
 
+#include <algorithm>
+
 namespace at::native::batched {
 namespace {
 
@@ -71,6 +73,26 @@ Tensor FoldedBatch::unfold(const Tensor& X, const c10::SymInt& k, bool left)
       rows.reshape_symint(matrices_of(permuted, k, rows.sym_size(-1)))
           .permute(inverse);
   return left ? unfolded.mT() : unfolded;
+}
+
+std::vector<Tensor> FoldedBatch::pieces(const Tensor& X) const {
+  constexpr int64_t kPieces = 8;
+  constexpr size_t kSmallBytes = 256 * 1024;
+  DimVector long_dims;
+  std::copy_if(
+      order_.begin(),
+      order_.end(),
+      std::back_inserter(long_dims),
+      [&](int64_t d) { return X.size(d) > 1; });
+  if (std::is_sorted(long_dims.begin(), long_dims.end()) ||
+      X.nbytes() <= kSmallBytes) {
+    return {X};
+  }
+  const int64_t longest = *std::max_element(
+      order_.end() - shared_dims_, order_.end(), [&](int64_t a, int64_t b) {
+        return X.size(a) < X.size(b);
+      });
+  return X.chunk(kPieces, longest);
 }
 
 Tensor matmul_shared(const Tensor& A, const Tensor& X, bool left) {

@@ -35,6 +35,11 @@ class FoldedBatch {
   // The inverse of fold, as a view.
   Tensor unfold(const Tensor& X, const c10::SymInt& k, bool left) const;
 
+  // X has the whole batch, and is dense. Folding it is a view if the shared
+  // dimensions come last. If not, this cuts a large X along one of them, so
+  // that the copies can be made a piece at a time.
+  std::vector<Tensor> pieces(const Tensor& X) const;
+
  private:
   SymDimVector matrix_batch_, batch_;
   // The batch dimensions, with the shared ones last.

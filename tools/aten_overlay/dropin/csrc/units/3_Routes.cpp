@@ -4,6 +4,7 @@
 #include <ATen/native/BatchedCholesky.cpp>
 #include <ATen/native/BatchedControls.cpp>
 #include <ATen/native/BatchedEigh.cpp>
+#include <ATen/native/BatchedEighLapack.cpp>
 #include <ATen/native/BatchedGpuSwitch.cpp>
 #include <ATen/native/BatchedLstsq.cpp>
 #include <ATen/native/BatchedLu.cpp>
@@ -17,3 +18,4 @@
 
 #include <ATen/native/BatchedLstsqLarge.cpp>
 #include <ATen/native/BatchedRouting.cpp>
+#include <ATen/native/BatchedThreads.cpp>

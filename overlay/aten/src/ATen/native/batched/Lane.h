@@ -9,8 +9,8 @@
 // The algorithms in this folder are written for one matrix, over a lane type V
 // that stands for one real entry. V is a SIMD register that holds the same
 // entry of several matrices (cpu/batched/Simd.h), or one number on a GPU
-// (cuda/batched/Scalar.cuh). For LU, float and double will do too. An entry
-// type E is V or Complex<V>.
+// (cuda/batched/Scalar.cuh). For LU and for the choice of signs, float and
+// double will do too. An entry type E is V or Complex<V>.
 //
 // A lane type is constructible from a number and has + - * /, the comparisons
 // == and >, which give a mask, and the functions below. Data goes through
@@ -45,6 +45,10 @@ using if_scalar_t = std::enable_if_t<std::is_floating_point_v<T>, T>;
 template <typename T>
 BATCHED_INLINE if_scalar_t<T> select(bool mask, T yes, T no) {
   return mask ? yes : no;
+}
+
+BATCHED_INLINE bool any(bool mask) {
+  return mask;
 }
 
 // c - a * b
@@ -198,34 +202,5 @@ template <typename V>
 BATCHED_INLINE V squared_modulus(Complex<V> z) {
   return fmadd(z.im, z.im, z.re * z.re);
 }
-
-// Divides many entries by one. It forms no reciprocal, which would overflow for
-// a subnormal divisor and would not give x / x == 1, on which it depends that
-// two equal rows leave an exactly zero pivot.
-template <typename V>
-struct Divisor {
-  V d;
-
-  BATCHED_INLINE explicit Divisor(V divisor) : d(divisor) {}
-  BATCHED_INLINE V divide(V x) const {
-    return x / d;
-  }
-};
-
-template <typename V>
-struct Divisor<Complex<V>> {
-  V scale;
-  Complex<V> scaled_inverse;
-
-  BATCHED_INLINE explicit Divisor(Complex<V> divisor)
-      : scale(scale_of(divisor)) {
-    const Complex<V> d = divisor / scale;
-    const V r = V(1) / squared_modulus(d);
-    scaled_inverse = {d.re * r, -d.im * r};
-  }
-  BATCHED_INLINE Complex<V> divide(Complex<V> x) const {
-    return (x * scaled_inverse) / scale;
-  }
-};
 
 } // namespace at::native::batched

@@ -4,7 +4,8 @@
 #include <ATen/native/batched/Product.h>
 #include <ATen/native/batched/Svd.h>
 
-// Least squares for matrices whose largest entry is near 1. B has max(m, n)
+// Least squares. All but solve_full_rank square the entries of A, whose largest
+// has to lie between 1 and kLarge. B has max(m, n)
 // rows: the right-hand sides come in its first m, and the solutions leave in
 // its first n.
 

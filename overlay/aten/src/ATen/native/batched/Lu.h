@@ -118,7 +118,9 @@ BATCHED_INLINE void eliminate(
       BATCHED_UNROLL
       for (int t = 0; t < Width; ++t) {
         E& x = a[i + t * A.ld];
-        const E updated = fnmadd(multiplier, u[t], select(here, down[t], x));
+        // See Note [Exact cancellation].
+        const E updated =
+            select(here, down[t], x) - rounded_product(multiplier, u[t]);
         next[t] = select(next_here, updated, next[t]);
         x = updated;
       }

@@ -96,7 +96,8 @@ class FixedLu {
     if constexpr (K + 1 < M) {
       BATCHED_UNROLL
       for (int i = K + 1; i < M; ++i) {
-        x[i] = fnmadd(A[i + K * LD], x[K], x[i]);
+        // See Note [Exact cancellation].
+        x[i] = x[i] - rounded_product(A[i + K * LD], x[K]);
       }
       factor_from<K + 1>(A, j, x, masks, pivots, tick);
     }

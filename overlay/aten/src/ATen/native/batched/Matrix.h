@@ -27,6 +27,28 @@ struct Matrix {
   }
 };
 
+// The columns of a matrix with any strides.
+template <typename E>
+struct Vectors {
+  E* data;
+  int64_t size, count, step, apart;
+
+  BATCHED_INLINE E& operator()(int64_t i, int64_t k) const {
+    return data[i * step + k * apart];
+  }
+  BATCHED_INLINE void multiply(int64_t k, E factor) const {
+    for (int64_t i = 0; i < size; ++i) {
+      // Adding zero keeps a zero from becoming negative.
+      (*this)(i, k) = (*this)(i, k) * factor + E(real_t<E>(0));
+    }
+  }
+};
+
+template <typename E>
+BATCHED_INLINE Vectors<E> columns_of(Matrix<E> A) {
+  return {A.data, A.rows, A.cols, 1, A.ld};
+}
+
 // How many columns an inner loop keeps in registers. Sizes are run-time values
 // over such tiles, so that the code does not grow with the largest size.
 template <typename E>
@@ -82,14 +104,26 @@ BATCHED_INLINE real_t<E> sum_of_squares(const E* x, int64_t n) {
   return sum;
 }
 
-// Exchanges two columns in the lanes of the mask.
+template <typename E>
+BATCHED_INLINE void scale_column(Matrix<E> A, int64_t j, real_t<E> factor) {
+  for (int64_t i = 0; i < A.rows; ++i) {
+    A(i, j) = A(i, j) * factor;
+  }
+}
+
+// Exchanges two entries in the lanes of the mask.
+template <typename E>
+BATCHED_INLINE void swap_entries(mask_t<E> mask, E& x, E& y) {
+  const E a = x, b = y;
+  x = select(mask, b, a);
+  y = select(mask, a, b);
+}
+
 template <typename E>
 BATCHED_INLINE void
 swap_columns(mask_t<E> mask, Matrix<E> A, int64_t p, int64_t q) {
   for (int64_t i = 0; i < A.rows; ++i) {
-    const E a = A(i, p), b = A(i, q);
-    A(i, p) = select(mask, b, a);
-    A(i, q) = select(mask, a, b);
+    swap_entries(mask, A(i, p), A(i, q));
   }
 }
 

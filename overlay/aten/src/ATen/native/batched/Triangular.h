@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ATen/native/batched/Cancellation.h>
 #include <ATen/native/batched/Matrix.h>
 
 namespace at::native::batched {

@@ -23,7 +23,13 @@ void apply_cholesky(
   for_each_group<E>(
       A.count, zero + 1, n * n * (n / 6 + 4), [&](Group group, E* scratch) {
         A_in.load(group, scratch);
-        const V status = cholesky(scratch_matrix(scratch, n, n));
+        const Matrix<E> factor = scratch_matrix(scratch, n, n);
+        V status = cholesky(factor), largest(0);
+        for (int64_t k = 0; k < n; ++k) {
+          largest = larger(real_part(factor(k, k)), largest);
+        }
+        status = select(
+            largest == V(Precision<E>::kInf), V(kInfiniteDiagonal), status);
         scratch[zero] = E(V(0));
         L_out.store(group, scratch);
         info_out.store(group, &status);

@@ -21,12 +21,13 @@ void apply_eigh(
   const int64_t n = A.rows, columns = vectors ? n : 0;
   ScratchPlan plan;
   const auto matrix = plan.add(n, n), basis = plan.add(columns, columns),
-             work = plan.add(n, 3);
+             work = plan.add(n, 4);
   // The transpose is the conjugate, and has the conjugate eigenvectors.
   const Transfer<E> A_in(A.transposed(upper)),
       V_out(vectors ? *vectors : A.first_columns(0));
   const Transfer<V> L_out(L);
   const IndexTransfer<V, 1> info_out(info);
+  const int64_t sweeps = sweep_limit();
   for_each_group<E>(
       A.count,
       plan.size,
@@ -36,7 +37,12 @@ void apply_eigh(
         ShortColumn<V> values;
         A_in.load(group, matrix.in(scratch).data);
         const V status = select(
-            eigh(matrix.in(scratch), values.data(), Q, work.in(scratch).data),
+            eigh(
+                matrix.in(scratch),
+                values.data(),
+                Q,
+                work.in(scratch).data,
+                sweeps),
             V(1),
             V(0));
         if (upper) {

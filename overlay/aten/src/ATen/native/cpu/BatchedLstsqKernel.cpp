@@ -67,7 +67,18 @@ class LstsqSolver {
     if (wide_) {
       conjugate(T);
     }
-    return normalize(T);
+    return normalize_matrix(T);
+  }
+
+  // Scaling can take small entries out of range, so there is as little of it as
+  // the driver allows.
+  static Normalized<V> keep_in_range(Matrix<E> M) {
+    return normalize(M, Precision<E>::kSmallSquare, Precision<E>::kLargeSquare);
+  }
+
+  Normalized<V> normalize_matrix(Matrix<E> A) const {
+    return job_.driver == Driver::Gels ? keep_in_range(A)
+                                       : normalize(A, 1, Precision<E>::kLarge);
   }
 
   // Stores the singular values of R, and counts those that matter.
@@ -81,7 +92,8 @@ class LstsqSolver {
     assign(
         copy, [&](int64_t i, int64_t j) { return i > j ? E(V(0)) : R(i, j); });
     ShortColumn<V> values;
-    failed = svd(copy, none, values.data(), none, work_.in(scratch).data);
+    failed =
+        svd(copy, none, values.data(), none, work_.in(scratch).data, sweeps_);
     V rank(0);
     for (int64_t i = 0; i < short_; ++i) {
       rank = select(values[i] > values[0] * V(rcond_), rank + V(1), rank);
@@ -124,14 +136,19 @@ class LstsqSolver {
     if (any(again) && pivots_) {
       const Matrix<E> A = copy_.in(scratch);
       A_in_.load(group, A.data);
-      normalize(A);
+      normalize_matrix(A);
       pivoted.emplace(A, V(rcond_), U, work_.in(scratch).data);
       rank = select(again, pivoted->rank, rank);
     } else if (any(again)) {
       load_tall(group, copy_.in(scratch));
       failed = failed |
           (again &
-           svd(copy_.in(scratch), U, values.data(), W, work_.in(scratch).data));
+           svd(copy_.in(scratch),
+               U,
+               values.data(),
+               W,
+               work_.in(scratch).data,
+               sweeps_));
       conjugate(W);
     }
     info = select(failed, V(1), info);
@@ -143,7 +160,7 @@ class LstsqSolver {
           B_in_.load(group, j, B);
           Normalized<V> columns[kPanel];
           for (int64_t t = 0; t < B.cols; ++t) {
-            columns[t] = normalize(B.from(0, t).top_left(m_, 1));
+            columns[t] = keep_in_range(B.from(0, t).top_left(m_, 1));
           }
           const Matrix<E> second = second_.in(scratch).top_left(long_, B.cols);
           if (any(again)) {
@@ -209,6 +226,7 @@ class LstsqSolver {
   int64_t m_, n_, long_, short_;
   bool pivots_;
   double rcond_;
+  int64_t sweeps_ = sweep_limit();
   Transfer<E> tall_in_, A_in_;
   PanelTransfer<E> B_in_, X_out_;
   IndexTransfer<V, 1> rank_out_, info_out_;

@@ -230,6 +230,23 @@ void apply_solve(
       });
 }
 
+// Whether a pivot is so small beside the entries above it that it may be a
+// rounded zero.
+template <typename E>
+mask_t<E> may_be_singular(Matrix<E> LU) {
+  using V = real_t<E>;
+  const V noise(64 * LU.rows * Precision<E>::kEps);
+  auto doubtful = V(0) > V(0);
+  for (int64_t j = 0; j < LU.cols; ++j) {
+    V above(0);
+    for (int64_t i = 0; i < j; ++i) {
+      above = larger(abs1(LU(i, j)), above);
+    }
+    doubtful = doubtful | !(abs1(LU(j, j)) > noise * above);
+  }
+  return doubtful;
+}
+
 template <typename E>
 void apply_inv(
     const MatrixBatch& A,
@@ -255,14 +272,19 @@ void apply_inv(
         routines.solve(LU, /*swaps=*/{}, /*transpose=*/false, inverse);
 
         V status = first_zero_on_diagonal(LU);
-        if (info_of_transpose && any(status > V(0))) {
+        const auto doubtful =
+            info_of_transpose ? may_be_singular(LU) : V(0) > V(0);
+        if (any(doubtful)) {
           // Inverting from the factors of A^T would cost swaps in every column,
-          // so only failures pay for them. A is still whole, even if X lies on
-          // it.
+          // so only these matrices pay for them. A is still whole, even if X
+          // lies on it.
           Transfer<E>(A.transposed()).load(group, LU.data);
           routines.factor(LU, order.data(), Pivoting::ForU, {A, X, group});
           const V other = first_zero_on_diagonal(LU);
-          status = select(other * status > V(0), other, status);
+          const auto singular = doubtful & (other > V(0));
+          fill_where(
+              singular & (status == V(0)), E(V(Precision<E>::kNaN)), inverse);
+          status = select(singular, other, status);
         }
         X_out.store(group, scratch);
         info_out.store(group, &status);

@@ -19,13 +19,16 @@ void apply_svd(
   using V = real_t<E>;
   const int64_t m = A.rows, n = A.cols;
   const MatrixBatch none = A.first_columns(0).transposed().first_columns(0);
-  const auto& [U, W] = vectors ? *vectors : SingularVectors{none, none};
+  const MatrixBatch &U = vectors ? vectors->U : none,
+                    &W = vectors ? vectors->W : none;
+  const bool transposed = vectors && vectors->transposed;
   ScratchPlan plan;
   const auto matrix = plan.add(m, n), left = plan.add(U.rows, U.cols),
              right = plan.add(W.rows, W.cols), work = plan.add(n, 4);
   const Transfer<E> A_in(A), U_out(U), W_out(W);
   const Transfer<V> S_out(S);
   const IndexTransfer<V, 1> info_out(info);
+  const int64_t sweeps = sweep_limit();
   for_each_group<E>(
       A.count,
       plan.size,
@@ -34,11 +37,14 @@ void apply_svd(
         ShortColumn<V> values;
         A_in.load(group, matrix.in(scratch).data);
         const V status = select(
-            svd(matrix.in(scratch),
+            signed_svd(
+                matrix.in(scratch),
+                transposed,
                 left.in(scratch),
                 values.data(),
                 right.in(scratch),
-                work.in(scratch).data),
+                work.in(scratch).data,
+                sweeps),
             V(1),
             V(0));
         if (vectors) {

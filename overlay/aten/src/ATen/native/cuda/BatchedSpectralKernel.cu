@@ -2,6 +2,7 @@
 // bounds at run time, so a thread works alone and in shared memory.
 #define TORCH_ASSERT_NO_OPERATORS
 #include <ATen/native/BatchedEigh.h>
+#include <ATen/native/BatchedRouting.h>
 #include <ATen/native/BatchedSvd.h>
 
 #include <ATen/native/batched/Eigh.h>
@@ -24,14 +25,15 @@ void apply_eigh(
                Q = vectors ? plan.produce(*vectors, conjugate_if(upper))
                            : Region{},
                values = plan.produce(L), status = plan.produce(info),
-               work = plan.add(3 * A.rows);
+               work = plan.add(4 * A.rows);
   plan.launch([=] __device__(Team team, E* slab) {
     if (team.leads()) {
       *status.reals_in(slab) = real_t<E>(any(eigh(
           matrix.in(slab),
           values.reals_in(slab),
           Q.in(slab),
-          work.in(slab).data)));
+          work.in(slab).data,
+          kSweepsForEachValue)));
     }
   });
 }
@@ -48,14 +50,17 @@ void apply_svd(
                W = vectors ? plan.produce(vectors->W) : Region{},
                values = plan.produce(S), status = plan.produce(info),
                work = plan.add(4 * A.cols);
+  const bool transposed = vectors && vectors->transposed;
   plan.launch([=] __device__(Team team, E* slab) {
     if (team.leads()) {
-      *status.reals_in(slab) = real_t<E>(any(
-          svd(matrix.in(slab),
-              U.in(slab),
-              values.reals_in(slab),
-              W.in(slab),
-              work.in(slab).data)));
+      *status.reals_in(slab) = real_t<E>(any(signed_svd(
+          matrix.in(slab),
+          transposed,
+          U.in(slab),
+          values.reals_in(slab),
+          W.in(slab),
+          work.in(slab).data,
+          kSweepsForEachValue)));
     }
   });
 }
