@@ -113,7 +113,7 @@ def lu_errors(A, P, L, U):
 
 
 def determinant_errors(A, sign, log):
-    """A determinant is as uncertain as the matrix is ill-conditioned."""
+    """Against stock in double precision, and over the matrix's condition number."""
     true_sign, true_log = from_stock(linalg.slogdet, wide(A))
     condition = from_stock(linalg.cond, wide(A) / A.abs().amax((-2, -1), keepdim=True), 1)
     error = ((log - true_log).abs() + (sign - true_sign).abs()) / A.size(-1)

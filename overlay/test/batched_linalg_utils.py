@@ -43,6 +43,16 @@ def taking(route, *ops):
             raise AssertionError(f"{op} did not take the route {route}")
 
 
+def routes_of(function, *args):
+    """The function's result, and the routes of its calls in order."""
+    torch.ops.batched_linalg.start_trace()
+    try:
+        result = function(*args)
+    finally:
+        words = torch.ops.batched_linalg.stop_trace()
+    return result, words[1::3]
+
+
 def rescues():
     """How many matrices the lanes have left to LAPACK."""
     counts = torch.ops.batched_linalg.route_counts()

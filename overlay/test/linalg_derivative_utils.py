@@ -28,6 +28,14 @@ def largest_allocation(work):
     return max(event.self_cpu_memory_usage for event in run.events())
 
 
+def peak_allocation(work):
+    with torch.autograd.profiler.profile(profile_memory=True) as run:
+        work()
+    events = [event for event in run.kineto_results.events() if event.name() == "[memory]"]
+    events.sort(key=lambda event: event.start_ns())
+    return max(itertools.accumulate(event.nbytes() for event in events))
+
+
 def of_one_real_vector(function, inputs):
     """The function with real vectors in and out, as jacfwd and jacrev need, and its argument."""
 

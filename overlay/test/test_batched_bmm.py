@@ -50,6 +50,12 @@ class TestBmm(TestCase):
     def test_neighbours(self, dtype):
         assert_neighbours_do_not_matter("bmm", torch.bmm, *torch.randn(2, 301, 5, 5, dtype=dtype))
 
+    def test_factors_are_not_read_if_alpha_is_zero(self):
+        ones = torch.ones(2000, 8, 8)
+        with taking("lanes", "bmm"):
+            self.assertEqual(torch.baddbmm(ones, ones, ones, alpha=2), 17 * ones)
+            self.assertEqual(torch.baddbmm(ones, ones * math.nan, ones, beta=2, alpha=0), 2 * ones)
+
     def test_layouts(self):
         def call(case):
             sides = [min(side, 16) for side in (case.m, case.n, case.k)]

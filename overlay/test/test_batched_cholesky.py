@@ -23,6 +23,7 @@ from batched_linalg_utils import (
     policy,
     positive_definite,
     product_ratio,
+    rescues,
     solve_ratio,
     taking,
     wide,
@@ -74,6 +75,18 @@ class TestCholesky(TestCase):
             torch.cholesky_inverse(
                 torch.eye(7, dtype=dtype) * (torch.arange(28) != 26).view(4, 1, 7)
             )
+
+    @parametrize("dtype", DTYPES)
+    @parametrize("upper", (False, True))
+    def test_an_infinite_diagonal_entry_is_left_to_lapack(self, dtype, upper):
+        A = (torch.eye(4, dtype=dtype) + 0.1).repeat(5, 1, 1)
+        A[range(4), range(4), range(4)] = math.inf
+        with policy("stock"):
+            expected = linalg.cholesky_ex(A, upper=upper)
+        before = rescues()
+        with taking("lanes", "cholesky"):
+            self.assertEqual(linalg.cholesky_ex(A, upper=upper), expected)
+        self.assertEqual(rescues() - before, 4)
 
     def test_nan_shows_in_info(self):
         A = torch.eye(3).repeat(3, 1, 1)

@@ -40,6 +40,9 @@ class Outcome:
     coarse: np.ndarray
     fine: np.ndarray
 
+    def __getitem__(self, rows):
+        return Outcome(*(x[rows] for x in vars(self).values()))
+
     @property
     def answered(self):
         return (self.info == 0) & self.finite
@@ -88,6 +91,24 @@ def is_nearly_singular(A):
     return (S[:, -1] <= 8 * max(A.shape[-2:]) * eps(A) * S[:, 0]).numpy()
 
 
+def rounding_decides(name, A, *outcomes):
+    """The matrices whose info, or whose finite result, hangs on a rounding error."""
+    if not (OPS[name].has_info or name == "lu_solve"):
+        return np.zeros(len(A), bool)
+    undecided = is_nearly_singular(A[..., : A.size(-2)])
+    if name == "cholesky":  # Any leading block may be the singular one.
+        for order in set(np.concatenate([outcome.info for outcome in outcomes])) - {0}:
+            there = np.any([outcome.info == order for outcome in outcomes], 0)
+            undecided[there] |= is_nearly_singular(A[there, :order, :order])
+    return undecided
+
+
+def fits_in_lanes(name, d):
+    if name == "bmm":
+        return d.side <= 16
+    return d.side <= 64 if name in ("lu", "lu_factor") else d.m * d.n <= 64 * 64
+
+
 def lanes_threshold(op, arguments):
     """The smallest batch that takes lanes, as the router gives it."""
     torch.ops.batched_linalg.start_trace()
@@ -111,10 +132,10 @@ def faults(ours, stock, undecided, side):
             yield f"fine errors of {levels[0]}, against {levels[1]}"
 
 
-def missed_singularities(ours, stock):
+def missed_failures(ours, stock):
     """Rounding decides each case, so the counts are compared, with three deviations to spare."""
     found, expected = (ours.info != 0).sum(), (stock.info != 0).sum()
-    if found < 0.9 * expected - 3 * math.sqrt((((ours.info != 0) != (stock.info != 0)).sum())):
+    if found < 0.9 * expected - 3 * math.sqrt(np.sum((ours.info != 0) != (stock.info != 0))):
         yield f"{found} reported as singular, against {expected}"
 
 
@@ -128,7 +149,27 @@ class TestAgainstStock(TestCase):
         # Each shape gets about the same time.
         shares = [1 / (m * n + 16) ** 1.5 for m, n in shapes]
         each = MATRICES / (len(OPS) * len(DTYPES) * len(FAMILIES) * sum(shares))
-        return op, [Draw(math.ceil(each * s), *mn, dtype) for s, mn in zip(shares, shapes)]
+        return op, [
+            Draw(math.ceil(each * s), *mn, dtype) for s, mn in zip(shares, shapes, strict=True)
+        ]
+
+    def runs(self, name, d, arguments):
+        """All the matrices at once, and then some in batches on both sides of the threshold."""
+        op, count = OPS[name], len(arguments[0])
+        if not fits_in_lanes(name, d):
+            yield "as routed", slice(None), outcome_of(op, arguments)
+            return
+        with taking("lanes", op.route):
+            outcome = outcome_of(op, arguments)
+        yield "in lanes", slice(None), outcome
+        threshold = lanes_threshold(op, arguments)
+        some = torch.randperm(count)[: max(threshold, 8, count // 100)].numpy()
+        for batch in {max(1, threshold - 1), threshold}:
+            yield (
+                f"in batches of {batch}",
+                some,
+                outcome_of(op, [x[some] for x in arguments], batch),
+            )
 
     def reference(self, name, arguments):
         """Stock's gelsy may start from stale pivots, so its ranks are those of gelsd."""
@@ -147,29 +188,16 @@ class TestAgainstStock(TestCase):
                 regular = ~is_nearly_singular(A)
                 A, labels = A[regular], labels[regular]
             arguments = from_stock(op.arguments, A)
-            undecided = is_nearly_singular(arguments[0] if name != "lu_solve" else A)
-            undecided &= op.has_info or name == "lu_solve"
+            matrices = A if name == "lu_solve" else arguments[0]
             stock = self.reference(name, arguments)
-
-            fits = d.m * d.n <= min(64, op.largest_side - 1) ** 2 and (
-                d.side <= (16 if name == "bmm" else 100 if name[:2] != "lu" else 64)
-            )
-            with without_rescues(), taking("lanes", op.route) if fits else policy("auto"):
-                runs = {"lanes": (slice(None), outcome_of(op, arguments))}
-            threshold = lanes_threshold(op, arguments)
-            some = torch.randperm(len(A))[: max(threshold, 8)].numpy()
-            for batch in {max(1, threshold - 1), threshold} if fits else ():
-                with without_rescues():
-                    few = outcome_of(op, [x[some] for x in arguments], batch)
-                runs[f"a batch of {batch}"] = (some, few)
-
-            for run, (rows, ours) in runs.items():
+            with without_rescues():
+                runs = list(self.runs(name, d, arguments))
+            for run, rows, ours in runs:
+                undecided = rounding_decides(name, matrices[rows], ours, stock[rows])
                 for family in set(labels[rows]):
                     mine = labels[rows] == family
-                    a = Outcome(*(x[mine] for x in vars(ours).values()))
-                    b = Outcome(*(x[rows][mine] for x in vars(stock).values()))
-                    problems = list(faults(a, b, undecided[rows][mine], d.side))
-                    problems += missed_singularities(a, b)
+                    pair = ours[mine], stock[rows][mine]
+                    problems = [*faults(*pair, undecided[mine], d.side), *missed_failures(*pair)]
                     found += [f"{d.m}x{d.n} {family}, {run}: {problem}" for problem in problems]
         self.assertFalse(found, "\n" + "\n".join(sorted(found)))
 

@@ -84,6 +84,39 @@ class TestLstsq(TestCase):
                 self.assertEqual(linalg.lstsq(A, B, rcond, driver=driver), expected)
 
     @parametrize("route", ROUTES)
+    def test_entries_of_very_different_sizes_are_kept(self, route):
+        def solve(diagonal, B, **options):
+            A = (torch.eye(3, 2) * torch.tensor(diagonal)).repeat(64, 1, 1)
+            with taking(route, "lstsq"):
+                X = linalg.lstsq(A, torch.tensor([*B, 0]).repeat(64, 1), **options).solution
+            expected = torch.tensor(B) / torch.tensor(diagonal)
+            self.assertEqual(X, expected.expand(64, 2), rtol=1e-5, atol=0)
+
+        for diagonal in ([1e20, 1e-20], [1e30, 1e-20], [1e-25, 1e25]):
+            solve(diagonal, [1.0, 3.0], driver="gels")
+        solve([1e20, 1e-20], [1.0, 3.0], driver="gelsy", rcond=0.0)
+        for driver in DRIVERS:
+            solve([1.0, 1.0], [1e25, 1e-25], driver=driver)
+
+    @parametrize("dtype", DTYPES)
+    @parametrize("shape", ((150, 70), (70, 70), (70, 150)))
+    def test_gelsy_beyond_lanes_finds_dependent_columns_anywhere(self, dtype, shape):
+        m, n = shape
+        well_conditioned = with_singular_values(torch.linspace(2, 1, 70).double(), 1, m, n, dtype)[
+            0
+        ]
+        B = torch.randn(m, 2, dtype=dtype)
+        for copies in ([], [n - 1], [n - 3, n - 2, n - 1], [1], [5, 40], range(20, n)):
+            for scale in (3.0, torch.finfo(dtype).max ** 0.7):
+                A = well_conditioned.clone()
+                A[:, list(copies)] = A[:, :1]
+                with taking("lapack", "lstsq"):
+                    X, _, rank, _ = linalg.lstsq(A * scale, B)
+                self.assertEqual(rank, min(m, n - len(copies)))
+                expected = linalg.pinv(wide(A), rtol=1e-5) @ wide(B)
+                self.assertEqual(wide(X) * scale, expected, atol=1e4 * eps(A), rtol=0)
+
+    @parametrize("route", ROUTES)
     def test_gelsy_does_not_keep_the_last_matrixs_pivots(self, route):
         A = torch.stack([torch.eye(4), torch.arange(4.0).diag()]).repeat(5, 1, 1)
         with taking(route, "lstsq"):

@@ -188,6 +188,27 @@ class TestConventions(TestCase):
             self.assertEqual(infos, expected)
 
     @parametrize("dtype", DTYPES[:2])
+    @parametrize("n", (3, 20))
+    def test_a_multiple_of_a_row_is_reported(self, dtype, n):
+        A = torch.randint(-9, 10, (300, n, n)).to(dtype)
+        A[:, 2] = 3 * A[:, 0]
+        with policy("stock"):
+            expected = linalg.lu_factor_ex(A).info.count_nonzero()
+        with taking("lanes", "lu_factor"):
+            self.assertGreaterEqual(linalg.lu_factor_ex(A).info.count_nonzero(), 0.9 * expected)
+
+    @parametrize("dtype", DTYPES[:2])
+    def test_textbook_singular_matrices(self, dtype):
+        for rows in ([[1, 2, 3], [4, 5, 6], [7, 8, 9]], [[5, 3], [5, 3]]):
+            A = torch.tensor(rows, dtype=dtype).repeat(40, 1, 1)
+            with policy("stock"):
+                expected = linalg.inv_ex(A).info > 0, linalg.det(A) == 0
+            with taking("lanes", "inv", "det"):
+                found = linalg.inv_ex(A).info > 0, linalg.det(A) == 0
+            for ours, stock in zip(found, expected, strict=True):
+                self.assertTrue(ours[stock].all())
+
+    @parametrize("dtype", DTYPES)
     def test_equal_rows_give_an_exact_zero(self, dtype):
         A = torch.randn(500, 5, 5, dtype=dtype)
         A[:, 3] = A[:, 1]

@@ -2,7 +2,9 @@ import os
 import subprocess
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 import torch
@@ -10,6 +12,8 @@ from expecttest import assert_expected_inline
 from torch import linalg
 
 import aten_overlay
+from aten_overlay.bench.shared import SOLVERS
+from batched_linalg_measures import OPS
 from scenario import REPOSITORY
 
 A = torch.eye(3).repeat(500, 1, 1)
@@ -27,20 +31,82 @@ def test_importing_changes_nothing():
     subprocess.run([sys.executable, "-c", program], env=env, check=True)
 
 
-def test_disable_restores_the_dispatcher():
+def test_switching_leaves_the_dispatcher_alone():
     def tables():
-        ops = ("linalg_inv_ex", "linalg_det", "_linalg_check_errors", "tril.out")
-        return [torch._C._dispatch_dump_table(f"aten::{op}") for op in ops]
+        ops = ("linalg_inv_ex", "linalg_det", "_linalg_solve_ex", "linalg_lstsq", "tril.out")
+        return [torch._C._dispatch_dump(f"aten::{op}") for op in ops]
 
-    before = tables()
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         aten_overlay.enable()
+        before = tables()
         aten_overlay.enable()
-    assert takes_our_route() and all(a != b for a, b in zip(tables(), before, strict=True))
+    assert takes_our_route() and tables() == before
     aten_overlay.disable()
     aten_overlay.disable()
     assert not takes_our_route() and tables() == before
+
+
+def test_no_hook_acts_once_disabled():
+    aten_overlay.enable()
+    aten_overlay.disable()
+    before = aten_overlay.route_counts()
+    for op in OPS.values():
+        op.call(*op.arguments(A))
+    one, B = torch.eye(40, requires_grad=True), torch.ones(100, 40, 2)
+    for solver in SOLVERS.values():
+        solver(one, B)
+    torch.vmap(linalg.solve, (None, 0))(one, B)
+    assert aten_overlay.route_counts() == before
+    with pytest.raises(RuntimeError, match="must be 1D or 2D"):
+        linalg.multi_dot([A, A, A])
+    with pytest.raises(RuntimeError, match="without pivoting"):
+        linalg.lu_factor(A, pivot=False)
+
+
+def test_switching_while_other_threads_work():
+    """The first enable() is among the switches, so this has a process of its own."""
+    program = """
+        import threading, torch, aten_overlay
+        torch.set_num_threads(1)
+        A, B = torch.randn(200, 4, 4) + 9 * torch.eye(4), torch.randn(200, 4, 2)
+        expected, done, right = torch.linalg.solve(A, B), threading.Event(), []
+        def work():
+            while not done.is_set():
+                right.append(torch.vmap(torch.linalg.solve)(A, B).allclose(expected, atol=1e-5))
+        workers = [threading.Thread(target=work, daemon=True) for _ in range(3)]
+        for worker in workers:
+            worker.start()
+        aten_overlay.enable()
+        goal = len(right) + 3000
+        while len(right) < goal and all(worker.is_alive() for worker in workers):
+            aten_overlay.disable()
+            aten_overlay.enable()
+        done.set()
+        for worker in workers:
+            worker.join()
+        assert all(right) and len(right) >= goal
+    """
+    env = os.environ | {"PYTHONPATH": str(REPOSITORY / "tools")}
+    subprocess.run([sys.executable, "-c", dedent(program)], env=env, check=True)
+
+
+@pytest.mark.parametrize("name", ["eigh", "svd"])
+def test_ex_takes_lanes_without_touching_the_switch(name):
+    seen = []
+
+    class Watch(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if function is getattr(linalg, name):
+                with ThreadPoolExecutor(1) as other:
+                    seen.append((aten_overlay.is_enabled(), other.submit(takes_our_route).result()))
+            return function(*args, **(kwargs or {}))
+
+    before = aten_overlay.route_counts().get(f"{name}.lanes", 0)
+    with Watch():
+        getattr(aten_overlay, f"{name}_ex")(A)
+    assert seen == [(False, False)] and not takes_our_route()
+    assert aten_overlay.route_counts()[f"{name}.lanes"] == before + 1
 
 
 @pytest.mark.parametrize("outer", [False, True])

@@ -75,7 +75,8 @@ C10_HOST_DEVICE mask_t<E> svd(
   const auto stuck =
       BidiagonalSvd<E>(d, e, n, left, W).solve(sweeps_for_each_value);
   for (int64_t k = 0; k < n; ++k) {
-    scale_column(W, k, detail::sign_of(d[k]));
+    // As in LAPACK, U takes the sign only if there is one column.
+    scale_column(n == 1 ? left : W, k, detail::sign_of(d[k]));
     d[k] = abs1(d[k]);
   }
   sort(d, n, /*descending=*/true, [&](auto mask, int64_t p, int64_t q) {
