@@ -72,8 +72,11 @@ def inverse_errors(A, X):
 
 
 def value_errors(values, reference):
+    """A value that the reference cannot tell from zero has no error relative to itself."""
     error, size = abs(values - reference), abs(reference)
-    return over(error.max(-1), size.max(-1) * values.shape[-1]), over(error, size).max(-1)
+    largest = size.max(-1, keepdims=True)
+    fine = np.where(size > 64 * np.finfo(np.float64).eps * largest, over(error, size), 0)
+    return over(error, largest).max(-1) / values.shape[-1], fine.max(-1)
 
 
 def alone(A):

@@ -120,7 +120,9 @@ def lanes_threshold(op, arguments):
 def faults(ours, stock, undecided, side):
     """The ways in which one family's outcome is worse than stock's."""
     decided, both = ~undecided, ours.answered & stock.answered
-    if (ours.info != stock.info)[decided].any():
+    # LAPACK's own iteration fails now and then, and an accurate answer is no worse than that.
+    better = ours.answered & (stock.info == -1)
+    if (ours.info != stock.info)[decided & ~better].any():
         yield "another info, or error"
     if (stock.answered & ~ours.finite)[decided].any():
         yield "a result that is not finite"

@@ -149,6 +149,14 @@ class TestSpectra(TestCase):
         with taking("lanes", "svd"):
             self.assertTrue((singular_vectors(0.5 + torch.rand(20, *shape))[..., 0] < 0).all())
 
+    @parametrize("route", ROUTES)
+    @parametrize("shape", ((3, 3), (4, 3), (3, 7), (12, 12)))
+    def test_the_vectors_of_a_falling_diagonal_are_the_axes(self, route, shape):
+        A = (torch.eye(*shape) / torch.arange(1, shape[1] + 1)).repeat(4, 1, 1)
+        with taking(route, "svd"):
+            U, _, Vh = linalg.svd(A)
+        self.assertEqual((U[0], Vh[0]), (torch.eye(shape[0]), torch.eye(shape[1])))
+
     @parametrize("dtype", (torch.float32, torch.complex128))
     def test_a_lane_that_does_not_converge_goes_to_lapack(self, dtype):
         A = torch.randn(2, 3, 10, 10, dtype=dtype)

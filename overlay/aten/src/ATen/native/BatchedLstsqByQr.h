@@ -5,6 +5,7 @@
 #include <ATen/native/batched/Precision.h>
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 namespace at::native::batched {

@@ -73,6 +73,14 @@ Route route_without_lanes(const Problem& problem, Policy policy) {
   if (problem.op == Op::LuFactor && !problem.pivot) {
     return Route::Blocked;
   }
+  // At these sizes MKL's geqrf on its own threads is up to 20% faster than its
+  // serial one on ours:
+  //   aten-overlay bench --ops geqrf --sizes 100 150 200 256 --batches 2 9
+  const int64_t side = std::min(problem.rows, problem.cols);
+  if (AT_MKL_ENABLED() && problem.op == Op::Geqrf && policy == Policy::Auto &&
+      128 <= side && side <= 224) {
+    return Route::Stock;
+  }
   switch (problem.op) {
     case Op::LuFactor:
     case Op::LuSolve:

@@ -90,13 +90,14 @@ void call_svd(Decomposition call, bool chooses_signs) {
     return;
   }
   const IntArrayRef shape = batch_shape(call.A);
-  const MatrixBatch A = input(call.A, 2, shape), S = input(call.S, 1, shape);
+  const MatrixBatch A = input(call.A, 2, shape).transposed(call.is_wide()),
+                    S = input(call.S, 1, shape);
   const SingularVectors vectors = *call.vectors();
   with_scalar_lanes(A.dtype, [&](auto entry) {
     using E = decltype(entry);
     for (const auto index : c10::irange(A.count)) {
       choose_singular_vector_signs(
-          real_part(*A.matrix<E>(index)),
+          first_vector_sign(columns_of<E>(A, index), vectors.transposed),
           vectors.transposed,
           columns_of<E>(vectors.U, index),
           columns_of<real_t<E>>(S, index),

@@ -218,9 +218,9 @@ class BidiagonalSvd {
     const V outer = sqrt(fmadd(sum, sum, g * g)),
             inner = sqrt(fmadd(gap, gap, g * g));
     const V value = (outer + inner) * V(0.5);
-    const V large = select(V(0) > f, -value, value), small = f / large * h;
-    d_[k] = select(coupled, select(rises, small, large), upper);
-    d_[k + 1] = select(coupled, select(rises, large, small), lower);
+    const V greater = select(V(0) > f, -value, value), lesser = f / greater * h;
+    d_[k] = select(coupled, select(rises, lesser, greater), upper);
+    d_[k + 1] = select(coupled, select(rises, greater, lesser), lower);
     if (U_.rows == 0) {
       return;
     }

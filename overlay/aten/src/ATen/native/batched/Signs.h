@@ -28,11 +28,11 @@ BATCHED_INLINE E leading_phase(Vectors<E> X, int64_t k) {
   const V limit(0.000731), size(X.size);
   E lead = X(0, k);
   for (int64_t i = 1; i < X.size; ++i) {
-    const auto small = limit > add_square(lead, V(0)) * size;
-    if (!any(small)) {
+    const auto too_small = limit > add_square(lead, V(0)) * size;
+    if (!any(too_small)) {
       break;
     }
-    lead = select(small, X(i, k), lead);
+    lead = select(too_small, X(i, k), lead);
   }
   if constexpr (is_complex_v<E>) {
     using std::sqrt;
@@ -103,11 +103,25 @@ BATCHED_INLINE bool has_lapack_signs(int64_t rows, int64_t cols) {
       (rows == cols || (starts_with_qr<E>(rows, cols) && !borderline));
 }
 
-// For A = U diag(s) W^T, where A is not wide and starts with the entry
-// `corner`. `transposed` says that A stands for a wide matrix.
+// The sign that LAPACK's first right vector starts with, as a rule. A reflector
+// negates the first column, unless nothing lies below its first entry. A is not
+// wide, and `transposed` says that it stands for a wide matrix.
+template <typename E>
+BATCHED_INLINE real_t<E> first_vector_sign(Vectors<E> A, bool transposed) {
+  using V = real_t<E>;
+  V below(0);
+  for (int64_t i = 1; i < A.size; ++i) {
+    below = larger(abs1(A(i, 0)), below);
+  }
+  const V sign = transposed ? V(1) : detail::sign_of(real_part(A(0, 0)));
+  return select(below > V(0), -sign, sign);
+}
+
+// For A = U diag(s) W^T, with A as above. The first sizeable entry of each
+// column of W becomes real: positive, or for the first column of `first_sign`.
 template <typename E>
 C10_HOST_DEVICE void choose_singular_vector_signs(
-    real_t<E> corner,
+    real_t<E> first_sign,
     bool transposed,
     Vectors<E> U,
     Vectors<real_t<E>> s,
@@ -115,14 +129,13 @@ C10_HOST_DEVICE void choose_singular_vector_signs(
   using V = real_t<E>;
   const bool keeps_lapack_signs =
       !transposed && has_lapack_signs<E>(U.size, W.count);
-  // LAPACK gives its first vector this sign, as a rule.
-  const V wanted = transposed ? V(-1) : -detail::sign_of(corner);
   for (int64_t k = 0; k < W.count; ++k) {
     // Rounding errors decide LAPACK's sign for a value that is zero.
     const auto chosen = keeps_lapack_signs
         ? s(0, 0) * V(64 * Precision<E>::kEps) > s(k, 0)
         : V(1) > V(0);
     if (any(chosen)) {
+      const V wanted = k == 0 ? first_sign : V(1);
       const E phase =
           select(chosen, detail::leading_phase(W, k) * wanted, E(V(1)));
       W.multiply(k, conj(phase));

@@ -105,11 +105,11 @@ BATCHED_INLINE mask_t<E> signed_svd(
     Matrix<E> W,
     E* work,
     int64_t sweeps_for_each_value) {
-  const real_t<E> corner = real_part(A(0, 0));
+  const real_t<E> first_sign = first_vector_sign(columns_of(A), transposed);
   const auto failed = svd(A, U, d, W, work, sweeps_for_each_value);
   if (U.rows > 0) {
     choose_singular_vector_signs(
-        corner,
+        first_sign,
         transposed,
         columns_of(U),
         Vectors<real_t<E>>{d, A.cols, 1, 1, 0},
