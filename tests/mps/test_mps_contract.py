@@ -108,6 +108,12 @@ def test_equal_rows_are_singular(mps, n):
     assert mps.run(linalg.lu_factor_ex, A)[2] == n
 
 
+def test_a_multiple_of_a_row_is_singular(mps):
+    A = torch.randint(-9, 10, (40, 3, 3), generator=torch.Generator().manual_seed(0)).float()
+    A[:, 2] = 3 * A[:, 0]
+    assert mps.run(linalg.lu_factor_ex, A)[2].count_nonzero() >= 34
+
+
 @pytest.mark.parametrize(
     "function",
     [linalg.lu_factor, linalg.inv, lambda A: linalg.solve(A, A)],

@@ -90,6 +90,7 @@ inline void swap_entries(device T& a, device T& b) {
 
 // X[row, col] - L[row, begin:end] X[begin:end, col]. The terms go one by one,
 // as within a panel, so that two equal rows of a matrix always cancel exactly.
+// Adding zero rounds each product on its own: see Note [Exact cancellation].
 template <typename T>
 inline float eliminated(
     Matrix<T> L,
@@ -100,7 +101,7 @@ inline float eliminated(
     uint end) {
   float x = X.at(row, col);
   for (uint k = begin; k < end; ++k) {
-    x = fma(-L.at(row, k), X.at(k, col), x);
+    x -= fma(L.at(row, k), X.at(k, col), 0.0f);
   }
   return x;
 }
