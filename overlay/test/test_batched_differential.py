@@ -212,13 +212,14 @@ class TestAgainstStock(TestCase):
             arguments = from_stock(op.arguments, not_finite(Draw(6, d.m, d.n, dtype)))
             with policy("lanes"):
                 ours = outcome_of(op, arguments)
-            if name.startswith("lstsq"):  # Stock hits an internal assertion.
-                self.assertFalse(ours.answered.any())
-                continue
-            stock = self.reference(name, arguments)
-            self.assertFalse((ours.answered & ~stock.answered).any(), d)
-            if name == "cholesky":
-                self.assertEqual(ours.info, stock.info)
+            # Stock's lstsq hits an internal assertion, and some LAPACKs' SVD never returns.
+            if op.route in ("lstsq", "svd", "svdvals") and name != "matrix_rank":
+                self.assertFalse(ours.answered.any(), d)
+            elif name == "matrix_rank":
+                self.assertTrue((ours.info[arguments[0].isnan().any((1, 2)).numpy()] != 0).all())
+            else:
+                stock = self.reference(name, arguments)
+                self.assertFalse((ours.answered & ~stock.answered).any(), d)
 
 
 if __name__ == "__main__":

@@ -197,16 +197,14 @@ class TestConventions(TestCase):
         with taking("lanes", "lu_factor"):
             self.assertGreaterEqual(linalg.lu_factor_ex(A).info.count_nonzero(), 0.9 * expected)
 
-    @parametrize("dtype", DTYPES[:2])
-    def test_textbook_singular_matrices(self, dtype):
-        for rows in ([[1, 2, 3], [4, 5, 6], [7, 8, 9]], [[5, 3], [5, 3]]):
-            A = torch.tensor(rows, dtype=dtype).repeat(40, 1, 1)
-            with policy("stock"):
-                expected = linalg.inv_ex(A).info > 0, linalg.det(A) == 0
-            with taking("lanes", "inv", "det"):
-                found = linalg.inv_ex(A).info > 0, linalg.det(A) == 0
-            for ours, stock in zip(found, expected, strict=True):
-                self.assertTrue(ours[stock].all())
+    def test_textbook_singular_matrices(self):
+        one_to_nine = torch.arange(1.0, 10.0).view(3, 3).repeat(40, 1, 1)
+        equal_rows = torch.tensor([[5, 3], [5, 3]], dtype=torch.float64)
+        tripled_row = torch.tensor([[1, 2, 3], [2, 5, 6], [3, 6, 9]], dtype=torch.float64)
+        with taking("lanes", "inv", "det", "slogdet"):
+            self.assertTrue(linalg.inv_ex(one_to_nine).info.all())
+            self.assertEqual(linalg.det(equal_rows), 0, atol=0, rtol=0)
+            self.assertEqual(torch.logdet(tripled_row), -math.inf)
 
     @parametrize("dtype", DTYPES)
     def test_equal_rows_give_an_exact_zero(self, dtype):

@@ -23,9 +23,11 @@ from batched_linalg_utils import bits, routes_of, taking, threads
 
 
 def openblas_with_a_pool():
-    library = ctypes.CDLL(torch._C.__file__)
-    kind = getattr(library, "openblas_get_parallel", None)
-    return library if kind and kind() == 1 else None
+    """It may be among torch's libraries, or be preloaded."""
+    for library in map(ctypes.CDLL, (torch._C.__file__, None)):
+        if hasattr(library, "openblas_get_parallel"):
+            return library if library.openblas_get_parallel() == 1 else None
+    return None
 
 
 @instantiate_parametrized_tests
