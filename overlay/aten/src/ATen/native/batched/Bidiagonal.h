@@ -7,8 +7,9 @@
 // e, by the method of Demmel and Kahan, "Accurate singular values of bidiagonal
 // matrices" (1990). See Note [Iterating in lanes].
 //
-// The direction of a sweep, its shift and the tests for convergence are those
-// of LAPACK's bdsqr, since they decide the signs: see Note [Signs of vectors].
+// For a few columns, the direction of a sweep, its shift and the tests for
+// convergence are those of LAPACK's bdsqr, since they decide the signs: see
+// Note [Signs of vectors].
 
 namespace at::native::batched {
 
@@ -33,11 +34,11 @@ class BidiagonalSvd {
       : d_(d), e_(e), n_(n), U_(U), W_(W) {
     // Beyond the sizes that keep LAPACK's signs, a tighter tolerance is more
     // accurate, and shifts converge in fewer sweeps than LAPACK would take.
-    const bool as_lapack = n <= kLapackSignColumns<E>;
+    as_lapack_ = n <= kLapackSignColumns<E>;
     const bool single = sizeof(typename P::T) == sizeof(float);
-    const double units = single || !as_lapack ? 10 : 98.7;
+    const double units = single || !as_lapack_ ? 10 : 98.7;
     tolerance_ = V(units * P::kEps);
-    widest_shifted_ = V(as_lapack ? units * n : 4096);
+    widest_shifted_ = V(as_lapack_ ? units * n : 4096);
   }
 
   // Leaves the values in d, with signs and in no order. Returns the lanes that
@@ -48,8 +49,11 @@ class BidiagonalSvd {
     int64_t count = n_ - 1;
     Mask stuck = V(0) > V(0);
     for (int64_t sweeps = 0; count > 1; ++sweeps) {
-      deflate_ends(count);
-      const Block block = last_block(count);
+      if (as_lapack_) {
+        deflate_ends(count);
+      }
+      const Block block =
+          as_lapack_ ? last_block(count) : last_block_quickly(count);
       count = block.end;
       if (count == 0 || sweeps == sweeps_for_each_value * n_) {
         stuck = !(block.first > block.last);
@@ -158,6 +162,34 @@ class BidiagonalSvd {
     return block;
   }
 
+  // The same in one pass with no division, where the signs do not hang on it.
+  // The diagonal entries stand in for the estimates of the smallest value.
+  BATCHED_INLINE Block last_block_quickly(int64_t count) {
+    Block block;
+    Mask before = V(0) > V(0);
+    V place(0), start(0), top(0), least(0), block_least(1), largest(0),
+        block_largest(1);
+    for (int64_t k = 0; k < count; ++k, place = place + V(1)) {
+      const V size = abs1(e_[k]), upper = abs1(d_[k]), lower = abs1(d_[k + 1]);
+      const V lesser = select(upper > lower, lower, upper);
+      const Mask coupled = size > larger(tolerance_ * lesser, floor_);
+      e_[k] = select(coupled, e_[k], V(0));
+      start = select(before, start, place);
+      top = select(before, top, d_[k]);
+      least = select(before & (lesser > least), least, lesser);
+      largest = larger(larger(size, lower), select(before, largest, upper));
+
+      const Mask grows = coupled & before;
+      block.extend(grows, start, place, k, d_, e_);
+      block.top = select(grows, top, block.top);
+      block_least = select(grows, least, block_least);
+      block_largest = select(grows, largest, block_largest);
+      before = coupled;
+    }
+    block.condition = block_largest / block_least;
+    return block;
+  }
+
   BATCHED_INLINE void
   turn_vectors(Rotation<V> left, Rotation<V> right, int64_t k) const {
     if (U_.rows > 0) {
@@ -254,6 +286,7 @@ class BidiagonalSvd {
   int64_t n_;
   Matrix<E> U_, W_;
   V tolerance_, widest_shifted_, floor_;
+  bool as_lapack_;
   Mask reversed_;
 };
 
