@@ -55,6 +55,8 @@ class TestBmm(TestCase):
         with taking("lanes", "bmm"):
             self.assertEqual(torch.baddbmm(ones, ones, ones, alpha=2), 17 * ones)
             self.assertEqual(torch.baddbmm(ones, ones * math.nan, ones, beta=2, alpha=0), 2 * ones)
+            nan = ones * math.nan
+            self.assertEqual(torch.baddbmm(nan, nan, nan, beta=0, alpha=0), 0 * ones)
 
     def test_layouts(self):
         def call(case):

@@ -218,6 +218,10 @@ class TestAgainstStock(TestCase):
             elif name == "matrix_rank":
                 self.assertTrue((ours.info[arguments[0].isnan().any((1, 2)).numpy()] != 0).all())
             else:
+                # Whether an Inf gives NaN or the finite limit depends on whether A or its transpose
+                # is factored. Lanes invert from A, as every release does if A is column-major.
+                if name == "inv":
+                    arguments = (arguments[0].mT.contiguous().mT,)
                 stock = self.reference(name, arguments)
                 self.assertFalse((ours.answered & ~stock.answered).any(), d)
 

@@ -32,12 +32,15 @@ bool try_bmm(
   if (peek_route(problem) == Route::Lanes) {
     const Tensor A_plain = A.is_conj() ? A.conj() : A,
                  B_plain = B.is_conj() ? B.conj() : B;
-    problem.obstacle = alpha.toComplexDouble() == 0.0
-        ? "alpha is 0, so the factors are not to be read"
-        : find_obstacle({A_plain, B_plain}, {C});
+    problem.obstacle = find_obstacle({A_plain, B_plain}, {C});
   }
   if (choose_route(problem) != Route::Lanes) {
     return false;
+  }
+  // As in BLAS, an operand whose share is zero is not read, and may hold NaN.
+  if (alpha.toComplexDouble() == 0.0) {
+    beta.toComplexDouble() == 0.0 ? C.zero_() : C.mul_(beta);
+    return true;
   }
   const Tensor A_ = apart_from(A.resolve_conj(), {C}),
                B_ = apart_from(B.resolve_conj(), {C});
