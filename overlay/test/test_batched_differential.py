@@ -136,8 +136,8 @@ def faults(ours, stock, undecided, side):
 
 def missed_failures(ours, stock):
     """Rounding decides each case, so the counts are compared, with three deviations to spare."""
-    found, expected = (ours.info != 0).sum(), (stock.info != 0).sum()
-    if found < 0.9 * expected - 3 * math.sqrt(np.sum((ours.info != 0) != (stock.info != 0))):
+    found, expected = (ours.info > 0).sum(), (stock.info > 0).sum()
+    if found < 0.9 * expected - 3 * math.sqrt(np.sum((ours.info > 0) != (stock.info > 0))):
         yield f"{found} reported as singular, against {expected}"
 
 
