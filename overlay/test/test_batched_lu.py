@@ -197,6 +197,16 @@ class TestConventions(TestCase):
         with taking("lanes", "lu_factor"):
             self.assertGreaterEqual(linalg.lu_factor_ex(A).info.count_nonzero(), 0.9 * expected)
 
+    @parametrize("left", (True, False))
+    def test_solve_reports_a_multiple_of_an_equation(self, left):
+        A = torch.randint(-9, 10, (1000, 3, 3)).float()
+        A[:, 2] = 3 * A[:, 0]
+        A = A if left else A.mT.contiguous()
+        with taking("lanes", "solve"):
+            X, info = linalg.solve_ex(A, torch.ones(1000, 3, 3), left=left)
+        self.assertGreater(info.count_nonzero(), 900)
+        self.assertFalse(X[info > 0].isfinite().flatten(1).all(1).any())
+
     def test_textbook_singular_matrices(self):
         one_to_nine = torch.arange(1.0, 10.0).view(3, 3).repeat(40, 1, 1)
         equal_rows = torch.tensor([[5, 3], [5, 3]], dtype=torch.float64)

@@ -208,43 +208,63 @@ void apply_lu_solve(
       });
 }
 
+// Whether pivot j is so small beside the entries above it that it may be a
+// rounded zero.
+template <typename E>
+mask_t<E> may_be_zero(Matrix<E> LU, int64_t j) {
+  using V = real_t<E>;
+  V above(0);
+  for (int64_t i = 0; i < j; ++i) {
+    above = larger(abs1(LU(i, j)), above);
+  }
+  return !(abs1(LU(j, j)) > V(64 * LU.rows * Precision<E>::kEps) * above);
+}
+
+template <typename E>
+mask_t<E> may_be_singular(Matrix<E> LU) {
+  auto doubtful = may_be_zero(LU, 0);
+  for (int64_t j = 1; j < LU.cols; ++j) {
+    doubtful = doubtful | may_be_zero(LU, j);
+  }
+  return doubtful;
+}
+
 template <typename E>
 void apply_solve(
     const MatrixBatch& A,
     const RightHandSides& sides,
     const Factors& factors,
     const MatrixBatch& info) {
+  using V = real_t<E>;
   const FactorsTransfer<E> factors_out(factors);
   const InfoTransfer<E> info_out(info);
   const Solver<E> solver(sides);
+  const int64_t n = A.rows;
   factor_groups<E>(
       A,
       factors.LU,
       Pivoting::ForLU,
-      solver.scratch(),
+      std::max(solver.scratch(), sides.transpose_A ? scratch_size(n, n) : 0),
       solver.cost(),
       [&](Group group, Matrix<E> LU, auto swaps, E* scratch) {
+        if (sides.transpose_A && any(may_be_singular(LU))) {
+          // Equations that depend on each other are columns of A here, and
+          // only rows cancel exactly. So the transpose decides.
+          const Matrix<E> other = scratch_matrix(scratch, n, n);
+          Pivots<E> unused;
+          Transfer<E>(A.transposed()).load(group, other.data);
+          LuBySize<E>(n).factor(
+              other, unused.data(), Pivoting::ForU, {A, factors.LU, group});
+          const auto singular = (first_zero_on_diagonal(other) > V(0)) &
+              (first_zero_on_diagonal(LU) == V(0));
+          for (int64_t j = 0; j < n; ++j) {
+            LU(j, j) = select(singular & may_be_zero(LU, j), E(V(0)), LU(j, j));
+          }
+        }
         solver.solve(group, LU, swaps, scratch);
         factors_out.store(group, LU, swaps);
         info_out.store(group, LU);
       });
-}
-
-// Whether a pivot is so small beside the entries above it that it may be a
-// rounded zero.
-template <typename E>
-mask_t<E> may_be_singular(Matrix<E> LU) {
-  using V = real_t<E>;
-  const V noise(64 * LU.rows * Precision<E>::kEps);
-  auto doubtful = V(0) > V(0);
-  for (int64_t j = 0; j < LU.cols; ++j) {
-    V above(0);
-    for (int64_t i = 0; i < j; ++i) {
-      above = larger(abs1(LU(i, j)), above);
-    }
-    doubtful = doubtful | !(abs1(LU(j, j)) > noise * above);
-  }
-  return doubtful;
 }
 
 template <typename E>
