@@ -81,7 +81,7 @@ def test_the_key_follows_torch_sources_compiler_and_isa(monkeypatch, tmp_path):
     other_isa = "AVX2" if torch.backends.cpu.get_cpu_capability() != "AVX2" else "DEFAULT"
     keys = {first}
     for change in (
-        lambda: write(tmp_path / "src/ATen/native/batched/Lane.h", ""),
+        lambda: write(tmp_path / "src/ATen/native/linalg_batched/algorithms/Lane.h", ""),
         lambda: monkeypatch.setattr(torch.version, "git_version", "other"),
         lambda: monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: other_isa),
         lambda: monkeypatch.setenv("CXX", "c++ -DANOTHER_COMPILER"),

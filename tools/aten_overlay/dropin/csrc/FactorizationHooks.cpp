@@ -2,11 +2,11 @@
 #include "Devices.h"
 #include "Structured.h"
 
-#include <ATen/native/BatchedCholesky.h>
-#include <ATen/native/BatchedEigh.h>
-#include <ATen/native/BatchedOperands.h>
-#include <ATen/native/BatchedQr.h>
-#include <ATen/native/BatchedSvd.h>
+#include <ATen/native/linalg_batched/hooks/Cholesky.h>
+#include <ATen/native/linalg_batched/hooks/Eigh.h>
+#include <ATen/native/linalg_batched/Operands.h>
+#include <ATen/native/linalg_batched/hooks/Qr.h>
+#include <ATen/native/linalg_batched/hooks/Svd.h>
 #include <ATen/ops/_cholesky_solve_helper_native.h>
 #include <ATen/ops/_linalg_eigh_native.h>
 #include <ATen/ops/_linalg_svd_native.h>

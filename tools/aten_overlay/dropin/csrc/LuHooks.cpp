@@ -2,9 +2,9 @@
 #include "Devices.h"
 #include "Structured.h"
 
-#include <ATen/native/BatchedLu.h>
-#include <ATen/native/MatrixBatch.h>
-#include <ATen/native/SharedMatrix.h>
+#include <ATen/native/linalg_batched/hooks/Lu.h>
+#include <ATen/native/linalg_batched/MatrixBatch.h>
+#include <ATen/native/linalg_batched/hooks/SharedMatrix.h>
 #include <ATen/ops/_linalg_check_errors_native.h>
 #include <ATen/ops/_linalg_det_native.h>
 #include <ATen/ops/_linalg_slogdet_native.h>

@@ -2,8 +2,8 @@
 #include "Install.h"
 #include "Structured.h"
 
-#include <ATen/native/BatchedBmm.h>
-#include <ATen/native/BatchedMultiDot.h>
+#include <ATen/native/linalg_batched/hooks/Bmm.h>
+#include <ATen/native/linalg_batched/hooks/MultiDot.h>
 #include <ATen/ops/baddbmm_native.h>
 #include <ATen/ops/bmm_native.h>
 #include <ATen/ops/linalg_multi_dot_native.h>

@@ -3,11 +3,11 @@
 #include "Devices.h"
 #include "Structured.h"
 
-#include <ATen/native/BatchedCholesky.h>
-#include <ATen/native/BatchedLstsq.h>
-#include <ATen/native/BatchedOperands.h>
-#include <ATen/native/BatchedTriangular.h>
-#include <ATen/native/SharedMatrix.h>
+#include <ATen/native/linalg_batched/hooks/Cholesky.h>
+#include <ATen/native/linalg_batched/hooks/Lstsq.h>
+#include <ATen/native/linalg_batched/Operands.h>
+#include <ATen/native/linalg_batched/hooks/Triangular.h>
+#include <ATen/native/linalg_batched/hooks/SharedMatrix.h>
 #include <ATen/ops/cholesky_solve_native.h>
 #include <ATen/ops/linalg_lstsq_native.h>
 #include <ATen/ops/linalg_solve_ex_native.h>

@@ -1,3 +1,3 @@
 // The kernels that take longest to compile.
-#include <ATen/native/cpu/BatchedLuKernel.cpp>
-#include <ATen/native/cpu/BatchedTransferKernel.cpp>
+#include <ATen/native/cpu/linalg_batched/LuKernel.cpp>
+#include <ATen/native/cpu/linalg_batched/Transfer.cpp>

@@ -1,8 +1,8 @@
 // The other lane kernels.
-#include <ATen/native/cpu/BatchedBmmKernel.cpp>
-#include <ATen/native/cpu/BatchedCholeskyKernel.cpp>
-#include <ATen/native/cpu/BatchedEighKernel.cpp>
-#include <ATen/native/cpu/BatchedLstsqKernel.cpp>
-#include <ATen/native/cpu/BatchedQrKernel.cpp>
-#include <ATen/native/cpu/BatchedSvdKernel.cpp>
-#include <ATen/native/cpu/BatchedTriangularKernel.cpp>
+#include <ATen/native/cpu/linalg_batched/BmmKernel.cpp>
+#include <ATen/native/cpu/linalg_batched/CholeskyKernel.cpp>
+#include <ATen/native/cpu/linalg_batched/EighKernel.cpp>
+#include <ATen/native/cpu/linalg_batched/LstsqKernel.cpp>
+#include <ATen/native/cpu/linalg_batched/QrKernel.cpp>
+#include <ATen/native/cpu/linalg_batched/SvdKernel.cpp>
+#include <ATen/native/cpu/linalg_batched/TriangularKernel.cpp>

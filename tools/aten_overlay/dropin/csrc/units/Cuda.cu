@@ -1,7 +1,7 @@
 // A library of its own, which adds its kernels to the stubs of the first.
-#include <ATen/native/cuda/BatchedGpuRouting.cpp>
+#include <ATen/native/cuda/linalg_batched/GpuRouting.cpp>
 
-#include <ATen/native/cuda/BatchedCholeskyKernel.cu>
-#include <ATen/native/cuda/BatchedLuKernel.cu>
-#include <ATen/native/cuda/BatchedQrKernel.cu>
-#include <ATen/native/cuda/BatchedSpectralKernel.cu>
+#include <ATen/native/cuda/linalg_batched/CholeskyKernel.cu>
+#include <ATen/native/cuda/linalg_batched/LuKernel.cu>
+#include <ATen/native/cuda/linalg_batched/QrKernel.cu>
+#include <ATen/native/cuda/linalg_batched/SpectralKernel.cu>

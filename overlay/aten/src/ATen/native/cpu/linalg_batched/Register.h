@@ -1,0 +1,21 @@
+#pragma once
+
+#include <ATen/Dispatch.h>
+#include <ATen/native/linalg_batched/routing/Routing.h>
+#include <ATen/native/DispatchStub.h>
+
+// Registers batched::kernel<E> for a stub, where E is the entry type for the
+// first argument's dtype. REGISTER_DISPATCH would leave AVX-512 out.
+#if AT_BATCHED_LANES_ENABLED()
+#define REGISTER_LANE_KERNEL(stub, kernel)                                     \
+  template <typename... Args>                                                  \
+  static void kernel##_by_dtype(const batched::MatrixBatch& A, Args... args) { \
+    AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(A.dtype, #stub, [&] {               \
+      batched::kernel<batched::entry_t<scalar_t>>(A, args...);                 \
+    });                                                                        \
+  }                                                                            \
+  ALSO_REGISTER_AVX512_DISPATCH(stub, &kernel##_by_dtype)
+#else
+#define REGISTER_LANE_KERNEL(stub, kernel) \
+  ALSO_REGISTER_AVX512_DISPATCH(stub, nullptr)
+#endif

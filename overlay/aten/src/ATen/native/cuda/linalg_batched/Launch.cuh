@@ -1,0 +1,160 @@
+#pragma once
+
+#include <ATen/Dispatch.h>
+#include <ATen/native/DispatchStub.h>
+#include <c10/cuda/CUDAException.h>
+#include <c10/cuda/CUDAStream.h>
+#include <ATen/native/cuda/linalg_batched/Scalar.cuh>
+#include <ATen/native/cuda/linalg_batched/Team.cuh>
+#include <ATen/native/cuda/linalg_batched/Transfer.cuh>
+
+#include <algorithm>
+
+// Note [Batched kernels on a GPU]
+// A block loads some matrices into shared memory, a slab each. A team works on
+// each slab (Note [Teams]), and the block stores the results. It has read all
+// of its inputs by then, so an output may lie on one. A launch goes to the
+// current stream, allocates nothing and waits for nothing.
+
+namespace at::native::batched::gpu {
+
+// What every device grants a block without being asked.
+constexpr size_t kSharedBytes = 48 * 1024;
+
+// A kernel's argument: what to move, and how a block is divided.
+template <typename E>
+struct Layout {
+  static constexpr int kMostLoads = 3, kMostStores = 4;
+
+  int64_t count;
+  unsigned matrices_per_block, team_size, slab_size;
+  int loads = 0, stores = 0;
+  Transfer<E> load[kMostLoads], store[kMostStores];
+};
+
+template <typename TeamType, typename E, typename Work>
+__global__ void __launch_bounds__(kThreads, 1)
+    batched_linalg_kernel(Layout<E> layout, int64_t start, Work work) {
+  extern __shared__ int64_t batched_linalg_shared[];
+  const unsigned matrices = layout.matrices_per_block;
+  const int64_t first = start + int64_t{blockIdx.x} * matrices;
+  const int64_t rest = layout.count - first;
+  const Block<E> block{
+      first,
+      static_cast<unsigned>(rest < matrices ? rest : matrices),
+      layout.slab_size,
+      reinterpret_cast<E*>(batched_linalg_shared + matrices),
+      batched_linalg_shared};
+  // Neighbouring threads do the same job on different matrices, like lanes.
+  const unsigned matrix = threadIdx.x % matrices,
+                 member = threadIdx.x / matrices;
+  TeamType team;
+  team.size = static_cast<int>(layout.team_size);
+  team.member = matrix < block.count && member < layout.team_size
+      ? static_cast<int>(member)
+      : Team::kIdle;
+
+  for (int i = 0; i < layout.loads; ++i) {
+    layout.load[i].load(block);
+  }
+  work(team, block.slabs + matrix * block.slab_size);
+  for (int i = 0; i < layout.stores; ++i) {
+    layout.store[i].store(block);
+  }
+}
+
+// Lays out a slab and its transfers, then launches work(team, slab).
+template <typename E>
+class Plan {
+ public:
+  // `side` is the longest side of the matrix to be shared, or 1 for teams of
+  // one.
+  Plan(int64_t count, int64_t side) {
+    layout_.count = count;
+    layout_.team_size = side <= 8 ? 1 : side <= 16 ? 8 : 16;
+  }
+
+  Region add(int64_t rows, int64_t cols = 1) {
+    // Odd strides spread the members' columns, and the slabs, over the banks.
+    const int64_t ld = layout_.team_size > 1 && cols > 1 ? rows | 1 : rows;
+    const Region region{
+        size_,
+        static_cast<int>(rows),
+        static_cast<int>(cols),
+        static_cast<int>(ld)};
+    size_ += region.ld * region.cols;
+    return region;
+  }
+
+  Region load(const MatrixBatch& batch, Part part = Part::All) {
+    TORCH_INTERNAL_ASSERT(layout_.loads < Layout<E>::kMostLoads);
+    const Region region = add(batch.rows, batch.cols);
+    layout_.load[layout_.loads++] = {batch, region, part};
+    return region;
+  }
+
+  void store(Region region, const MatrixBatch& batch, Part part = Part::All) {
+    TORCH_INTERNAL_ASSERT(layout_.stores < Layout<E>::kMostStores);
+    layout_.store[layout_.stores++] = {batch, region, part};
+  }
+
+  // A region for a result.
+  Region produce(const MatrixBatch& batch, Part part = Part::All) {
+    const Region region = add(batch.rows, batch.cols);
+    store(region, batch, part);
+    return region;
+  }
+
+  template <typename TeamType = Team, typename Work>
+  void launch(const Work& work) {
+    // HIP counts the threads of a grid in 32 bits.
+    constexpr int64_t kMostBlocks = (int64_t{1} << 31) / kThreads;
+    layout_.slab_size = size_ | 1;
+    const size_t bytes = layout_.slab_size * sizeof(E) + sizeof(int64_t);
+    const auto matrices = std::clamp<int64_t>(
+        kSharedBytes / bytes, 1, kThreads / layout_.team_size);
+    layout_.matrices_per_block = static_cast<unsigned>(matrices);
+    const auto stream = at::cuda::getCurrentCUDAStream();
+    for (int64_t start = 0; start < layout_.count;
+         start += kMostBlocks * matrices) {
+      const auto blocks = static_cast<unsigned>(
+          std::min(kMostBlocks, (layout_.count - start - 1) / matrices + 1));
+      batched_linalg_kernel<TeamType>
+          <<<blocks, kThreads, matrices * bytes, stream>>>(
+              layout_, start, work);
+      C10_CUDA_KERNEL_LAUNCH_CHECK();
+    }
+  }
+
+  // For work that calls team.factor() on A.
+  template <typename Work>
+  void launch_factorization(Region A, const Work& work) {
+    if (A.rows == A.cols && A.rows <= kRegisterSide<E> &&
+        layout_.team_size == 1) {
+      launch<RegisterTeam>(work);
+    } else {
+      launch(work);
+    }
+  }
+
+ private:
+  Layout<E> layout_{};
+  int size_ = 0;
+};
+
+inline Part conjugate_if(bool conjugated) {
+  return conjugated ? Part::Conjugate : Part::All;
+}
+
+} // namespace at::native::batched::gpu
+
+// Registers batched::gpu::kernel<E> for a stub, where E is the entry type for
+// the first argument's dtype.
+#define REGISTER_GPU_LANE_KERNEL(stub, kernel)                               \
+  template <typename... Args>                                                \
+  static void kernel##_on_gpu(const batched::MatrixBatch& A, Args... args) { \
+    AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(A.dtype, #stub, [&] {             \
+      batched::gpu::kernel<batched::gpu::entry_t<scalar_t>>(A, args...);     \
+    });                                                                      \
+  }                                                                          \
+  REGISTER_CUDA_DISPATCH(stub, &kernel##_on_gpu)

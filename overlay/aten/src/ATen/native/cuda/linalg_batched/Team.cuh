@@ -1,0 +1,123 @@
+#pragma once
+
+#include <ATen/native/linalg_batched/algorithms/Matrix.h>
+
+// Note [Teams]
+// The threads that work on one matrix are its team. A factorization is written
+// once, as steps in which the leader works alone or the members share out rows
+// or columns, with sync() between. Its arithmetic is that of batched/.
+//
+// sync() is a barrier of the whole block, so nothing depends on the size of a
+// warp, and every thread has to reach it. Threads without a matrix are in a
+// team too, and get no work.
+
+namespace at::native::batched::gpu {
+
+// A thread that holds an N x N matrix in its registers. Its loops unroll, so
+// that every index is a constant.
+template <int N>
+struct Alone {
+  static constexpr int kSide = N;
+
+  __device__ __forceinline__ bool leads() const {
+    return true;
+  }
+  __device__ __forceinline__ void sync() const {}
+
+  template <int K = 0, typename F>
+  __device__ __forceinline__ void steps(int64_t, const F& f) const {
+    if constexpr (K < N) {
+      f(K);
+      steps<K + 1>(N, f);
+    }
+  }
+
+  template <typename F>
+  __device__ __forceinline__ void share(int begin, int64_t, const F& f) const {
+    BATCHED_UNROLL
+    for (int j = 0; j < N; ++j) {
+      if (j >= begin) {
+        f(j);
+      }
+    }
+  }
+};
+
+// Threads that work in shared memory.
+struct Team {
+  static constexpr int kSide = 0;
+  static constexpr int kIdle = 1 << 20;
+
+  int member, size;
+
+  __device__ __forceinline__ bool leads() const {
+    return member == 0;
+  }
+  __device__ __forceinline__ void sync() const {
+    __syncthreads();
+  }
+
+  // Every thread takes each step.
+  template <typename F>
+  __device__ __forceinline__ void steps(int64_t count, const F& f) const {
+    for (int k = 0; k < count; ++k) {
+      f(k);
+    }
+  }
+
+  // One member calls f(j), for each j in [begin, end).
+  template <typename F>
+  __device__ __forceinline__ void share(int begin, int64_t end, const F& f)
+      const {
+    for (int j = begin + member; j < end; j += size) {
+      f(j);
+    }
+  }
+
+  // Calls f(j, column j of B), each in one member.
+  template <typename E, typename F>
+  __device__ __forceinline__ void columns(Matrix<E> B, const F& f) const {
+    share(0, B.cols, [&](int j) { f(j, B.from(0, j).top_left(B.rows, 1)); });
+  }
+
+  // Calls factorize(team, A) with the team and the copy of A that suit it best.
+  template <typename E, typename F>
+  __device__ __forceinline__ void factor(Matrix<E> A, const F& factorize)
+      const {
+    factorize(*this, A);
+  }
+};
+
+// The largest square matrix that stays in registers, without spills on sm_80
+// and sm_90. Each size has code of its own.
+template <typename E>
+constexpr int kRegisterSide = is_complex_v<E> ? 4 : 8;
+
+// A team of one, whose matrix is square and no larger than kRegisterSide.
+struct RegisterTeam : Team {
+  template <int N = 1, typename E, typename F>
+  __device__ __forceinline__ void factor(Matrix<E> A, const F& factorize)
+      const {
+    if constexpr (N <= kRegisterSide<E>) {
+      if (A.rows != N) {
+        factor<N + 1>(A, factorize);
+      } else if (leads()) {
+        E entries[N * N];
+        copy<N * N>(A.data, entries);
+        factorize(Alone<N>{}, Matrix<E>{entries, N, N, N});
+        copy<N * N>(entries, A.data);
+      }
+    }
+  }
+
+ private:
+  template <int Count, typename E>
+  static __device__ __forceinline__ void copy(const E* from, E* to) {
+    BATCHED_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      to[i] = from[i];
+    }
+  }
+};
+
+} // namespace at::native::batched::gpu

@@ -1,0 +1,207 @@
+#pragma once
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/MemoryOverlap.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/native/linalg_batched/routing/Routing.h>
+#include <ATen/native/linalg_batched/MatrixBatch.h>
+#include <ATen/native/Resize.h>
+#include <c10/util/accumulate.h>
+#include <c10/util/irange.h>
+
+#include <algorithm>
+#include <functional>
+#include <initializer_list>
+#include <optional>
+
+// What a batched hook checks of its tensors before it hands out raw pointers.
+
+namespace at::native::batched {
+
+using Operands = std::initializer_list<std::reference_wrapper<const Tensor>>;
+
+// For hooks that are not CPU kernels, and so meet subclasses, functorch's
+// wrappers, lazy conjugates and the like. Each of those has a key beyond these.
+inline bool is_plain_cpu(const Tensor& tensor) {
+  constexpr DispatchKeySet kPlain(
+      {DispatchKey::CPU,
+       DispatchKey::ADInplaceOrView,
+       DispatchKey::AutogradCPU,
+       DispatchKey::AutocastCPU});
+  return kPlain.isSupersetOf(tensor.key_set());
+}
+
+// Why no batched route can take these tensors, or null.
+inline const char* find_obstacle(Operands inputs, Operands outputs) {
+  if (std::any_of(inputs.begin(), inputs.end(), [](const Tensor& t) {
+        return t.numel() == 0;
+      })) {
+    return "there is nothing to compute";
+  }
+  const Tensor& first = *inputs.begin();
+  const bool on_gpu = first.is_cuda();
+  for (const Operands& operands : {inputs, outputs}) {
+    for (const Tensor& tensor : operands) {
+      if (on_gpu ? tensor.device() != first.device() : !tensor.is_cpu()) {
+        return "the tensors are not all on the CPU, or on one CUDA device";
+      }
+      if (on_gpu && tensor.dim() > kMaxGpuBatchDims + 2) {
+        return "the batch has too many dimensions for the GPU kernels";
+      }
+      if (tensor.is_conj() || tensor.is_neg() || tensor._is_zerotensor()) {
+        return "a tensor is lazily conjugated, negated or zero";
+      }
+    }
+  }
+  for (const Tensor& tensor : outputs) {
+    if (at::has_internal_overlap(tensor) == MemOverlap::Yes) {
+      return "an output overlaps itself";
+    }
+  }
+  return nullptr;
+}
+
+// The first input is the matrix.
+inline Problem problem_of(Op op, Operands inputs, Operands outputs) {
+  const Tensor& A = *inputs.begin();
+  Problem problem{
+      op,
+      A.scalar_type(),
+      c10::multiply_integers(batch_shape(A)),
+      A.size(-2),
+      A.size(-1)};
+  problem.on_gpu = A.is_cuda();
+  problem.obstacle = find_obstacle(inputs, outputs);
+  if (!problem.obstacle && dtype_index(problem.dtype) < 0) {
+    problem.obstacle = "there is no kernel for this dtype";
+  }
+  return problem;
+}
+
+// For _linalg_check_errors: whether `info` is known to report no failure. Its
+// own scan takes longer than the factorization of a small matrix.
+inline bool all_succeeded(const Tensor& info) {
+  if (!is_plain_cpu(info) || info.scalar_type() != kInt ||
+      !info.is_contiguous() || switched_off()) {
+    return false;
+  }
+  const int32_t* data = info.const_data_ptr<int32_t>();
+  // All are zero if the first is, and each equals the next.
+  return info.numel() == 0 ||
+      (data[0] == 0 && std::equal(data + 1, data + info.numel(), data));
+}
+
+// On the CPU, it saves a trip through the dispatcher.
+inline Tensor
+empty_beside(const Tensor& A, IntArrayRef sizes, ScalarType dtype) {
+  return A.is_cpu() ? Tensor(at::detail::empty_cpu(sizes, dtype))
+                    : A.new_empty(sizes, A.options().dtype(dtype));
+}
+
+inline Tensor number_for_each_matrix(const Tensor& A, ScalarType dtype) {
+  return empty_beside(A, batch_shape(A), dtype);
+}
+
+inline DimVector with_sides(IntArrayRef batch, IntArrayRef sides) {
+  DimVector sizes(batch);
+  sizes.append(sides.begin(), sides.end());
+  return sizes;
+}
+
+// Whether A X = B, or X A = B, is well formed, batch dimensions aside.
+inline bool is_system(const Tensor& A, const Tensor& B, bool left) {
+  return A.dim() >= 2 && B.dim() >= 2 && A.dtype() == B.dtype() &&
+      A.size(-1) == A.size(-2) && A.size(-1) == B.size(left ? -2 : -1);
+}
+
+// The shape that two batches broadcast to, if there is one.
+inline std::optional<DimVector> common_batch(IntArrayRef a, IntArrayRef b) {
+  if (a.size() < b.size()) {
+    std::swap(a, b);
+  }
+  DimVector shape(a);
+  auto* size = shape.end() - b.size();
+  for (const int64_t other : b) {
+    if (*size != other && *size != 1 && other != 1) {
+      return std::nullopt;
+    }
+    *size = *size == 1 ? other : *size;
+    ++size;
+  }
+  return shape;
+}
+
+// For ops without a meta function: whether `out` is as good as an output that
+// such a function makes, once shape_output has run. If not, the op's own kernel
+// converts, warns or raises.
+inline bool can_hold(const Tensor& out, IntArrayRef sizes, ScalarType dtype) {
+  return out.scalar_type() == dtype &&
+      (out.numel() == 0 || out.sizes() == sizes);
+}
+
+// Makes an empty `out` a batch of column-major matrices, as those ops do.
+inline void shape_output(const Tensor& out, IntArrayRef sizes) {
+  if (out.numel() == 0) {
+    DimVector transposed(sizes);
+    std::swap(transposed.end()[-1], transposed.end()[-2]);
+    out.resize_(transposed).transpose_(-2, -1);
+  }
+}
+
+// Fills an `out=` tensor, or empties it if there is no result. One that has no
+// memory yet takes that of the result, and one that is resized its strides.
+inline void deliver(const Tensor& out, const Tensor& result) {
+  if (!result.defined()) {
+    resize_output(out, {0});
+    return;
+  }
+  if (out.storage().nbytes() == 0 && out.numel() == 0 &&
+      out.dtype() == result.dtype() && !out.is_conj() && !out.is_neg() &&
+      !result.is_conj()) {
+    out.set_(result);
+    return;
+  }
+  if (resize_output(out, result.sizes()) &&
+      result.is_non_overlapping_and_dense()) {
+    out.as_strided_(result.sizes(), result.strides());
+  }
+  out.copy_(result);
+}
+
+// Whether the two address ranges meet.
+inline bool may_overlap(const Tensor& a, const Tensor& b) {
+  const auto begin = [](const Tensor& t) {
+    return reinterpret_cast<uintptr_t>(t.const_data_ptr());
+  };
+  const auto end = [&](const Tensor& t) {
+    const IntArrayRef sizes = t.sizes(), strides = t.strides();
+    int64_t last = 0;
+    for (const auto d : c10::irange(sizes.size())) {
+      last += (sizes[d] - 1) * strides[d];
+    }
+    return begin(t) + (last + 1) * t.element_size();
+  };
+  return a.numel() > 0 && b.numel() > 0 && begin(a) < end(b) &&
+      begin(b) < end(a);
+}
+
+inline bool coincide(const Tensor& a, const Tensor& b) {
+  return a.const_data_ptr() == b.const_data_ptr() && a.dtype() == b.dtype() &&
+      a.sizes() == b.sizes() && a.strides() == b.strides();
+}
+
+// `input`, or a copy if writing the outputs could change it before it is read.
+// The kernel can work in place on `in_place`, if that is exactly the input.
+inline Tensor apart_from(
+    const Tensor& input,
+    Operands outputs,
+    const Tensor* in_place = nullptr) {
+  const bool safe =
+      std::none_of(outputs.begin(), outputs.end(), [&](const Tensor& output) {
+        return may_overlap(input, output) &&
+            !(&output == in_place && coincide(input, output));
+      });
+  return safe ? input : input.clone();
+}
+
+} // namespace at::native::batched

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <ATen/native/linalg_batched/algorithms/Triangular.h>
+
+// Beyond Note [Lane types], cholesky needs sqrt(x) and & on masks.
+
+namespace at::native::batched {
+
+// potrf: overwrites the lower triangle of A with L, and returns info. A matrix
+// that fails keeps the pivot that was not positive, and its input from there
+// on.
+template <typename E>
+C10_HOST_DEVICE real_t<E> cholesky(Matrix<E> A) {
+  using V = real_t<E>;
+  V info(0), place(1);
+  for (int64_t j = 0; j < A.cols; ++j, place = place + V(1)) {
+    V squares(0);
+    for (int64_t k = 0; k < j; ++k) {
+      squares = add_square(A(j, k), squares);
+    }
+    const V pivot = real_part(A(j, j)) - squares;
+    const auto alive = info == V(0);
+    const auto positive = alive & (pivot > V(0));
+    info = select(positive, info, select(alive, place, info));
+    const V root = sqrt(select(positive, pivot, V(1)));
+    A(j, j) = select(alive, E(select(positive, root, pivot)), A(j, j));
+
+    const V reciprocal = V(1) / root;
+    for_each_tile<kTile<E>>(j + 1, A.rows, [&](int64_t i, auto height) {
+      constexpr int Height = decltype(height)::value;
+      E sum[Height];
+      BATCHED_UNROLL
+      for (int t = 0; t < Height; ++t) {
+        sum[t] = A(i + t, j);
+      }
+      for (int64_t k = 0; k < j; ++k) {
+        const E l = conj(A(j, k));
+        BATCHED_UNROLL
+        for (int t = 0; t < Height; ++t) {
+          sum[t] = fnmadd(A(i + t, k), l, sum[t]);
+        }
+      }
+      BATCHED_UNROLL
+      for (int t = 0; t < Height; ++t) {
+        A(i + t, j) = select(positive, sum[t] * reciprocal, A(i + t, j));
+      }
+    });
+  }
+  return info;
+}
+
+// potrs: B := inv(L L^H) B, or inv(U^H U) B, for that triangle of A.
+template <typename E>
+C10_HOST_DEVICE void
+cholesky_solve(Matrix<E> A, Triangle triangle, Matrix<E> B) {
+  for (int step = 0; step < 2; ++step) {
+    const bool adjoint = (step == 0) == (triangle == Triangle::Upper);
+    solve_triangular(
+        A, triangle, Diagonal::Stored, adjoint, /*conjugated=*/adjoint, B);
+  }
+}
+
+// potri: overwrites all of A with inv(L L^H), for its lower triangle L. W is
+// scratch of A's size.
+template <typename E>
+C10_HOST_DEVICE void cholesky_inverse(Matrix<E> A, Matrix<E> W) {
+  using V = real_t<E>;
+  invert_triangular(A, Triangle::Lower, W);
+  for (int64_t i = 0; i < A.rows; ++i) {
+    A(i, i) = E(sum_of_squares(&W(i, i), A.rows - i));
+    for_each_tile<kTile<E>>(0, i, [&](int64_t j, auto width) {
+      constexpr int Width = decltype(width)::value;
+      E sum[Width];
+      BATCHED_UNROLL
+      for (int t = 0; t < Width; ++t) {
+        sum[t] = E(V(0));
+      }
+      for (int64_t k = i; k < A.rows; ++k) {
+        const E w = conj(W(k, i));
+        BATCHED_UNROLL
+        for (int t = 0; t < Width; ++t) {
+          sum[t] = fmadd(w, W(k, j + t), sum[t]);
+        }
+      }
+      BATCHED_UNROLL
+      for (int t = 0; t < Width; ++t) {
+        A(i, j + t) = sum[t];
+        A(j + t, i) = conj(sum[t]);
+      }
+    });
+  }
+}
+
+} // namespace at::native::batched

@@ -1,0 +1,195 @@
+#pragma once
+
+#include <ATen/native/linalg_batched/algorithms/Lu.h>
+#include <ATen/native/linalg_batched/algorithms/Product.h>
+#include <ATen/native/linalg_batched/algorithms/Svd.h>
+
+// Least squares. All but solve_full_rank square the entries of A, whose largest
+// has to lie between 1 and kLarge. B has max(m, n)
+// rows: the right-hand sides come in its first m, and the solutions leave in
+// its first n.
+
+namespace at::native::batched {
+
+// gels, from the QR factorization of a tall matrix, or of a wide one's adjoint.
+// A tall one leaves the coordinates of the residuals below the solutions.
+template <typename E>
+C10_HOST_DEVICE void
+solve_full_rank(Matrix<E> QR, const E* tau, bool wide, Matrix<E> B) {
+  const int64_t k = QR.cols;
+  if (!wide) {
+    apply_q(QR, tau, k, /*adjoint=*/true, B);
+  }
+  solve_triangular(
+      QR.top_left(k, k),
+      Triangle::Upper,
+      Diagonal::Stored,
+      /*transpose=*/wide,
+      /*conjugated=*/wide,
+      B.top_left(k, B.cols));
+  if (wide) {
+    assign(B.from(k, 0), [](int64_t, int64_t) { return E(real_t<E>(0)); });
+    apply_q(QR, tau, k, /*adjoint=*/false, B);
+  }
+}
+
+// An upper bound on the condition number of the upper triangle of R, or NaN. W
+// is scratch of R's size.
+template <typename E>
+C10_HOST_DEVICE real_t<E> condition_bound(Matrix<E> R, Matrix<E> W) {
+  invert_triangular(R, Triangle::Upper, W);
+  real_t<E> of_R(0), of_W(0);
+  for (int64_t j = 0; j < R.cols; ++j) {
+    of_R = of_R + sum_of_squares(R.column(j), j + 1);
+    of_W = of_W + sum_of_squares(&W(j, j), R.cols - j);
+  }
+  return sqrt(of_R * of_W);
+}
+
+// Bischof's incremental estimate of an extreme singular value of the leading
+// blocks of a triangular R: |x^H R| for a unit x that grows with the block.
+template <typename E>
+struct ExtremeValue {
+  using V = real_t<E>;
+  bool largest;
+  E* x;
+  V value;
+
+  BATCHED_INLINE ExtremeValue(bool seek_largest, E* scratch, V corner)
+      : largest(seek_largest), x(scratch), value(abs1(corner)) {
+    x[0] = E(V(1));
+  }
+
+  // Takes in column k, whose diagonal entry is real. The new x is a turn of the
+  // old one towards e_k, by a singular vector of [[value, alpha], [0, gamma]].
+  C10_HOST_DEVICE void extend(const E* column, int64_t k) {
+    E alpha(V(0));
+    for (int64_t i = 0; i < k; ++i) {
+      alpha = fmadd(conj(x[i]), column[i], alpha);
+    }
+    const V scale = scale_for(binade(value + abs1(alpha) + abs1(column[k])));
+    alpha = alpha / scale;
+    const V f = value / scale, h = real_part(column[k]) / scale;
+    const V square = add_square(alpha, V(0)), g = sqrt(square);
+    const E phase =
+        select(square > V(Precision<E>::kSmallSquare), alpha / g, E(V(1)));
+
+    const V half = (fmadd(f, f, square) - h * h) * V(0.5), cross = g * h;
+    const V sum = abs1(half) + sqrt(fmadd(half, half, cross * cross));
+    const auto leans_new = V(0) > half;
+    const auto G = Rotation<V>::zeroing(
+        select(leans_new, cross, sum),
+        select(leans_new, sum, cross),
+        sum > V(0));
+    const E factor = phase * (largest ? G.c : -G.s);
+    for (int64_t i = 0; i < k; ++i) {
+      x[i] = x[i] * factor;
+    }
+    x[k] = E(largest ? G.s : G.c);
+    const V high = larger_singular_value(f, g, h);
+    value = scale *
+        (largest ? high : select(high > V(0), f * abs1(h) / high, V(0)));
+  }
+};
+
+// gelsy: A P = Q R by column pivoting, cut to the rows of R whose leading block
+// has an estimated condition number within 1 / rcond.
+template <typename E>
+class PivotedQr {
+  using V = real_t<E>;
+
+ public:
+  // Keeps A, and T of n x min(m, n) entries, and 5 min(m, n) entries of `work`.
+  C10_HOST_DEVICE PivotedQr(Matrix<E> A, V rcond, Matrix<E> T, E* work)
+      : A_(A),
+        T_(T),
+        tau_(work),
+        tau_T_(work + T.cols),
+        pivots_(reinterpret_cast<V*>(work + 2 * T.cols)) {
+    const int64_t steps = T.cols;
+    for (int64_t k = 0; k < steps; ++k) {
+      pivots_[k] = bring_longest_column(k);
+      tau_[k] = reduce_column(A, k);
+    }
+
+    const V corner = real_part(A(0, 0));
+    ExtremeValue<E> high(true, work + 3 * steps, corner),
+        low(false, work + 4 * steps, corner);
+    auto growing = abs1(corner) > V(0);
+    rank = select(growing, V(1), V(0));
+    for (int64_t k = 1; k < steps; ++k) {
+      high.extend(A.column(k), k);
+      low.extend(A.column(k), k);
+      growing = growing & !(high.value * rcond > low.value);
+      rank = select(growing, rank + V(1), rank);
+    }
+
+    // What is kept of R is a wide system of full rank. Its other rows become
+    // unit rows, to go with zeros in B.
+    assign(T, [&](int64_t i, int64_t j) {
+      return i < j ? E(V(0)) : select(rank > V(j), conj(A(j, i)), E(V(0)));
+    });
+    qr_factor(T, tau_T_);
+    for (int64_t k = 0; k < steps; ++k) {
+      T(k, k) = select(rank > V(k), T(k, k), E(V(1)));
+    }
+  }
+
+  C10_HOST_DEVICE void solve(Matrix<E> B) const {
+    const int64_t steps = T_.cols;
+    apply_q(A_, tau_, steps, /*adjoint=*/true, B.top_left(A_.rows, B.cols));
+    assign(B.top_left(steps, B.cols), [&](int64_t i, int64_t j) {
+      return select(rank > V(i), B(i, j), E(V(0)));
+    });
+    const Matrix<E> X = B.top_left(A_.cols, B.cols);
+    solve_full_rank(T_, tau_T_, /*wide=*/true, X);
+    swap_rows(RowSwaps<V>{pivots_, steps}, /*undo=*/true, X);
+  }
+
+  V rank;
+
+ private:
+  // Returns where it was, from 1.
+  BATCHED_INLINE V bring_longest_column(int64_t k) const {
+    const auto length = [&](int64_t j) {
+      return sum_of_squares(&A_(k, j), A_.rows - k);
+    };
+    PivotSearch<V> search(length(k), V(k + 1));
+    for (int64_t j = k + 1; j < A_.cols; ++j) {
+      search.consider(length(j), V(j + 1));
+    }
+    for (int64_t j = k + 1; j < A_.cols; ++j) {
+      if (const auto here = search.row == V(j + 1); any(here)) {
+        swap_columns(here, A_, k, j);
+      }
+    }
+    return search.row;
+  }
+
+  Matrix<E> A_, T_;
+  E *tau_, *tau_T_;
+  V* pivots_;
+};
+
+// gelss: for A = left diag(s) right^H, cut to `rank` values. C is scratch of
+// min(m, n) rows and B's columns.
+template <typename E>
+C10_HOST_DEVICE void solve_by_svd(
+    Matrix<E> left,
+    const real_t<E>* s,
+    Matrix<E> right,
+    real_t<E> rank,
+    Matrix<E> C,
+    Matrix<E> B) {
+  using V = real_t<E>;
+  multiply<true>(
+      left, B.top_left(left.rows, B.cols), [&](int64_t i, int64_t j, E x) {
+        C(i, j) = select((rank > V(i)) & (s[i] > V(0)), x / s[i], E(V(0)));
+      });
+  multiply<false>(
+      right, C.top_left(C.rows, B.cols), [&](int64_t i, int64_t j, E x) {
+        B(i, j) = x;
+      });
+}
+
+} // namespace at::native::batched

@@ -1,0 +1,130 @@
+#pragma once
+
+#include <ATen/native/linalg_batched/algorithms/Lane.h>
+
+#include <cstdint>
+
+namespace at::native::batched {
+
+// A column-major matrix in memory that the caller owns. See Note [Lane types].
+template <typename E>
+struct Matrix {
+  E* data;
+  int64_t rows, cols, ld;
+
+  BATCHED_INLINE E* column(int64_t j) const {
+    return data + j * ld;
+  }
+  BATCHED_INLINE E& operator()(int64_t i, int64_t j) const {
+    return data[i + j * ld];
+  }
+  // The entries from (i, j) down and to the right.
+  BATCHED_INLINE Matrix from(int64_t i, int64_t j) const {
+    return {data + i + j * ld, rows - i, cols - j, ld};
+  }
+  BATCHED_INLINE Matrix top_left(int64_t height, int64_t width) const {
+    return {data, height, width, ld};
+  }
+};
+
+// The columns of a matrix with any strides.
+template <typename E>
+struct Vectors {
+  E* data;
+  int64_t size, count, step, apart;
+
+  BATCHED_INLINE E& operator()(int64_t i, int64_t k) const {
+    return data[i * step + k * apart];
+  }
+  BATCHED_INLINE void multiply(int64_t k, E factor) const {
+    for (int64_t i = 0; i < size; ++i) {
+      // Adding zero keeps a zero from becoming negative.
+      (*this)(i, k) = (*this)(i, k) * factor + E(real_t<E>(0));
+    }
+  }
+};
+
+template <typename E>
+BATCHED_INLINE Vectors<E> columns_of(Matrix<E> A) {
+  return {A.data, A.rows, A.cols, 1, A.ld};
+}
+
+// How many columns an inner loop keeps in registers. Sizes are run-time values
+// over such tiles, so that the code does not grow with the largest size.
+template <typename E>
+constexpr int kTile = is_complex_v<E> ? 2 : 4;
+
+// Calls f(j, width) for tiles that cover the columns [begin, end), with the
+// width as a std::integral_constant.
+template <int Width, typename F>
+BATCHED_INLINE void for_each_tile(int64_t begin, int64_t end, const F& f) {
+  for (; begin + Width <= end; begin += Width) {
+    f(begin, std::integral_constant<int, Width>{});
+  }
+  if constexpr (Width > 1) {
+    for_each_tile<Width - 1>(begin, end, f);
+  }
+}
+
+// A(i, j) := f(i, j), column by column.
+template <typename E, typename F>
+BATCHED_INLINE void assign(Matrix<E> A, const F& f) {
+  for (int64_t j = 0; j < A.cols; ++j) {
+    for (int64_t i = 0; i < A.rows; ++i) {
+      A(i, j) = f(i, j);
+    }
+  }
+}
+
+template <typename E>
+BATCHED_INLINE void set_identity(Matrix<E> A) {
+  using V = real_t<E>;
+  assign(A, [](int64_t i, int64_t j) { return E(i == j ? V(1) : V(0)); });
+}
+
+// Sets every entry in the lanes of the mask.
+template <typename E>
+BATCHED_INLINE void fill_where(mask_t<E> mask, E value, Matrix<E> A) {
+  assign(A, [&](int64_t i, int64_t j) { return select(mask, value, A(i, j)); });
+}
+
+template <typename E>
+BATCHED_INLINE void conjugate(Matrix<E> A) {
+  if constexpr (is_complex_v<E>) {
+    assign(A, [&](int64_t i, int64_t j) { return conj(A(i, j)); });
+  }
+}
+
+template <typename E>
+BATCHED_INLINE real_t<E> sum_of_squares(const E* x, int64_t n) {
+  real_t<E> sum(0);
+  for (int64_t i = 0; i < n; ++i) {
+    sum = add_square(x[i], sum);
+  }
+  return sum;
+}
+
+template <typename E>
+BATCHED_INLINE void scale_column(Matrix<E> A, int64_t j, real_t<E> factor) {
+  for (int64_t i = 0; i < A.rows; ++i) {
+    A(i, j) = A(i, j) * factor;
+  }
+}
+
+// Exchanges two entries in the lanes of the mask.
+template <typename E>
+BATCHED_INLINE void swap_entries(mask_t<E> mask, E& x, E& y) {
+  const E a = x, b = y;
+  x = select(mask, b, a);
+  y = select(mask, a, b);
+}
+
+template <typename E>
+BATCHED_INLINE void
+swap_columns(mask_t<E> mask, Matrix<E> A, int64_t p, int64_t q) {
+  for (int64_t i = 0; i < A.rows; ++i) {
+    swap_entries(mask, A(i, p), A(i, q));
+  }
+}
+
+} // namespace at::native::batched

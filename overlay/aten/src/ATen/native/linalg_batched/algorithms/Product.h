@@ -1,0 +1,38 @@
+#pragma once
+
+#include <ATen/native/linalg_batched/algorithms/Matrix.h>
+
+namespace at::native::batched {
+
+// Calls put(i, j, x) with each entry of A B, or of A^H B.
+template <bool Adjoint, typename E, typename Put>
+C10_HOST_DEVICE void multiply(Matrix<E> A, Matrix<E> B, const Put& put) {
+  const auto left = [&](int64_t i, int64_t k) {
+    return Adjoint ? conj(A(k, i)) : A(i, k);
+  };
+  for_each_tile<2>(0, B.cols, [&](int64_t j, auto width) {
+    for_each_tile<kTile<E>>(
+        0, Adjoint ? A.cols : A.rows, [&](int64_t i, auto height) {
+          constexpr int Height = decltype(height)::value;
+          constexpr int Size = Height * decltype(width)::value;
+          E sum[Size];
+          BATCHED_UNROLL
+          for (int t = 0; t < Size; ++t) {
+            sum[t] = left(i + t % Height, 0) * B(0, j + t / Height);
+          }
+          for (int64_t k = 1; k < B.rows; ++k) {
+            BATCHED_UNROLL
+            for (int t = 0; t < Size; ++t) {
+              sum[t] =
+                  fmadd(left(i + t % Height, k), B(k, j + t / Height), sum[t]);
+            }
+          }
+          BATCHED_UNROLL
+          for (int t = 0; t < Size; ++t) {
+            put(i + t % Height, j + t / Height, sum[t]);
+          }
+        });
+  });
+}
+
+} // namespace at::native::batched

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <ATen/native/linalg_batched/algorithms/Cancellation.h>
+#include <ATen/native/linalg_batched/algorithms/Matrix.h>
+
+namespace at::native::batched {
+
+enum class Triangle { Lower, Upper };
+enum class Diagonal { Unit, Stored };
+
+// LAPACK's info for a triangular factor: the place of the first zero on the
+// diagonal, from 1, or 0.
+template <typename E>
+BATCHED_INLINE real_t<E> first_zero_on_diagonal(Matrix<E> A) {
+  using V = real_t<E>;
+  const int64_t steps = A.rows < A.cols ? A.rows : A.cols;
+  V info(0), place(steps);
+  for (int64_t k = steps - 1; k >= 0; --k, place = place - V(1)) {
+    info = select(abs1(A(k, k)) == V(0), place, info);
+  }
+  return info;
+}
+
+// B := inv(T) B, or inv(T^T) B, where T is one triangle of the square matrix A.
+// Nothing outside T is read.
+template <typename E>
+C10_HOST_DEVICE void solve_triangular(
+    Matrix<E> A,
+    Triangle triangle,
+    Diagonal diagonal,
+    bool transpose,
+    Matrix<E> B) {
+  // Back substitution is forward substitution from the opposite corner.
+  const int64_t n = A.rows;
+  const bool forward = (triangle == Triangle::Lower) != transpose;
+  const int64_t corner = forward ? 0 : n - 1;
+  const int64_t step = forward ? 1 : -1;
+  const int64_t down = step * (transpose ? A.ld : 1);
+  const int64_t right = step * (transpose ? 1 : A.ld);
+
+  for_each_tile<kTile<E>>(0, B.cols, [&](int64_t j, auto width) {
+    constexpr int Width = decltype(width)::value;
+    for (int64_t i = 0; i < n; ++i) {
+      const E* row = &A(corner, corner) + i * down;
+      E* x = &B(corner, j);
+      E sum[Width];
+      BATCHED_UNROLL
+      for (int t = 0; t < Width; ++t) {
+        sum[t] = x[i * step + t * B.ld];
+      }
+      for (int64_t k = 0; k < i; ++k, x += step) {
+        const E a = row[k * right];
+        BATCHED_UNROLL
+        for (int t = 0; t < Width; ++t) {
+          sum[t] = fnmadd(a, x[t * B.ld], sum[t]);
+        }
+      }
+      if (diagonal == Diagonal::Stored) {
+        const Divisor<E> divisor(row[i * right]);
+        BATCHED_UNROLL
+        for (int t = 0; t < Width; ++t) {
+          sum[t] = divisor.divide(sum[t]);
+        }
+      }
+      BATCHED_UNROLL
+      for (int t = 0; t < Width; ++t) {
+        x[t * B.ld] = sum[t];
+      }
+    }
+  });
+}
+
+// The same, with the conjugate of T if asked.
+template <typename E>
+BATCHED_INLINE void solve_triangular(
+    Matrix<E> A,
+    Triangle triangle,
+    Diagonal diagonal,
+    bool transpose,
+    bool conjugated,
+    Matrix<E> B) {
+  if (conjugated) {
+    conjugate(B);
+  }
+  solve_triangular(A, triangle, diagonal, transpose, B);
+  if (conjugated) {
+    conjugate(B);
+  }
+}
+
+// W := inv(T) for the lower triangle T of A, or inv(T^T) for the upper one. W
+// is lower triangular; what lies above its diagonal is not to be read.
+template <typename E>
+C10_HOST_DEVICE void
+invert_triangular(Matrix<E> A, Triangle triangle, Matrix<E> W) {
+  for (int64_t j = 0; j < A.cols; j += kTile<E>) {
+    const int64_t rest = A.cols - j;
+    const Matrix<E> tile =
+        W.from(j, j).top_left(rest, rest < kTile<E> ? rest : kTile<E>);
+    set_identity(tile);
+    solve_triangular(
+        A.from(j, j),
+        triangle,
+        Diagonal::Stored,
+        triangle == Triangle::Upper,
+        tile);
+  }
+}
+
+} // namespace at::native::batched

@@ -1,0 +1,153 @@
+#pragma once
+
+#include <ATen/native/linalg_batched/algorithms/Rotations.h>
+
+// The eigenvalues of a real symmetric tridiagonal matrix, with diagonal d and
+// off-diagonal e. See Note [Iterating in lanes].
+
+namespace at::native::batched {
+namespace detail {
+
+// For [[h, b], [b, -h]]: the x of largest size for which (x, b) is an
+// eigenvector.
+template <typename V>
+BATCHED_INLINE V away_from_zero(V h, V b) {
+  const V root = sqrt(fmadd(h, h, b * b));
+  return h + select(V(0) > h, -root, root);
+}
+
+// An entry is measured by the geometric mean of its neighbours, so that a small
+// eigenvalue beside a large one keeps its digits.
+template <typename V>
+BATCHED_INLINE mask_t<V> matters(V off_diagonal, V before, V after) {
+  using P = Precision<V>;
+  return off_diagonal * off_diagonal >
+      larger(V(4 * P::kEps * P::kEps) * abs1(before * after),
+             V(P::kSmall * P::kSmall));
+}
+
+// Also sets the negligible among the first `count` entries of e to zero.
+template <typename V>
+BATCHED_INLINE LastBlock<V> last_block(const V* d, V* e, int64_t count) {
+  LastBlock<V> block;
+  V place(0), start(0);
+  for (int64_t k = 0; k < count; ++k, place = place + V(1)) {
+    const auto coupled = matters(e[k], d[k], d[k + 1]);
+    e[k] = select(coupled, e[k], V(0));
+    block.extend(coupled, start, place, k, d, e);
+    start = select(coupled, start, place + V(1));
+  }
+  return block;
+}
+
+// One implicit QR step with Wilkinson's shift.
+template <typename E, typename V>
+BATCHED_INLINE void
+tridiagonal_sweep(const LastBlock<V>& block, V* d, V* e, Matrix<E> Q) {
+  // The shift is block.c - offset. Rounding that difference would lose the
+  // offset among nearly equal eigenvalues, and the sweeps would stall.
+  const V offset =
+      block.b * block.b / away_from_zero((block.a - block.c) * V(0.5), block.b);
+
+  // The entry above the bulge, and the bulge.
+  V x(0), z(0), place(0);
+  for (int64_t k = 0; k < block.end; ++k, place = place + V(1)) {
+    const auto starts = place == block.first;
+    const auto G = Rotation<V>::zeroing(
+        select(starts, (d[k] - block.c) + offset, x),
+        select(starts, e[k], z),
+        block.has(place));
+    if (k > 0) {
+      e[k - 1] = G.first(x, z);
+    }
+    const V t = fmadd(d[k + 1] - d[k], G.s, G.c * (e[k] + e[k]));
+    const V moved = G.s * t;
+    d[k] = d[k] + moved;
+    d[k + 1] = d[k + 1] - moved;
+    x = e[k] = fmadd(G.c, t, -e[k]);
+    if (k + 1 < block.end) {
+      z = G.s * e[k + 1];
+      e[k + 1] = G.c * e[k + 1];
+    }
+    G.apply(Q, k, k + 1);
+  }
+}
+
+// Cyclic Jacobi on a tridiagonal matrix of N rows, in registers. Returns the
+// lanes that did not converge.
+template <int N, typename E, typename V>
+BATCHED_INLINE mask_t<V>
+jacobi(V* d, const V* e, Matrix<E> Q, int64_t most_sweeps) {
+  V a[N][N];
+  BATCHED_UNROLL
+  for (int i = 0; i < N; ++i) {
+    BATCHED_UNROLL
+    for (int j = i + 1; j < N; ++j) {
+      a[i][j] = j == i + 1 ? e[i] : V(0);
+    }
+  }
+  const auto at = [&](int i, int j) -> V& { return i < j ? a[i][j] : a[j][i]; };
+  for (int64_t sweeps = 0;; ++sweeps) {
+    auto turned = V(0) > V(0);
+    BATCHED_UNROLL
+    for (int p = 0; p < N; ++p) {
+      BATCHED_UNROLL
+      for (int q = p + 1; q < N; ++q) {
+        const auto turns = matters(a[p][q], d[p], d[q]);
+        const V b = a[p][q];
+        a[p][q] = V(0);
+        if (!any(turns)) {
+          continue;
+        }
+        turned = turned | turns;
+        const V sum = away_from_zero((d[p] - d[q]) * V(0.5), b);
+        const auto G = Rotation<V>::zeroing(sum, b, turns);
+        const V moved = select(turns, b * b / sum, V(0));
+        d[p] = d[p] + moved;
+        d[q] = d[q] - moved;
+        BATCHED_UNROLL
+        for (int r = 0; r < N; ++r) {
+          if (r != p && r != q) {
+            G.apply(at(r, p), at(r, q));
+          }
+        }
+        G.apply(Q, p, q);
+      }
+    }
+    if (!any(turned) || sweeps == most_sweeps) {
+      return turned;
+    }
+  }
+}
+
+} // namespace detail
+
+// Leaves the eigenvalues in d, in no order, and turns the columns of Q. Returns
+// the lanes that did not converge.
+template <typename E, typename V>
+BATCHED_INLINE mask_t<V>
+diagonalize(V* d, V* e, int64_t n, Matrix<E> Q, int64_t sweeps_for_each_value) {
+  // Up to 4 rows Jacobi takes 10 to 45% less time than QR, and from 6 up to 30%
+  // more (random real matrices, AVX-512).
+  switch (n) {
+    case 2:
+      return detail::jacobi<2>(d, e, Q, sweeps_for_each_value);
+    case 3:
+      return detail::jacobi<3>(d, e, Q, sweeps_for_each_value);
+    case 4:
+      return detail::jacobi<4>(d, e, Q, sweeps_for_each_value);
+    default:
+      break;
+  }
+  int64_t count = n - 1;
+  for (int64_t sweeps = 0;; ++sweeps) {
+    const LastBlock<V> block = detail::last_block(d, e, count);
+    count = block.end;
+    if (count == 0 || sweeps == sweeps_for_each_value * n) {
+      return !(block.first > block.last);
+    }
+    detail::tridiagonal_sweep(block, d, e, Q);
+  }
+}
+
+} // namespace at::native::batched

@@ -1,0 +1,131 @@
+#define TORCH_ASSERT_ONLY_METHOD_OPERATORS
+#include <ATen/native/linalg_batched/hooks/Cholesky.h>
+
+#include <ATen/native/linalg_batched/hooks/Rescue.h>
+#include <ATen/native/linalg_batched/lapack/Spread.h>
+
+#ifndef AT_PER_OPERATOR_HEADERS
+#include <ATen/Functions.h>
+#else
+#include <ATen/ops/_cholesky_solve_helper.h>
+#include <ATen/ops/_linalg_check_errors.h>
+#include <ATen/ops/cholesky_inverse.h>
+#include <ATen/ops/linalg_cholesky_ex.h>
+#endif
+
+namespace at::native {
+
+DEFINE_DISPATCH(lanes_cholesky_stub);
+DEFINE_DISPATCH(lanes_cholesky_solve_stub);
+DEFINE_DISPATCH(lanes_cholesky_inverse_stub);
+
+namespace batched {
+
+// Upper triangles are transposed on the way in and out. If A = U^H U, then
+// A^T = L L^H for L = U^T.
+
+bool try_cholesky(
+    const Tensor& A,
+    bool upper,
+    bool check_errors,
+    const Tensor& L,
+    const Tensor& info) {
+  const Problem problem = problem_of(Op::Cholesky, {A}, {L, info});
+  const Route route = choose_route(problem);
+  if (route == Route::Stock) {
+    return false;
+  }
+  const Tensor A_ = apart_from(A, {L, info});
+  const IntArrayRef shape = batch_shape(A);
+  const auto call_own_kernel =
+      [&](const Tensor& matrices, Tensor L_, Tensor info_) {
+        at::linalg_cholesky_ex_out(L_, info_, matrices, upper);
+      };
+  if (route == Route::Lanes) {
+    lanes_cholesky_stub(
+        A_.device().type(),
+        input(A_, 2, shape).transposed(upper),
+        output(L, 2, shape).transposed(upper),
+        output(info, 0, shape));
+    rescue(
+        problem,
+        info,
+        [](int64_t, int status) { return status == kInfiniteDiagonal; },
+        [&](const auto& pick) {
+          call_own_kernel(pick(A_), pick(L), pick(info));
+        });
+  } else if (!spread(problem, shape, [&](Share share) {
+               call_own_kernel(share(A_), share(L), share(info, 0));
+             })) {
+    return false;
+  }
+  if (check_errors) {
+    at::_linalg_check_errors(info, "linalg.cholesky_ex", A.dim() == 2);
+  }
+  return true;
+}
+
+bool try_cholesky_solve(
+    const Tensor& B,
+    const Tensor& A,
+    bool upper,
+    const Tensor& X) {
+  if (!is_system(A, B, /*left=*/true) || batch_shape(A) != batch_shape(B)) {
+    return false;
+  }
+  Problem problem = problem_of(Op::CholeskySolve, {A, B}, {});
+  problem.right_hand_sides = B.size(-1);
+  const Route route = choose_route(problem);
+  if (route == Route::Stock) {
+    return false;
+  }
+  shape_output(X, B.sizes());
+  const IntArrayRef shape = batch_shape(B);
+  if (route == Route::Lapack) {
+    return spread(problem, shape, [&](Share share) {
+      share(X).copy_(at::_cholesky_solve_helper(share(B), share(A), upper));
+    });
+  }
+  lanes_cholesky_solve_stub(
+      A.device().type(),
+      input(A, 2, shape),
+      upper,
+      input(B, 2, shape),
+      output(X, 2, shape));
+  return true;
+}
+
+bool try_cholesky_inverse(const Tensor& A, bool upper, const Tensor& X) {
+  if (!is_system(A, A, /*left=*/true) ||
+      !can_hold(X, A.sizes(), A.scalar_type())) {
+    return false;
+  }
+  Problem problem = problem_of(Op::CholeskyInverse, {A}, {X});
+  if (may_overlap(A, X) && peek_route(problem) == Route::Lapack) {
+    problem.obstacle = "the output lies on the input";
+  }
+  const Route route = choose_route(problem);
+  if (route == Route::Stock) {
+    return false;
+  }
+  shape_output(X, A.sizes());
+  const IntArrayRef shape = batch_shape(A);
+  if (route == Route::Lapack) {
+    return spread(problem, shape, [&](Share share) {
+      Tensor X_ = share(X);
+      at::cholesky_inverse_out(X_, share(A), upper);
+    });
+  }
+  const Tensor A_ = apart_from(A, {X}, &X),
+               info = number_for_each_matrix(A, kInt);
+  lanes_cholesky_inverse_stub(
+      A_.device().type(),
+      input(A_, 2, shape).transposed(upper),
+      output(X, 2, shape).transposed(upper),
+      output(info, 0, shape));
+  at::_linalg_check_errors(info, "cholesky_inverse", A.dim() == 2);
+  return true;
+}
+
+} // namespace batched
+} // namespace at::native

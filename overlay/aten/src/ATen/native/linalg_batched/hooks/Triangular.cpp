@@ -1,0 +1,140 @@
+#define TORCH_ASSERT_ONLY_METHOD_OPERATORS
+#include <ATen/native/linalg_batched/hooks/Triangular.h>
+
+#include <ATen/native/linalg_batched/lapack/Spread.h>
+
+#ifndef AT_PER_OPERATOR_HEADERS
+#include <ATen/Functions.h>
+#else
+#include <ATen/ops/linalg_solve_triangular.h>
+#include <ATen/ops/triangular_solve.h>
+#endif
+
+#include <atomic>
+
+namespace at::native {
+
+DEFINE_DISPATCH(lanes_solve_triangular_stub);
+
+namespace batched {
+namespace {
+
+// The op's own kernel says once that it is deprecated, and so is given nothing
+// to solve.
+void warn_as_triangular_solve(const Tensor& A) {
+  static std::atomic<bool> warned{false};
+  if (!warned.exchange(true) || c10::WarningUtils::get_warnAlways()) {
+    const StockGuard stock;
+    const Tensor nothing = A.new_empty({0, 0});
+    at::triangular_solve(nothing, nothing);
+  }
+}
+
+// Also fills A_copy, if that is given.
+bool solve_and_copy(
+    const Tensor& A,
+    const Tensor& B,
+    bool upper,
+    bool left,
+    bool unitriangular,
+    const Tensor& X,
+    const Tensor* A_copy) {
+  const auto shape = is_system(A, B, left)
+      ? common_batch(batch_shape(A), batch_shape(B))
+      : std::nullopt;
+  if (!shape) {
+    return false;
+  }
+  const DimVector sizes = with_sides(*shape, {B.size(-2), B.size(-1)});
+  if (!can_hold(X, sizes, A.scalar_type())) {
+    return false;
+  }
+  // This op sees lazy conjugates, and derivatives often pass A as one.
+  const Tensor A_plain = A.is_conj() ? A.conj() : A,
+               B_plain = B.is_conj() ? B.resolve_conj() : B;
+  Problem problem = problem_of(Op::SolveTriangular, {A_plain, B_plain}, {X});
+  problem.batch = c10::multiply_integers(*shape);
+  problem.right_hand_sides = B.size(left ? -1 : -2);
+  const Route route = choose_route(problem);
+  if (route == Route::Stock) {
+    return false;
+  }
+  // The op's own kernel makes X row-major where that saves it a copy of A.
+  if (X.numel() == 0 && A.is_conj() &&
+      A.expand(with_sides(*shape, {A.size(-2), A.size(-1)}))
+          .mT()
+          .is_contiguous()) {
+    X.resize_(sizes);
+  }
+  shape_output(X, sizes);
+  const Tensor A_ = apart_from(A_plain, {X}), B_ = apart_from(B_plain, {X}, &X);
+  if (route == Route::Lapack) {
+    return spread(problem, *shape, [&](Share share) {
+      Tensor X_ = share(X);
+      at::linalg_solve_triangular_out(
+          X_,
+          share(A.is_conj() ? A_.conj() : A_),
+          share(B_),
+          upper,
+          left,
+          unitriangular);
+      if (A_copy) {
+        share(*A_copy).copy_(share(A_));
+      }
+    });
+  }
+  const auto copy =
+      A_copy ? std::optional(output(*A_copy, 2, *shape)) : std::nullopt;
+  // X A = B is A^T X^T = B^T.
+  lanes_solve_triangular_stub(
+      A_.device().type(),
+      input(A_, 2, *shape).transposed(!left),
+      TriangleFlags{upper == left, unitriangular, A.is_conj()},
+      input(B_, 2, *shape).transposed(!left),
+      output(X, 2, *shape).transposed(!left),
+      copy ? &*copy : nullptr);
+  return true;
+}
+
+} // namespace
+
+bool try_solve_triangular(
+    const Tensor& A,
+    const Tensor& B,
+    bool upper,
+    bool left,
+    bool unitriangular,
+    const Tensor& X) {
+  return solve_and_copy(
+      A, B, upper, left, unitriangular, X, /*A_copy=*/nullptr);
+}
+
+bool try_triangular_solve(
+    const Tensor& B,
+    const Tensor& A,
+    bool upper,
+    bool transpose,
+    bool unitriangular,
+    const Tensor& X,
+    const Tensor& A_copy) {
+  if (find_obstacle({A, B}, {X, A_copy})) {
+    return false;
+  }
+  const auto turn = [&](const Tensor& M) { return transpose ? M.mT() : M; };
+  const Tensor copy = turn(A_copy);
+  if (!solve_and_copy(
+          turn(apart_from(A, {A_copy})),
+          apart_from(B, {A_copy}),
+          upper != transpose,
+          /*left=*/true,
+          unitriangular,
+          X,
+          &copy)) {
+    return false;
+  }
+  warn_as_triangular_solve(A);
+  return true;
+}
+
+} // namespace batched
+} // namespace at::native

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/native/linalg_batched/lapack/Lapack.h>
+#include <ATen/native/linalg_batched/Operands.h>
+
+namespace at::native::batched {
+
+// One thread's share of a batch: a range along one of its dimensions.
+struct Share {
+  // Counted from the batch's last dimension, which is 1.
+  int64_t dim;
+  int64_t begin, end;
+
+  // For a tensor whose elements have this rank, as in MatrixBatch.
+  Tensor operator()(const Tensor& tensor, int rank = 2) const {
+    const int64_t own = tensor.dim() - rank - dim;
+    if (tensor.numel() == 0) {
+      return tensor.new_empty({0}); // An output that is not asked for.
+    }
+    return own < 0 || tensor.size(own) == 1
+        ? tensor
+        : tensor.narrow(own, begin, end - begin);
+  }
+};
+
+// The LAPACK route of an op whose own kernel loops over LAPACK: threads call
+// run(share), which calls that kernel. If a matrix fails, this returns false,
+// and the kernel then runs on the whole batch, to name that matrix.
+template <typename F>
+bool spread(const Problem& problem, IntArrayRef shape, const F& run) {
+  // The outermost dimension that has enough for all keeps the shares dense.
+  const auto* size = std::find_if(shape.begin(), shape.end(), [](int64_t n) {
+    return n >= 4 * at::get_num_threads();
+  });
+  if (size == shape.end()) {
+    size = std::max_element(shape.begin(), shape.end());
+  }
+  try {
+    for_each_range(
+        *size,
+        flops(problem) * problem.batch / *size,
+        [&](int64_t begin, int64_t end) {
+          const AutoDispatchBelowADInplaceOrView below_autograd;
+          const StockGuard stock;
+          run(Share{shape.end() - size, begin, end});
+        });
+  } catch (const c10::LinAlgError&) {
+    record_route(problem, Route::Stock, "a matrix failed, and is to be named");
+    return false;
+  }
+  return true;
+}
+
+} // namespace at::native::batched
