@@ -9,47 +9,26 @@ from torch.testing import assert_close
 from torch.testing._internal.common_methods_invocations import op_db
 
 import aten_overlay
+from aten_overlay.series.model import load_series
 from batched_linalg_utils import DTYPES, taking
+from scenario import REPOSITORY
 
-# Each OpInfo, and the kernel that it must reach.
-KERNELS = {
-    "linalg.lu_factor": "lu_factor",
-    "linalg.lu_factor_ex": "lu_factor",
-    "linalg.lu": "lu",
-    "linalg.lu_solve": "lu_solve",
-    "linalg.solve": "solve",
-    "linalg.solve_ex": "solve",
-    "linalg.inv": "inv",
-    "linalg.inv_ex": "inv",
-    "linalg.det": "det",
-    "linalg.slogdet": "slogdet",
+# The OpInfos that the patches name, as far as the installed torch has them.
+NAMED = {name for patch in load_series(REPOSITORY).patches for name in patch.opinfos}
+OPS = {
+    op.name: op for op in op_db if not op.variant_test_name and op.formatted_name.lower() in NAMED
+}
+# An op must reach the lane kernel of its own name, if there is one. These reach another op's.
+BORROWED_KERNELS = {
     "linalg.tensorinv": "inv",
     "linalg.tensorsolve": "solve",
     "logdet": "slogdet",
     "lu": "lu_factor",
-    "lu_solve": "lu_solve",
-    "linalg.cholesky": "cholesky",
-    "linalg.cholesky_ex": "cholesky",
-    "cholesky_solve": "cholesky_solve",
-    "cholesky_inverse": "cholesky_inverse",
-    "linalg.solve_triangular": "solve_triangular",
     "triangular_solve": "solve_triangular",
-    "linalg.qr": "qr",
-    "geqrf": "geqrf",
-    "linalg.householder_product": "householder_product",
-    "ormqr": "ormqr",
-    "linalg.lstsq": "lstsq",
-    "linalg.eigh": "eigh",
-    "linalg.eigvalsh": "eigvalsh",
-    "linalg.svd": "svd",
-    "linalg.svdvals": "svdvals",
-    "bmm": "bmm",
     "baddbmm": "bmm",
 }
-HOOKED_WITHOUT_LANES = ("linalg.ldl_solve", "tril", "triu", "linalg.multi_dot")
 # Results that are unique only up to a phase. overlay/test checks their residuals.
 PHASED = {"linalg.eigh": (1,), "linalg.svd": (0, 2)}
-OPS = {op.name: op for op in op_db if not op.variant_test_name}
 
 
 def call(op, sample, **keywords):
@@ -67,8 +46,20 @@ def invariants(name, results):
     return tuple(x.abs() if i in PHASED.get(name, ()) else x for i, x in enumerate(results))
 
 
+def kernels(name):
+    """The lane kernel that an OpInfo must reach, in a list that is empty if it has none."""
+    kernel = BORROWED_KERNELS.get(name, name.removeprefix("linalg.").removesuffix("_ex"))
+    return [kernel] if f"{kernel}.lanes" in aten_overlay.route_counts() else []
+
+
 def lanes(name):
-    return taking("lanes", *([KERNELS[name]] if name in KERNELS else []))
+    return taking("lanes", *kernels(name))
+
+
+def op_with_lanes(name):
+    if not kernels(name):
+        pytest.skip("The op has no lane kernel.")
+    return OPS[name]
 
 
 @pytest.fixture(autouse=True)
@@ -78,8 +69,13 @@ def seeded_and_enabled():
         yield
 
 
+def test_the_patches_name_an_opinfo_for_each_lane_kernel():
+    reached = {f"{kernel}.lanes" for name in OPS for kernel in kernels(name)}
+    assert reached == {key for key in aten_overlay.route_counts() if key.endswith(".lanes")}
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.parametrize("name", [*KERNELS, *HOOKED_WITHOUT_LANES])
+@pytest.mark.parametrize("name", OPS)
 def test_samples(name, dtype):
     op = OPS[name]
     samples = list(op.sample_inputs("cpu", dtype))
@@ -100,7 +96,7 @@ def test_samples(name, dtype):
 
 
 def test_error_inputs():
-    ops = [OPS[name] for name in (*KERNELS, *HOOKED_WITHOUT_LANES) if OPS[name].error_inputs_func]
+    ops = [op for op in OPS.values() if op.error_inputs_func]
     errors = [(op, error) for op in ops for error in op.error_inputs("cpu")]
     assert errors
     for op, error in errors:
@@ -108,10 +104,10 @@ def test_error_inputs():
             call(op, error.sample_input)
 
 
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("name", OPS)
 def test_spoiled_samples_give_stocks_errors(name):
     """Few of these ops have error inputs of their own."""
-    op = OPS[name]
+    op = op_with_lanes(name)
     sample = max(op.sample_inputs("cpu", torch.float32), key=lambda sample: sample.input.numel())
     x, errors = sample.input, 0
     for spoiled in (x.flatten(), x.long(), x.half(), x[..., 1:], x[..., 1:, :], x.double(), 0 * x):
@@ -128,12 +124,12 @@ def test_spoiled_samples_give_stocks_errors(name):
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.complex128], ids=str)
 @pytest.mark.parametrize(
-    "name", [name for name in KERNELS if OPS[name].supports_autograd or name == "linalg.lstsq"]
+    "name", [name for name in OPS if OPS[name].supports_autograd or name == "linalg.lstsq"]
 )
 def test_gradients(name, dtype):
     op = next(
         (op for op in op_db if (op.name, op.variant_test_name) == (name, "grad_oriented")),
-        OPS[name],
+        op_with_lanes(name),
     )
     # A derivative of the values needs the vectors.
     with lanes({"linalg.eigvalsh": "linalg.eigh", "linalg.svdvals": "linalg.svd"}.get(name, name)):

@@ -123,3 +123,54 @@ aten-overlay: lint found 1 problem:
 [exit 1]
 """,
     )
+
+
+def test_the_limit_counts_hunks_and_overlay_files(m):
+    write(m.project / "overlay" / KERNEL, "line\r\n" * 1997 + "no end")
+    m.do("lint")
+    write(m.project / "overlay" / KERNEL, "\n" * 1999)
+    assert_expected_inline(
+        m.refuses("lint"),
+        """\
+aten-overlay: lint found 1 problem:
+  patch third changes 2,001 lines, over the limit of 2,000: 2 in its hunks and 1,999 in its overlay files. Split it.
+[exit 1]
+""",
+    )
+
+
+def test_a_misplaced_fix_and_bad_values(m):
+    bad = "Kind: feature\nNeedless-Since: soon\nNeedless-Since: 2.8\nOpInfos: linalg.inv\nProvides:"
+    m.patch("second", diff(BETA, LINES, changed(5, "second")), bad)
+    replace(m.project / "patches/third.patch", "Requires", "kind: FIX\nRequires")
+    assert_expected_inline(
+        m.refuses("lint"),
+        """\
+aten-overlay: lint found 8 problems:
+  patch second has the trailer 'Provides: '. Its value must be the name of a released patch.
+  patch second has the trailer 'Kind: feature'. Its value must be fix.
+  patch second has the trailer 'Needless-Since: soon'. Its value must be a version such as 2.8, and then any remark.
+  patch second has the trailer 'OpInfos: linalg.inv'. Its value must be names as in upstream's tests, such as linalg_solve.
+  patch second has more than one trailer Needless-Since. Keep the earliest release.
+  patch third is a fix, but stands below first, which is not. List the fixes first.
+  patch third is a fix, but requires first. A fix must apply alone.
+  patch third is a fix without a test. Add one under test/, or a sample under torch/testing/.
+[exit 1]
+""",
+    )
+
+
+@pytest.mark.parametrize(
+    ("hunks", "trailer"),
+    [
+        ("", "Overlay-File: test/test_fix.py"),
+        (diff("test/test_old.py", "", "x\n"), ""),
+        (diff("torch/testing/samples.py", "", "x\n"), ""),
+    ],
+)
+def test_where_a_fix_may_have_its_test(m, hunks, trailer):
+    write(m.series, "second\nfirst\nthird\n")
+    if trailer:
+        write(m.project / "overlay/test/test_fix.py", "")
+    m.patch("second", diff(BETA, LINES, changed(5, "second")) + hunks, f"Kind: fix\n{trailer}")
+    assert "pass" in m.do("lint")

@@ -45,6 +45,9 @@ def test_ops_are_matched_by_whole_name():
     assert names_an_op("test_errors_dot_cpu", ops)
     assert not names_an_op("test_out_linalg_solve_triangular_cpu_float32", ops)
     assert not names_an_op("test_out_tensordot_cpu_float32", ops)
+    assert names_an_op("test_out_mH_cpu", ["mh"])
+    assert names_an_op("test_out_linalg_solve_triangular_cpu_float32", ["linalg_*"])
+    assert not names_an_op("test_errors_dot_cpu", ["linalg_*"])
 
 
 def test_the_plugin_records_each_outcome(tmp_path):

@@ -36,6 +36,8 @@ def _apply(args: argparse.Namespace) -> None:
     if args.revert:  # It needs only the tree's own state, whatever has become of the series.
         with locked(tree := existing_tree(args)):
             return actions.revert(tree, args.check)
+    if args.status:
+        return _status(args)
 
     pin, series = Pin.load(args.project), load_series(args.project)
     if args.only:
@@ -43,10 +45,6 @@ def _apply(args: argparse.Namespace) -> None:
     if args.fetch:
         fetch(pin, args.torch_src.resolve(), args.fetch, args.mirror)
     with locked(tree := existing_tree(args)) as lock:
-        if args.status:
-            if why := pin.mismatch(tree):
-                print(f"{tree} {why}.")
-            return actions.status(tree, series)
         if not args.force:
             pin.check(tree)
         if args.commit:
@@ -59,6 +57,15 @@ def _apply(args: argparse.Namespace) -> None:
         _test(args)
 
 
+def _status(args: argparse.Namespace) -> None:
+    require("git", advice="Install git.")
+    pin, series = Pin.load(args.project), load_series(args.project)
+    with locked(tree := existing_tree(args)):
+        if why := pin.mismatch(tree):
+            print(f"{tree} {why}.")
+        actions.status(tree, series)
+
+
 def _with_installed_wheel(args: argparse.Namespace) -> Host:
     pin = Pin.load(args.project)
     with locked(tree := existing_tree(args)):
@@ -69,7 +76,7 @@ def _with_installed_wheel(args: argparse.Namespace) -> Host:
 
 
 def _test(args: argparse.Namespace) -> None:
-    suites.run_suites(_with_installed_wheel(args), args.jobs)
+    suites.run_suites(_with_installed_wheel(args), args.jobs, load_series(args.project))
 
 
 def _run(args: argparse.Namespace) -> None:
@@ -132,6 +139,9 @@ def _parser() -> argparse.ArgumentParser:
         "--commit", action="store_true", help="make one commit a patch, to edit with git and export"
     )
     apply.set_defaults(handler=_apply)
+
+    status = command("status", "say what is applied to a PyTorch tree", "--torch-src ../pytorch")
+    status.set_defaults(handler=_status)
 
     build = command("build", "apply the series and build the wheel", "--torch-src ../pytorch")
     _add_apply_flags(build)

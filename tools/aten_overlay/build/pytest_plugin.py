@@ -19,8 +19,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def names_an_op(test: str, ops: Iterable[str]) -> bool:
-    """An OpInfo test is named test_WHAT_OP_DEVICE, with or without a dtype after it."""
-    return re.search(rf"_({'|'.join(ops)})_(cpu|cuda|mps|meta)(_|$)", test) is not None
+    """An OpInfo test is named test_WHAT_OP_DEVICE, with or without a dtype after it.
+
+    A star in an op's name stands for any letters.
+    """
+    names = "|".join(re.escape(op).replace(r"\*", r"\w*") for op in ops)
+    return re.search(rf"_({names})_(cpu|cuda|mps|meta)(_|$)", test, re.I) is not None
 
 
 @pytest.hookimpl(trylast=True)

@@ -10,8 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import OverlayError
-from ..series.state import Store
+from ..resources import PROJECT
+from ..series.model import Series, load_series
+from ..series.state import State, Store
 from .places import Host, work_folder
+from .scope import FIRST_RELEASE_KERNELS, lane_kernels, opinfos
 
 KNOWN_FAILURES = Path(__file__).with_name("known_failures.txt")
 
@@ -24,50 +27,15 @@ OPINFO_SUITES = (
     "functorch/test_vmap.py",
     "functorch/test_ops.py",
 )
-# By patch: the OpInfos of the ops that it changes.
-OPINFOS = {
-    "openblas-complex-dot": "dot vdot",
-    "batch-strides": """
-        linalg_lu_solve linalg_ldl_factor linalg_ldl_factor_ex linalg_ldl_solve lu_unpack tril triu
-    """,
-    "batched-lu": """
-        linalg_lu_factor linalg_lu_factor_ex linalg_lu linalg_lu_solve linalg_solve linalg_solve_ex
-        linalg_inv linalg_inv_ex linalg_det linalg_det_singular linalg_slogdet linalg_tensorinv
-        linalg_tensorsolve lu lu_solve logdet
-    """,
-    "linalg-forward-mode": """
-        linalg_solve linalg_solve_ex linalg_lu_solve linalg_det linalg_slogdet linalg_lstsq
-        triangular_solve cholesky_inverse
-    """,
-    "pinv-backward-memory": "linalg_pinv linalg_lstsq_grad_oriented",
-    "det-cofactors": "linalg_det linalg_det_singular",
-    "householder-compact-wy": "linalg_householder_product",
-    "shared-matrix": """
-        linalg_solve_triangular triangular_solve cholesky_solve linalg_ldl_solve linalg_lstsq
-    """,
-    "batched-cholesky": "linalg_cholesky linalg_cholesky_ex cholesky_solve cholesky_inverse",
-    "batched-triangular": "linalg_solve_triangular triangular_solve",
-    "batched-qr": "linalg_qr geqrf linalg_householder_product ormqr",
-    "batched-eigh": "linalg_eigh linalg_eigvalsh",
-    "batched-svd": "linalg_svd linalg_svdvals",
-    "eigh-svd-ex": "linalg_eigh_ex linalg_svd_ex",
-    "batched-bmm": "bmm baddbmm",
-    "batched-lstsq": "linalg_lstsq linalg_lstsq_grad_oriented",
-    "multi-dot-batches": "linalg_multi_dot",
-    "cublas-getri": "linalg_inv linalg_inv_ex",
-    "mps-lu": "linalg_lu_factor linalg_lu_solve",
-}
-# By patch: its lane kernels, each of which has to run.
-KERNELS = {
-    "batched-lu": "lu_factor lu lu_solve solve inv det slogdet",
-    "batched-cholesky": "cholesky cholesky_solve cholesky_inverse",
-    "batched-triangular": "solve_triangular",
-    "batched-qr": "qr geqrf householder_product ormqr",
-    "batched-eigh": "eigh eigvalsh",
-    "batched-svd": "svd svdvals",
-    "batched-bmm": "bmm",
-    "batched-lstsq": "lstsq",
-}
+
+
+def __getattr__(name: str) -> dict[str, str]:
+    """Gives the tables OPINFOS and KERNELS, by patch, to programs that still import them."""
+    if name == "OPINFOS":
+        return {p.name: " ".join(p.opinfos) for p in load_series(PROJECT).patches if p.opinfos}
+    if name == "KERNELS":
+        return FIRST_RELEASE_KERNELS
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 @dataclass
@@ -97,17 +65,8 @@ def known_failures() -> set[str]:
     return {line for line in lines if line}
 
 
-def _of_applied(tree: Path, table: dict[str, str]) -> list[str]:
-    patches = Store(tree).load().patches
-    return sorted({word for patch in patches for word in table.get(patch, "").split()})
-
-
-def _jobs(tree: Path) -> list[Job]:
-    applied = Store(tree).load().files
-    routes = ("auto", "lanes") if _of_applied(tree, KERNELS) else ("auto",)
-    # Patches that the table does not know may have changed any of these.
-    ops = _of_applied(tree, OPINFOS) or OPINFOS["batched-lu"].split()
-    added = (name for name, record in applied.items() if record.original is None)
+def _jobs(state: State, ops: list[str], routes: tuple[str, ...]) -> list[Job]:
+    added = (name for name, record in state.files.items() if record.original is None)
     jobs = [Job(name.removeprefix("test/")) for name in added if name.startswith("test/test_")]
     jobs += [Job(file, route, ops) for file in OPINFO_SUITES for route in routes]
     return jobs + [Job("test_linalg.py", route) for route in routes]
@@ -166,8 +125,12 @@ def _counts(outcomes: list[tuple[str, str]]) -> str:
     )
 
 
-def run_suites(place: Host, parallel: int | None) -> None:
-    jobs = _jobs(place.tree)
+def run_suites(place: Host, parallel: int | None, series: Series | None = None) -> None:
+    """`series` supplies the trailers of the applied patches. By default it is this program's."""
+    state = Store(place.tree).load()
+    kernels = lane_kernels(place, state)
+    ops = opinfos(series or load_series(PROJECT), state)
+    jobs = _jobs(state, ops, ("auto", "lanes") if kernels else ("auto",))
     logs = _log(place, jobs[0]).parent
     logs.mkdir(exist_ok=True)
     print(f"Testing the installed wheel in {len(jobs)} runs. The logs are in {logs}")
@@ -186,6 +149,6 @@ def run_suites(place: Host, parallel: int | None) -> None:
     with ThreadPoolExecutor(parallel or os.cpu_count()) as pool:
         reports = list(pool.map(run_and_print, jobs))
     print(f"{'total':42}{_counts([x for r in reports for x in r.outcomes.items()])}")
-    if found := problems(reports, known_failures(), _of_applied(place.tree, KERNELS)):
+    if found := problems(reports, known_failures(), kernels):
         raise OverlayError("\n  ".join([f"the wheel did not pass. See {logs}", *found]))
     print("The wheel passed.")

@@ -1,7 +1,6 @@
 """lint: whether each patch could go upstream as a pull request of its own."""
 
 import os
-import re
 import textwrap
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -17,30 +16,12 @@ from .codegen import GENERATORS, Generator
 from .commit import ownership_problems
 from .includes import include_problems
 from .ledger import Ledger
-from .message import GHSTACK, OURS, Mail, split_trailers, values, without
-from .upstream import VERIFIED
+from .rules import CLAIM as CLAIM
+from .rules import REQUIRED as REQUIRED
+from .rules import patch_problems
 
-CLAIM = rf"[\w-]+=({'|'.join(VERIFIED)})"
-# The trailers that every patch has once: a pattern for the value, and that pattern in words.
-REQUIRED = {
-    "Forwarded": (r"no|not-needed|https?://\S+", "no, not-needed or a URL"),
-    "Verified": (rf"{CLAIM}(\s+{CLAIM})*", f"BACKEND={'|'.join(VERIFIED)} for each backend"),
-}
 # A generator, and the inputs of its that differ from the pin's.
 Run = tuple[Generator, frozenset[tuple[str, Content]]]
-
-
-def _message_problems(patch: Patch) -> Iterator[str]:
-    mail = Mail.read(patch)
-    if not mail.subject:
-        yield "has no Subject line."
-    text, _ = split_trailers(without(mail.message, *OURS, *GHSTACK))
-    if not text.partition("\n")[2].strip():
-        yield "gives no reason. Say below the subject why it is needed."
-    for key, (pattern, words) in REQUIRED.items():
-        found = values(mail.message, key)
-        if len(found) != 1 or not re.fullmatch(pattern, found[0], re.I):
-            yield f"needs one trailer {key}, with {words}."
 
 
 def _originals(tree: Path, series: Series) -> dict[str, Content]:
@@ -69,7 +50,7 @@ def _generator_problems(
 
 def lint(tree: Path, project: Path, series: Series, jobs: int | None) -> None:
     originals = _originals(tree, series)
-    problems = [f"patch {p.name} {why}" for p in series.patches for why in _message_problems(p)]
+    problems = patch_problems(series)
     listed = {project / "patches" / patch.file for patch in series.patches}
     problems += [
         f"{path.relative_to(project)} is not in patches/series. List it or delete it."
@@ -83,7 +64,7 @@ def lint(tree: Path, project: Path, series: Series, jobs: int | None) -> None:
     ]
 
     # Each patch on top of what it requires, and then the whole.
-    parts = {f"patch {name}": series.only([name]) for name in series.names}
+    parts = {f"patch {name}": series.with_needs([name]) for name in series.names}
     problems += [why for part in parts.values() for why in include_problems(series, part)]
     runs: dict[Run, str] = {}
     broken: list[Patch] = []

@@ -8,12 +8,15 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..series.model import END_OF_MESSAGE, Patch
+from ..series.model import END_OF_MESSAGE, Patch, listed_names
 from .repo import Commit
 
 # Only in commits: the patch's file has the name otherwise.
 NAME = "Overlay-Patch"
-OURS = (NAME, "Overlay-Format", "Overlay-File", "Requires", "Forwarded", "Verified")
+OURS = (
+    *(NAME, "Overlay-Format", "Overlay-File", "Requires", "Provides", "Kind"),
+    *("Needless-Since", "OpInfos", "Forwarded", "Verified"),
+)
 GHSTACK = (
     "ghstack-source-id",
     "ghstack-comment-id",
@@ -40,9 +43,16 @@ def values(message: str, key: str) -> list[str]:
 
 
 def requires(message: str) -> list[str]:
-    return [
-        name.strip() for line in values(message, "Requires") for name in line.split(",") if name
-    ]
+    return list(listed_names(values(message, "Requires")))
+
+
+def provides(message: str) -> list[str]:
+    return list(listed_names(values(message, "Provides")))
+
+
+def names(message: str) -> list[str]:
+    """The names by which a Requires can refer to this commit's patch."""
+    return [*values(message, NAME), *provides(message)]
 
 
 def trailers(message: str, *keys: str) -> list[str]:

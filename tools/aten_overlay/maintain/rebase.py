@@ -57,9 +57,10 @@ def _take(repo: Repo, rebase: Rebase, commit: Commit, tree: str, outcomes: tuple
     """Ends a patch's move with this tree. The second outcome is that of an empty change."""
     empty = tree == repo.tree(rebase.tip)
     if not empty:
-        gone = {name_key(n) for n, what in rebase.outcomes.items() if what in (UPSTREAM, DROPPED)}
+        above = (other.message for other in repo.log(rebase.tip, f"^{rebase.result.base}"))
+        known = {name_key(n) for text in above for n in message.names(text)}
         needs = message.requires(commit.message)
-        if (left := [need for need in needs if name_key(need) not in gone]) != needs:
+        if (left := [need for need in needs if name_key(need) in known]) != needs:
             commit = replace(commit, message=message.replace(commit.message, "Requires", left))
         rebase.tip = repo.write(rebase.tip, [(commit, tree)])[0].id
     rebase.outcomes[_name(commit)] = outcomes[empty]

@@ -59,6 +59,8 @@ def series_sources(commits: list[Commit], branch: Branch, old: dict[str, Patch])
     sources: dict[str, Source] = {}
     # Each name that a patch has had, before it was renamed or squashed, and its present one.
     aliases: dict[str, str] = {}
+    # The names that the patches so far have or provide. A Requires of one of these stays as it is.
+    known: set[str] = set()
     for commit in commits:
         name = _name(commit)
         if twin := sources.get(name_key(name)):
@@ -69,7 +71,7 @@ def series_sources(commits: list[Commit], branch: Branch, old: dict[str, Patch])
         former = [was for was, subject in branch.subjects.items() if subject == commit.subject]
         aliases |= dict.fromkeys(map(name_key, [*former, *values(commit.message, NAME)]), name)
         needs = message.requires(commit.message)
-        renamed = [n if name_key(n) in sources else aliases.get(name_key(n), n) for n in needs]
+        renamed = [n if name_key(n) in known else aliases.get(name_key(n), n) for n in needs]
         text = message.without(commit.message, NAME)
         for was in branch.submitted.keys() & {name, *former}:
             text = with_submission(text, branch.submitted[was])
@@ -78,6 +80,7 @@ def series_sources(commits: list[Commit], branch: Branch, old: dict[str, Patch])
         sources[name_key(name)] = Source(
             name, replace(commit, message=text), old.get(name_key(name))
         )
+        known.update(map(name_key, [name, *message.provides(text)]))
     return list(sources.values())
 
 

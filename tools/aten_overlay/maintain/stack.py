@@ -27,15 +27,21 @@ def _target(repo: Repo, remote: str, given: str | None) -> str:
     return name
 
 
-def _for_upstream(series: Series) -> list[str]:
-    names = [
+def _chosen(series: Series, names: Sequence[str]) -> Series:
+    """The named patches, or else all that upstream has a use for, with those they need."""
+    if names:
+        return series.only(names)
+    useful = [
         patch.name
         for patch in series.patches
-        if "not-needed" not in map(str.lower, values(Mail.read(patch).message, "Forwarded"))
+        if not patch.needless_since
+        and "not-needed" not in map(str.lower, values(Mail.read(patch).message, "Forwarded"))
     ]
-    if not names:
-        raise OverlayError("every patch says Forwarded: not-needed. Name those to send anyway.")
-    return names
+    if not useful:
+        raise OverlayError(
+            "every patch says Forwarded: not-needed or Needless-Since. Name those to send anyway."
+        )
+    return series.with_needs(useful)
 
 
 def stack(
@@ -46,7 +52,7 @@ def stack(
     remote: str,
     target: str | None,
 ) -> None:
-    repo, chosen = ledger.repo, series.only(names or _for_upstream(series))
+    repo, chosen = ledger.repo, _chosen(series, names)
     ledger.require_ready()
     base, target = base_of(ledger), _target(repo, remote, target)
     if foreign := repo.log(base, f"^refs/remotes/{remote}/{target}"):

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from ..errors import OverlayError
-from .model import Series
+from .model import Patch, Series
 from .plan import Plan, make_plan, read
 from .state import Store
 
@@ -51,23 +51,28 @@ def revert(tree: Path, rehearse_only: bool = False) -> None:
         print(f"Nothing is applied now: {changed} restored.")
 
 
+def _needless_note(patch: Patch) -> str:
+    version, *remark = patch.needless_since.split(maxsplit=1)
+    return f"  (needless since PyTorch {': '.join([version.lstrip('vV'), *remark])})"
+
+
 def status(tree: Path, series: Series) -> None:
     state = Store(tree).load()
     if state.interrupted:
         print("The last run was interrupted. Apply or revert again to repair the tree.")
         return
-    if not state.patches and not state.files:
+    notes = {patch.name: _needless_note(patch) for patch in series.patches if patch.needless_since}
+    untouched = not state.patches and not state.files
+    for name in notes if untouched else dict.fromkeys([*series.names, *state.patches]):
+        applied = "applied" if name in state.patches else "not applied"
+        print(f"{applied:12}{name}{notes.get(name, '')}")
+    if untouched:
         print("Nothing is applied.")
         return
-    for name in dict.fromkeys([*series.names, *state.patches]):
-        print(f"{'applied' if name in state.patches else 'not applied':12}{name}")
     for name, record in state.files.items():
         content = read(tree, name)
         if content != record.applied:
             print(f"{'undone' if content == record.original else 'edited':12}{name}")
-    same = state.digest == series.digest or (
-        set(state.patches) <= set(series.names)
-        and state.digest == series.only(state.patches).digest
-    )
+    same = series.is_source_of(state.patches, state.digest)
     news = "is up to date" if same else "has changed since: apply it again"
     print(f"Series {state.digest} {news}.")

@@ -4,7 +4,8 @@ import codecs
 import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +17,7 @@ FORMAT = 1
 MAX_PATCHES = 1000
 MAX_FILE_BYTES = 4 * 2**20
 
-TRAILER = re.compile(r"^(overlay-format|overlay-file|requires):[ \t]*(.*?)[ \t]*$", re.I | re.M)
+TRAILER = re.compile(r"^([\w-]+):[ \t]*(.*?)[ \t]*$", re.M)
 END_OF_MESSAGE = re.compile(rb"^(---$|diff --git |--- \S)", re.M)
 UNSUPPORTED = re.compile(
     rb"^(rename from|copy from|old mode|(new|deleted) file mode 1[26]0000|index \S+ 1[26]0000)",
@@ -33,6 +34,17 @@ class Patch:
     requires: tuple[str, ...]
     # Its path under patches/.
     file: str
+    # The names of released patches that this one holds a part of.
+    provides: tuple[str, ...] = ()
+    is_fix: bool = False
+    # The release of PyTorch that has made the patch needless, and any remark after it.
+    needless_since: str = ""
+    opinfos: tuple[str, ...] = ()
+    # How many lines its hunks add and remove.
+    hunk_lines: int = 0
+
+    def answers_to(self, name: str) -> bool:
+        return name_key(name) in map(name_key, (self.name, *self.provides))
 
 
 @dataclass(frozen=True)
@@ -53,19 +65,37 @@ class Series:
         return f"a{digest[1:]}" if digest.isdecimal() else digest
 
     def only(self, names: Sequence[str]) -> "Series":
-        """These patches, those they need, and the overlay files of both."""
-        known = {name_key(name) for name in self.names}
-        if unknown := [name for name in names if name_key(name) not in known]:
-            raise OverlayError(
-                f"the series has no patch '{unknown[0]}'. It has: {', '.join(self.names)}"
-            )
-        wanted = set(map(name_key, names))
+        """The patches that have or provide these names, with everything that they need."""
+        for name in names:
+            if not any(patch.answers_to(name) for patch in self.patches):
+                raise OverlayError(
+                    f"the series has no patch '{name}'. It has: {', '.join(self.names)}"
+                )
+        return self.with_needs(p.name for p in self.patches if any(map(p.answers_to, names)))
+
+    def needs(self, patch: Patch) -> list[Patch]:
+        """The patches above this one that have or provide a name in its Requires."""
+        above = self.patches[: self.patches.index(patch)]
+        return [other for other in above if any(map(other.answers_to, patch.requires))]
+
+    def with_needs(self, names: Iterable[str]) -> "Series":
+        """The patches of exactly these names, those they need, and the overlay files of both."""
+        wanted = set(names)
         for patch in reversed(self.patches):
-            if name_key(patch.name) in wanted:
-                wanted.update(map(name_key, patch.requires))
-        patches = tuple(patch for patch in self.patches if name_key(patch.name) in wanted)
+            if patch.name in wanted:
+                wanted.update(need.name for need in self.needs(patch))
+        patches = tuple(patch for patch in self.patches if patch.name in wanted)
         files = {name: self.overlay[name] for patch in patches for name in patch.overlay_files}
         return Series(patches, files)
+
+    def is_source_of(self, names: Iterable[str], digest: str) -> bool:
+        """Whether applying this series, whole or in part, gives these patches and this digest."""
+        return digest in (self.digest, self.with_needs(names).digest)
+
+
+def listed_names(values: Iterable[str]) -> tuple[str, ...]:
+    """The patches that trailers name, one to a trailer or with commas between them."""
+    return tuple(name.strip() for value in values for name in value.split(",") if name.strip())
 
 
 def name_key(name: str) -> str:
@@ -129,7 +159,7 @@ def _read_patch(folder: Path, entry: str) -> Patch:
     if not text.endswith(b"\n"):
         text += b"\n"
     message = END_OF_MESSAGE.split(text, maxsplit=1)[0]
-    trailers: dict[str, list[str]] = {"overlay-format": [], "overlay-file": [], "requires": []}
+    trailers: dict[str, list[str]] = defaultdict(list)
     for key, value in TRAILER.findall(message.decode(errors="replace")):
         trailers[key.lower()].append(value)
     for version in trailers["overlay-format"]:
@@ -141,21 +171,27 @@ def _read_patch(folder: Path, entry: str) -> Patch:
             f"{path} renames or copies a file, changes a mode, or holds a symbolic link or a "
             "submodule. A patch may only edit, add and delete plain files."
         )
-    touches: list[str] = []
+    rows: list[list[str]] = []
     if diff.strip(b"-\n") or not trailers["overlay-file"]:
         listing = plain_git(folder, "apply", "--numstat", "-z", stdin=text)
         if listing.returncode:
             said = listing.stderr.decode(errors="replace").strip()
             raise OverlayError(f"{path} is not a patch that git can read: {said}")
-        rows = os.fsdecode(listing.stdout).split("\0")[:-1]
-        touches = [check_relative(row.split("\t", 2)[2], path) for row in rows]
+        rows = [row.split("\t", 2) for row in os.fsdecode(listing.stdout).split("\0")[:-1]]
+    # Lint judges the values of the optional trailers. An old patch may have such a line as prose.
     return Patch(
         entry.removesuffix(".patch"),
         text,
-        tuple(dict.fromkeys(touches)),
+        tuple(dict.fromkeys(check_relative(row[2], path) for row in rows)),
         tuple(check_relative(name, path) for name in trailers["overlay-file"]),
-        tuple(name.strip() for value in trailers["requires"] for name in value.split(",") if name),
+        listed_names(trailers["requires"]),
         entry,
+        provides=listed_names(trailers["provides"]),
+        is_fix="fix" in map(str.lower, trailers["kind"]),
+        needless_since=next(iter(trailers["needless-since"]), ""),
+        opinfos=tuple(" ".join(trailers["opinfos"]).lower().replace(",", " ").split()),
+        # Git gives dashes in place of the counts of a binary file.
+        hunk_lines=sum(int(lines) for row in rows for lines in row[:2] if lines != "-"),
     )
 
 
@@ -177,6 +213,7 @@ def load_series(project: Path) -> Series:
     patches = read_patches(project)
     overlay = _read_overlay(project / "overlay")
     earlier: set[str] = set()
+    names = {name_key(patch.name) for patch in patches}
     for patch in patches:
         if missing := [name for name in patch.requires if name_key(name) not in earlier]:
             raise OverlayError(
@@ -186,5 +223,6 @@ def load_series(project: Path) -> Series:
             raise OverlayError(f"patch {patch.name} names overlay/{missing[0]}, which is missing")
         if both := [name for name in patch.touches if name in overlay]:
             raise OverlayError(f"patch {patch.name} changes {both[0]}, which is in overlay/ too")
-        earlier.add(name_key(patch.name))
+        # A name that a patch still has cannot be required above that patch, whoever provides it.
+        earlier |= {name_key(patch.name)} | (set(map(name_key, patch.provides)) - names)
     return Series(patches, overlay)
