@@ -1,11 +1,12 @@
 import hashlib
+import subprocess
 
 import pytest
 from expecttest import assert_expected_inline
 
 from aten_overlay.pin import Pin
 from aten_overlay.series.model import load_series
-from scenario import ALPHA, BETA, HELPER, LINES, changed, replace, snapshot, write
+from scenario import ALPHA, BETA, HELPER, KERNEL, LINES, changed, replace, snapshot, write
 
 ONTO = ("--onto", "v2.7.0")
 # Upstream has taken the first patch, and has its own line where the second goes.
@@ -179,3 +180,78 @@ def test_patches_that_landed_and_were_changed_or_reverted_since(m):
     m.git("switch", "-q", "aten-overlay")
     m.do("rebase", "--onto", "main")
     assert load_series(m.project).names == ["second"]
+
+
+def test_git_knows_of_the_rebase_and_may_finish_it(m):
+    m.release(MIXED)
+    m.tool("rebase", *ONTO)
+    assert "rebase in progress" in m.git("status")
+    m.commit("by hand", {BETA: changed(5, "both")})
+    m.git("rebase", "--continue")
+    assert "resolved          second\nclean             third\n" in m.do("rebase", "--continue")
+    assert m.subjects("v2.7.0") == ["second", "third"] and "+both" in m.text("second")
+    assert "Requires" not in m.text("third")
+
+
+@pytest.mark.parametrize(("step", "outcome"), [("--continue", "resolved"), ("--skip", "dropped")])
+def test_git_may_go_on_to_the_next_conflict(m, step, outcome):
+    m.release({BETA: changed(5, "theirs"), ALPHA: changed(7, "theirs")})
+    m.tool("rebase", *ONTO)
+    write(m.tree / BETA, changed(5, "both"))
+    m.git("add", BETA)
+    with pytest.raises(subprocess.CalledProcessError):
+        m.git("rebase", step)
+    m.git("add", ALPHA)
+    assert f"{ALPHA} still has conflict markers" in m.refuses("rebase", "--continue")
+    write(m.tree / ALPHA, changed(7, "both", changed(5, "first")))
+    m.git("add", ALPHA)
+    assert f"{outcome:18}second\nresolved          third\n" in m.do("rebase", "--continue")
+    assert "+both" in m.text("third")
+    assert ("second" in load_series(m.project).names) == (outcome == "resolved")
+
+
+def test_a_commit_of_no_patch_and_an_abort_with_git(m):
+    m.release(MIXED)
+    m.tool("rebase", *ONTO)
+    m.git("rebase", "--abort")
+    assert "HEAD has left the rebase" in m.refuses("rebase", "--continue")
+    m.do("rebase", "--abort")
+    assert m.git("branch", "--show-current") == "main\n"
+
+    m.tool("rebase", *ONTO)
+    m.git("rebase", "--skip")
+    m.commit("Extra", {"extra.txt": "x\n"})
+    assert "(Extra) belongs to no patch" in m.refuses("rebase", "--continue")
+
+
+def test_the_users_settings_and_hooks_change_nothing(m):
+    replace(m.project / "patches/third.patch", "The reason.", "#123 is the reason.")
+    m.save()
+    m.release({BETA: changed(5, "theirs")})
+    m.do("apply", "--commit")
+    m.git("branch", "kept", "HEAD~2")
+    refs = m.state()[2][0]
+    for setting in ("rebase.updateRefs", "rebase.autoSquash", "commit.gpgSign"):
+        m.git("config", setting, "true")
+    m.git("config", "rebase.backend", "apply")
+    m.git("config", "commit.cleanup", "strip")
+    for hook in ("pre-rebase", "prepare-commit-msg"):
+        write(m.tree / ".git/hooks" / hook, "#!/bin/sh\nexit 1\n")
+        (m.tree / ".git/hooks" / hook).chmod(0o755)
+    assert "patch second is in conflict" in m.tool("rebase", *ONTO)
+    assert m.state()[2][0] == refs
+    m.git("checkout", "HEAD", BETA)
+    m.do("rebase", "--continue")
+    assert "#123 is the reason." in m.text("third")
+    assert m.git("rev-parse", "kept~1") == m.git("rev-parse", "v2.6.0")
+
+
+def test_an_ignored_file_is_not_overwritten(m):
+    m.release({})
+    write(m.tree / ".git/info/exclude", "kernel.h\n")
+    write(m.tree / KERNEL, "mine\n")
+    assert f"{KERNEL} is in the way" in m.tool("rebase", *ONTO)
+    assert (m.tree / KERNEL).read_text() == "mine\n"
+    (m.tree / KERNEL).unlink()
+    m.do("rebase", "--continue")
+    assert m.subjects("v2.7.0") == ["first", "second", "third"]

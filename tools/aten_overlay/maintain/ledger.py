@@ -12,6 +12,8 @@ from .repo import Repo
 
 FORMAT = 1
 SERIES, STACK = "aten-overlay", "aten-overlay-stack"
+# The branches of stack --fork have this before the name of their patch.
+FORK_PREFIX = "aten-overlay-pr/"
 
 
 @dataclass
@@ -21,7 +23,7 @@ class Branch:
     saved: str
     # The trees of the commits up to that one.
     trees: list[str]
-    # Of each patch, by its name.
+    # The subject of each patch, by the patch's name.
     subjects: dict[str, str]
     # The contents of the project's files that the branch descends from.
     seen: Versions
@@ -33,9 +35,13 @@ class Branch:
 
 @dataclass
 class Rebase:
+    """How far git had come when it last stopped. See Note [The checkpoint of a rebase]."""
+
     # The branch, or else the commit, to return to.
     start: str
+    # The record that the branch gets at the end.
     result: Branch
+    # The last commit that has moved, and the commits that git has yet to put on top of it.
     tip: str
     todo: list[str]
     outcomes: dict[str, str] = field(default_factory=dict)
@@ -114,11 +120,14 @@ class Ledger:
         self.require_exported(SERIES)
         self.require_exported(STACK)
 
-    def move(self, name: str, tip: str, branch: Branch) -> None:
-        """Checks the branch out at `tip`. After a kill, its ref tells which record holds."""
+    def move(self, name: str, tip: str, branch: Branch, check_out: bool = True) -> None:
+        """Points the branch at `tip`. After a kill, its ref tells which record holds."""
         self.save({"name": name, "from": self.repo.tip(name), "branch": asdict(branch)})
         try:
-            self.repo.switch("-B", name, tip)
+            if check_out:
+                self.repo.switch("-B", name, tip)
+            else:
+                self.repo.git("branch", "--force", name, tip)
         except OverlayError:
             self.save()
             raise
