@@ -2,12 +2,18 @@
 
 import itertools
 import shutil
+import signal
+import sys
 from pathlib import Path
 
 import pytest
 
 from aten_overlay.maintain.repo import Repo
-from scenario import ALPHA, BETA, HELPER, LINES, changed, snapshot, write
+from aten_overlay.series.model import load_series
+from scenario import ALPHA, BETA, HELPER, KERNEL, LINES, changed, snapshot, write
+
+# The commands of git that write, other than checkout, at each of which a run is killed too.
+GIT_WRITES = {"rebase", "reset", "update-ref", "--force"}
 
 
 class Killed(BaseException):
@@ -22,14 +28,15 @@ def kills(m, *command):
 
         def fatal(function, step=step, steps=steps):
             def call(*arguments, **options):
-                if next(steps) == step:
+                writes = function.__name__ != "run" or GIT_WRITES.intersection(arguments[1:])
+                if writes and next(steps) == step:
                     raise Killed
                 return function(*arguments, **options)
 
             return call
 
         with pytest.MonkeyPatch.context() as patch:
-            for owner, name in [(Path, "replace"), (Path, "unlink"), (Repo, "switch")]:
+            for owner, name in (Path, "replace"), (Path, "unlink"), (Repo, "switch"), (Repo, "run"):
                 patch.setattr(owner, name, fatal(getattr(owner, name)))
             try:
                 m.tool(*command)
@@ -86,3 +93,60 @@ def test_a_resolution_is_not_lost(m):
         repaired.append(snapshot(m.project))
     assert repaired == [snapshot(m.project)] * len(repaired)
     assert "+both" in m.text("second")
+
+
+def test_an_abort_drops_no_patch(m):
+    m.release({BETA: changed(5, "theirs")})
+    m.tool("rebase", "--onto", "v2.7.0")
+    for _ in kills(m, "rebase", "--abort"):
+        assert "[exit 1]" in m.tool("rebase", "--continue")
+        m.do("rebase", "--abort")
+        assert (m.git("status", "--short", "--branch"), m.subjects()) == ("## main\n", [])
+
+
+def test_the_branches_for_a_fork(m):
+    m.git("update-ref", "refs/remotes/origin/main", "main")
+    m.git("remote", "add", "mine", m.folder / "fork")
+    m.do("stack", "--fork", "mine", "first")
+    write(m.project / "overlay" / HELPER, "newer\n")
+    m.save()
+    for _ in kills(m, "stack", "--fork", "mine", "third"):
+        m.do("stack", "--fork", "mine", "third")
+        assert m.git("show", f"aten-overlay-pr/first:{HELPER}") == "newer\n"
+
+
+# A filter that git runs as it writes a file. It ends that git, the first time only.
+FILTER = """#!{python} -S
+import os, sys
+if os.path.exists({flag!r}):
+    os.remove({flag!r})
+    os.kill(os.getppid(), {signal})
+sys.stdout.buffer.write(sys.stdin.buffer.read())
+"""
+
+
+@pytest.mark.parametrize(
+    ("number", "step"),
+    [(signal.SIGKILL, "--continue"), (signal.SIGTERM, "--continue"), (signal.SIGTERM, "--abort")],
+)
+def test_git_itself_dies_in_the_middle_of_a_patch(m, number, step):
+    m.release({BETA: changed(20, "theirs")})
+    program, flag = m.folder / "filter", m.folder / "flag"
+    write(flag, "")
+    write(program, FILTER.format(python=sys.executable, flag=str(flag), signal=int(number)))
+    program.chmod(0o755)
+    m.git("config", "filter.fatal.smudge", program)
+    write(m.tree / ".git/info/attributes", f"{KERNEL} filter=fatal\n")
+    assert "git rebase failed" in m.tool("rebase", "--onto", "v2.7.0")
+    assert (m.tree / ALPHA).read_text() == changed(6, "third", changed(5, "first"))
+    if number == signal.SIGKILL:
+        assert "index.lock" in m.tool("rebase", step)
+        (m.tree / ".git/index.lock").unlink()
+
+    write(m.tree / BETA, "an edit after the kill\n")
+    assert "kept in git stash" in m.do("rebase", step)
+    assert m.git("show", f"stash:{BETA}") == "an edit after the kill\n"
+    assert m.git("status", "--short") == "" and "rebase" not in m.git("status")
+    names = load_series(m.project).names
+    assert names == ["first", "second", "third"]
+    assert m.subjects("v2.7.0") == (names if step == "--continue" else [])

@@ -98,10 +98,11 @@ def _export(ledger: Ledger, branch: Branch, folder: Path, force: bool) -> dict[s
         # Not load_series: a killed export leaves patches that do not yet fit together.
         return {name_key(patch.name): patch for patch in read_patches(folder)}
 
-    if repo.branch() == STACK:
-        submitted = _save_submissions(ledger, folder, stack_sources(commits, branch, patches()))
-        done = dict.fromkeys(submitted, "changed")
-        sources = stack_sources(commits, branch, old := patches())
+    if repo.branch() != SERIES:
+        if for_ghstack := repo.branch() == STACK:
+            submitted = _save_submissions(ledger, folder, stack_sources(commits, branch, patches()))
+            done = dict.fromkeys(submitted, "changed")
+        sources = stack_sources(commits, branch, old := patches(), for_ghstack)
         for source, commit in zip(sources, commits, strict=True):
             if source.old and is_reworded(source.old, commit.message):
                 print(f"Patch {source.name} keeps its own wording, not that of {commit}.")

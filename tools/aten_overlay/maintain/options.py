@@ -53,7 +53,7 @@ def _lint(args: argparse.Namespace) -> None:
 def _stack(args: argparse.Namespace) -> None:
     with _tree(args, pinned=True) as tree:
         series = load_series(args.project)
-        stack(Ledger(tree), args.project, series, args.names, args.remote, args.base)
+        stack(Ledger(tree), args.project, series, args.names, args.remote, args.base, args.fork)
 
 
 def add_commands(command: Callable[[str, str, str], argparse.ArgumentParser]) -> None:
@@ -82,10 +82,11 @@ def add_commands(command: Callable[[str, str, str], argparse.ArgumentParser]) ->
     add_jobs_flag(parser, "code generators")
     parser.set_defaults(handler=_lint)
 
-    parser = command("stack", "prepare a branch for ghstack to submit", f"{tree} batched-lu")
+    parser = command("stack", "prepare pull requests, for ghstack or a fork", f"{tree} batched-lu")
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help="these patches and those they need (default: all)")
     add("--base", metavar="BRANCH", help="the branch to merge into (default: the remote's own)")
-    add("--remote", default="origin", metavar="NAME", help="ghstack's remote (default: origin)")
+    add("--remote", default="origin", metavar="NAME", help="upstream's remote (default: origin)")
+    add("--fork", metavar="REMOTE", help="make a branch for each patch, to push to this remote")
     add("--force", action="store_true", help=any_tree)
     parser.set_defaults(handler=_stack)

@@ -84,7 +84,9 @@ def series_sources(commits: list[Commit], branch: Branch, old: dict[str, Patch])
     return list(sources.values())
 
 
-def stack_sources(commits: list[Commit], branch: Branch, old: dict[str, Patch]) -> list[Source]:
+def stack_sources(
+    commits: list[Commit], branch: Branch, old: dict[str, Patch], for_ghstack: bool = True
+) -> list[Source]:
     """These commits are worded for upstream, so the patches keep their own messages."""
     patches = {title: old.get(name_key(name)) for name, title in branch.subjects.items()}
     sources = []
@@ -94,6 +96,8 @@ def stack_sources(commits: list[Commit], branch: Branch, old: dict[str, Patch]) 
                 f"{commit} has the title of no patch. Restore the title or drop the commit; "
                 f"patches are added and reworded on the branch {SERIES}."
             )
-        text = with_submission(Mail.read(patch).message, message.trailers(commit.message, *GHSTACK))
+        text = Mail.read(patch).message
+        if for_ghstack:
+            text = with_submission(text, message.trailers(commit.message, *GHSTACK))
         sources.append(Source(patch.name, replace(commit, message=text), patch))
     return sources

@@ -1,4 +1,4 @@
-"""stack: a branch for ghstack to submit."""
+"""stack: a branch for ghstack to submit, or branches to push to a fork."""
 
 import shlex
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from ..errors import OverlayError
 from ..series.actions import count
 from ..series.model import Series
 from .commit import base_of, make_commits, record
+from .fork import make_branches, print_next_steps, require_fork
 from .ledger import STACK, Ledger
 from .message import Mail, values
 from .repo import Repo, fetch_command
@@ -51,20 +52,27 @@ def stack(
     names: Sequence[str],
     remote: str,
     target: str | None,
+    fork: str | None = None,
 ) -> None:
     repo, chosen = ledger.repo, _chosen(series, names)
+    if fork is not None:
+        require_fork(repo, fork, remote)
     ledger.require_ready()
     base, target = base_of(ledger), _target(repo, remote, target)
     if foreign := repo.log(base, f"^refs/remotes/{remote}/{target}"):
+        sender = "each pull request would hold" if fork else "ghstack would submit"
         raise OverlayError(
             f"the series stands on {count(len(foreign), 'commit')} that {remote}/{target} lacks, "
-            f"such as {foreign[-1]}, and ghstack would submit those too.\n"
+            f"such as {foreign[-1]}, and {sender} those too.\n"
             f"Move the series first: aten-overlay rebase --onto {remote}/{target}"
         )
     commits = make_commits(repo, base, chosen, pull_request)
     titles = [commit.subject for commit in commits]
     if twice := [title for title in titles if titles.count(title) > 1]:
         raise OverlayError(f"two patches would have the title '{twice[0]}'. Reword one.")
+    if fork:
+        make_branches(ledger, project, chosen, base)
+        return print_next_steps(repo, chosen, fork, remote, target)
     ledger.move(STACK, commits[-1].id, record(repo, project, chosen, commits))
 
     print(f"The branch {STACK} has {count(len(commits), 'commit')} for {remote}/{target}:")
