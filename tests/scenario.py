@@ -5,6 +5,7 @@ import io
 import re
 import subprocess
 import sys
+import tarfile
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from aten_overlay.resources import cache_folder
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 TOOL = REPOSITORY / "tools/apply_overlay.py"
+FIRST_RELEASE = "7c40c979ec7d9fb973ec0cbcfd2cc2c14f2b51ce"
 
 ALPHA, BETA = "aten/src/ATen/alpha.cpp", "aten/src/ATen/beta.cpp"
 KERNEL, HELPER = "aten/src/ATen/new/deep/kernel.h", "aten/src/ATen/helper.h"
@@ -39,6 +41,22 @@ def pinned_source():
     tree = cache_folder() / f"source-{pin.sha256[:16]}"
     fetch(pin, tree, "debian", None)
     return tree
+
+
+def unpack_first_release(folder):
+    """Puts the tool and the series of the first release in the folder, from git's history."""
+    parts = ["tools", "patches", "overlay", "pin.toml"]
+    command = ["git", "-C", REPOSITORY, "archive", FIRST_RELEASE, *parts]
+    done = subprocess.run(command, capture_output=True)
+    assert not done.returncode, (
+        f"These tests need commit {FIRST_RELEASE}. Run them in a git clone with its whole "
+        f"history (git fetch --unshallow). Git said: {done.stderr.decode(errors='replace')}"
+    )
+    with tarfile.open(fileobj=io.BytesIO(done.stdout)) as archive:
+        for member in archive:
+            if member.isfile():
+                write(folder / member.name, archive.extractfile(member).read())
+    return folder
 
 
 def write(path, content):
@@ -145,6 +163,13 @@ class Scenario:
             subprocess.CompletedProcess([], code, out.getvalue(), err.getvalue())
         )
         return re.sub(r"\b[0-9a-f]{10}([0-9a-f]{30})?\b", "HASH", text)
+
+    def released_tool(self, release, command, *flags):
+        """The transcript of a command of the tool that is unpacked in the folder `release`."""
+        # Without site-packages and PYTHONPATH, Python can find the package only in that folder.
+        line = [sys.executable, "-E", "-S", "-m", "aten_overlay", command, *self.flags(), *flags]
+        done = subprocess.run(line, cwd=release / "tools", capture_output=True, text=True)
+        return self.transcript(done)
 
     def commit_tree(self):
         git(self.tree, "init", "-q", "-b", "main")
