@@ -6,12 +6,15 @@ The kinds of matrix and the ratios follow LAPACK's own tests.
 
 import contextlib
 import ctypes
+import itertools
 import math
 import mmap
 
 import torch
+from torch.profiler import profile
 
 DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
+DOUBLES = (torch.float64, torch.complex128)
 WORST_RATIO = 30
 ROUTES = ("lanes", "lapack")
 DRIVERS = ("gels", "gelsy", "gelsd", "gelss")
@@ -75,6 +78,25 @@ def threads(count):
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def formulas_are_patched():
+    """The drop-in loads kernels into a stock torch, whose derivative formulas stay."""
+    return not hasattr(torch.ops.aten_overlay, "install")
+
+
+def largest_allocation(work):
+    with profile(profile_memory=True) as run:
+        work()
+    return max(event.self_cpu_memory_usage for event in run.events())
+
+
+def peak_allocation(work):
+    with torch.autograd.profiler.profile(profile_memory=True) as run:
+        work()
+    events = [event for event in run.kineto_results.events() if event.name() == "[memory]"]
+    events.sort(key=lambda event: event.start_ns())
+    return max(itertools.accumulate(event.nbytes() for event in events))
 
 
 def as_tuple(result):

@@ -21,12 +21,15 @@ from torch.testing._internal.common_utils import TestCase, run_tests
 from torch.utils.flop_counter import FlopCounterMode
 
 from batched_linalg_utils import (
+    DOUBLES,
     DRIVERS,
     DTYPES,
     ROUTES,
     as_tuple,
     assert_accurate,
+    formulas_are_patched,
     full_rank_matrices,
+    largest_allocation,
     lu_ratio,
     norm,
     orthogonality_ratio,
@@ -37,7 +40,6 @@ from batched_linalg_utils import (
     wide,
     with_singular_values,
 )
-from linalg_derivative_utils import DOUBLES, formulas_are_patched, largest_allocation
 
 try:
     from torch.linalg import eigh_ex, svd_ex

@@ -3,7 +3,6 @@
 #include <ATen/ATen.h>
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/native/LinearAlgebraUtils.h>
-#include <ATen/native/MayBeDifferentiated.h>
 #include <c10/util/irange.h>
 
 #include <algorithm>
@@ -38,6 +37,16 @@ inline bool is_readable(const Tensor& tensor) {
       {c10::DispatchKey::Python, c10::DispatchKey::Functionalize});
   return !c10::impl::dispatch_mode_enabled() && !tensor.is_meta() &&
       !tensor.key_set().has_any(kOpaque);
+}
+
+// Whether adj(A) may itself be differentiated, in either mode. functorch's
+// wrappers hide what outer transforms track, so they always count.
+inline bool needs_derivatives(const Tensor& A) {
+  constexpr c10::DispatchKeySet kWrappers(
+      {c10::DispatchKey::FuncTorchGradWrapper,
+       c10::DispatchKey::FuncTorchBatched});
+  return (A.requires_grad() && at::GradMode::is_enabled()) ||
+      A.key_set().has_any(kWrappers) || A._fw_grad(/*level=*/0).defined();
 }
 
 // Unlike all(), this looks at the whole of a vmapped batch.
@@ -203,7 +212,7 @@ inline Tensor adjugate(
     const Tensor& LU,
     const Tensor& pivots) {
   at::NoTF32Guard disable_tf32;
-  if (at::native::may_be_differentiated(A)) {
+  if (needs_derivatives(A)) {
     return differentiable_adjugate(A);
   }
   const bool use_A_T = A.is_contiguous() && !A.is_complex();
