@@ -5,12 +5,12 @@ import itertools
 import math
 
 import torch
-from torch.testing._internal.common_utils import (
-    TestCase,
-    instantiate_parametrized_tests,
-    parametrize,
-    run_tests,
+from torch.testing._internal.common_device_type import (
+    dtypes,
+    instantiate_device_type_tests,
+    onlyCPU,
 )
+from torch.testing._internal.common_utils import TestCase, run_tests
 
 from batched_linalg_layouts import check_layouts
 from batched_linalg_utils import (
@@ -20,10 +20,10 @@ from batched_linalg_utils import (
 )
 
 
-@instantiate_parametrized_tests
 class TestBmm(TestCase):
-    @parametrize("dtype", DTYPES)
-    def test_every_tile_edge(self, dtype):
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_every_tile_edge(self, device, dtype):
         for m, k, n in itertools.product((1, 2, 3, 4, 7, 16), (1, 5, 16), (1, 2, 5, 16)):
             # Sums of small integers are exact.
             A, B, C = (
@@ -46,11 +46,13 @@ class TestBmm(TestCase):
                 with taking("lanes", "bmm"):
                     self.assertEqual(function(A, B, C), result, atol=0, rtol=0)
 
-    @parametrize("dtype", DTYPES)
-    def test_neighbours(self, dtype):
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_neighbours(self, device, dtype):
         assert_neighbours_do_not_matter("bmm", torch.bmm, *torch.randn(2, 301, 5, 5, dtype=dtype))
 
-    def test_factors_are_not_read_if_alpha_is_zero(self):
+    @onlyCPU
+    def test_factors_are_not_read_if_alpha_is_zero(self, device):
         ones = torch.ones(2000, 8, 8)
         with taking("lanes", "bmm"):
             self.assertEqual(torch.baddbmm(ones, ones, ones, alpha=2), 17 * ones)
@@ -58,7 +60,8 @@ class TestBmm(TestCase):
             nan = ones * math.nan
             self.assertEqual(torch.baddbmm(nan, nan, nan, beta=0, alpha=0), 0 * ones)
 
-    def test_layouts(self):
+    @onlyCPU
+    def test_layouts(self, device):
         def call(case):
             sides = [min(side, 16) for side in (case.m, case.n, case.k)]
             pair = (case.randn(*sides[:2]), case.randn(*sides[1:]))
@@ -66,6 +69,8 @@ class TestBmm(TestCase):
 
         check_layouts(self, "lanes", "bmm", torch.bmm, call)
 
+
+instantiate_device_type_tests(TestBmm, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()

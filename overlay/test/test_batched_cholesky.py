@@ -5,12 +5,12 @@ import math
 
 import torch
 from torch import linalg
-from torch.testing._internal.common_utils import (
-    TestCase,
-    instantiate_parametrized_tests,
-    parametrize,
-    run_tests,
+from torch.testing._internal.common_device_type import (
+    dtypes,
+    instantiate_device_type_tests,
+    onlyCPU,
 )
+from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
 
 from batched_linalg_layouts import check_layouts
 from batched_linalg_utils import (
@@ -36,11 +36,11 @@ def only(A, upper):
     return A.where(inside.triu() if upper else inside.tril(), math.nan)
 
 
-@instantiate_parametrized_tests
 class TestCholesky(TestCase):
-    @parametrize("dtype", DTYPES)
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("upper", (False, True))
-    def test_accuracy(self, dtype, upper):
+    def test_accuracy(self, device, dtype, upper):
         for n in SIZES:
             A, scale = positive_definite(n, dtype)
             B = (torch.randn(len(A), n, 1 + n % 19, dtype=dtype) * scale).to(dtype)
@@ -55,9 +55,10 @@ class TestCholesky(TestCase):
             assert_accurate(solve_ratio(A, X, B, scale), n)
             assert_accurate(inverse_ratio(A, inverse, scale), n)
 
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("route", ROUTES)
-    @parametrize("dtype", DTYPES)
-    def test_info_is_the_first_bad_minor(self, route, dtype):
+    def test_info_is_the_first_bad_minor(self, device, dtype, route):
         for bad in (0, -1):
             A = torch.eye(7, dtype=dtype).repeat(8, 1, 1)
             A[range(1, 8), range(7), range(7)] = bad
@@ -76,9 +77,10 @@ class TestCholesky(TestCase):
                 torch.eye(7, dtype=dtype) * (torch.arange(28) != 26).view(4, 1, 7)
             )
 
-    @parametrize("dtype", DTYPES)
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("upper", (False, True))
-    def test_an_infinite_diagonal_entry_is_left_to_lapack(self, dtype, upper):
+    def test_an_infinite_diagonal_entry_is_left_to_lapack(self, device, dtype, upper):
         A = (torch.eye(4, dtype=dtype) + 0.1).repeat(5, 1, 1)
         A[range(4), range(4), range(4)] = math.inf
         with policy("stock"):
@@ -88,14 +90,16 @@ class TestCholesky(TestCase):
             self.assertEqual(linalg.cholesky_ex(A, upper=upper), expected)
         self.assertEqual(rescues() - before, 4)
 
-    def test_nan_shows_in_info(self):
+    @onlyCPU
+    def test_nan_shows_in_info(self, device):
         A = torch.eye(3).repeat(3, 1, 1)
         A[1, 2, 0] = math.nan
         with taking("lanes", "cholesky"):
             self.assertEqual(linalg.cholesky_ex(A).info.tolist(), [0, 3, 0])
 
-    @parametrize("dtype", DTYPES)
-    def test_neighbours(self, dtype):
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_neighbours(self, device, dtype):
         A = positive_definite(7, dtype)[0].repeat(9, 1, 1)
         L = linalg.cholesky(A)
         assert_neighbours_do_not_matter("cholesky", linalg.cholesky_ex, A)
@@ -104,9 +108,10 @@ class TestCholesky(TestCase):
             "cholesky_inverse", torch.cholesky_inverse, L, bad=(math.nan,)
         )
 
+    @onlyCPU
     @parametrize("route", ROUTES)
     @parametrize("op", ("cholesky", "cholesky_solve", "cholesky_inverse"))
-    def test_layouts(self, route, op):
+    def test_layouts(self, device, route, op):
         def call(case):
             A = case.dominant(case.n).triu(1)
             A = A + A.mH + 3 * torch.eye(case.n)
@@ -117,6 +122,8 @@ class TestCholesky(TestCase):
             self, route, op, getattr(torch, op) if "_" in op else linalg.cholesky_ex, call
         )
 
+
+instantiate_device_type_tests(TestCholesky, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()

@@ -13,12 +13,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import linalg
-from torch.testing._internal.common_utils import (
-    TestCase,
-    instantiate_parametrized_tests,
-    parametrize,
-    run_tests,
+from torch.testing._internal.common_device_type import (
+    dtypes,
+    instantiate_device_type_tests,
+    onlyCPU,
 )
+from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
 
 from batched_linalg_families import FAMILIES, Draw, draw, not_finite
 from batched_linalg_measures import OPS, from_stock
@@ -141,7 +141,6 @@ def missed_failures(ours, stock):
         yield f"{found} reported as singular, against {expected}"
 
 
-@instantiate_parametrized_tests
 class TestAgainstStock(TestCase):
     def cases(self, name, dtype):
         op = OPS[name]
@@ -178,9 +177,10 @@ class TestAgainstStock(TestCase):
         with policy("stock"):
             return outcome_of(OPS[name.replace("gelsy", "gelsd")], arguments)
 
-    @parametrize("dtype", DTYPES)
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("name", OPS)
-    def test_structured_matrices(self, name, dtype):
+    def test_structured_matrices(self, device, dtype, name):
         op, draws = self.cases(name, dtype)
         found = []
         for d in draws:
@@ -203,9 +203,10 @@ class TestAgainstStock(TestCase):
                     found += [f"{d.m}x{d.n} {family}, {run}: {problem}" for problem in problems]
         self.assertFalse(found, "\n" + "\n".join(sorted(found)))
 
-    @parametrize("dtype", DTYPES)
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("name", OPS)
-    def test_entries_that_are_not_finite(self, name, dtype):
+    def test_entries_that_are_not_finite(self, device, dtype, name):
         """Where stock shows that something is wrong, so do we."""
         op, draws = self.cases(name, dtype)
         for d in (d for d in draws if d.side <= 9):
@@ -225,6 +226,8 @@ class TestAgainstStock(TestCase):
                 stock = self.reference(name, arguments)
                 self.assertFalse((ours.answered & ~stock.answered).any(), d)
 
+
+instantiate_device_type_tests(TestAgainstStock, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()

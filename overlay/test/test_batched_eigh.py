@@ -5,12 +5,12 @@ import math
 
 import torch
 from torch import linalg
-from torch.testing._internal.common_utils import (
-    TestCase,
-    instantiate_parametrized_tests,
-    parametrize,
-    run_tests,
+from torch.testing._internal.common_device_type import (
+    dtypes,
+    instantiate_device_type_tests,
+    onlyCPU,
 )
+from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
 
 from batched_linalg_layouts import check_layouts
 from batched_linalg_utils import (
@@ -44,11 +44,11 @@ def hermitian(n, dtype, count=2):
     return A / 2 + A.mH / 2, torch.cat([scale, scale, scale.new_ones(1, 1, 1)])
 
 
-@instantiate_parametrized_tests
 class TestEigh(TestCase):
-    @parametrize("dtype", DTYPES)
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("uplo", "LU")
-    def test_accuracy(self, dtype, uplo):
+    def test_accuracy(self, device, dtype, uplo):
         for n in SIZES:
             A, scale = hermitian(n, dtype, count=2 if n < 32 else 1)
             inside = torch.ones(n, n, dtype=torch.bool)
@@ -63,15 +63,17 @@ class TestEigh(TestCase):
             assert_accurate(product_ratio(A, product, scale) / 2, n)
             assert_accurate(orthogonality_ratio(V) / 2, n)
 
-    @parametrize("dtype", DTYPES)
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("n", (2, 3, 4, 7))
-    def test_neighbours(self, dtype, n):
+    def test_neighbours(self, device, dtype, n):
         assert_neighbours_do_not_matter("eigh", eigh_ex, hermitian(n, dtype, count=5)[0])
 
+    @onlyCPU
     @parametrize("route", ROUTES)
     @parametrize("bad", (math.nan, math.inf))
     @parametrize("n", (1, 2, 3, 40))
-    def test_one_bad_matrix(self, route, bad, n):
+    def test_one_bad_matrix(self, device, route, bad, n):
         A = torch.arange(1.0, n + 1).diag().repeat(2, 3, 1, 1)
         A[1, 1, 0, 0] = bad
         with taking(route, "eigh"):
@@ -87,8 +89,8 @@ class TestEigh(TestCase):
             else:
                 self.assertRaisesRegex(linalg.LinAlgError, r"element 4\)", linalg.eigvalsh, A)
 
-    def test_ex_has_derivatives_and_a_vmap_rule(self):
-        A = torch.randn(3, 4, 4, dtype=torch.float64, requires_grad=True)
+    def test_ex_has_derivatives_and_a_vmap_rule(self, device):
+        A = torch.randn(3, 4, 4, dtype=torch.float64, device=device, requires_grad=True)
 
         def invariants(A):
             L, V, _ = eigh_ex(A + A.mT)
@@ -97,17 +99,22 @@ class TestEigh(TestCase):
         torch.autograd.gradcheck(invariants, A, check_forward_ad=True, fast_mode=True)
         self.assertEqual(torch.vmap(eigh_ex)(A), eigh_ex(A))
         for shape in ((0, 2, 2), (2, 0, 0)):
-            self.assertEqual(eigh_ex(torch.empty(shape)).info.tolist(), [0] * shape[0])
+            self.assertEqual(
+                eigh_ex(torch.empty(shape, device=device)).info.tolist(), [0] * shape[0]
+            )
 
+    @onlyCPU
     @parametrize("route", ROUTES)
     @parametrize("op", ("eigh", "eigvalsh"))
-    def test_layouts(self, route, op):
+    def test_layouts(self, device, route, op):
         def call(case):
             A = case.randn(case.n, case.n) / (4 * case.n) + torch.arange(case.n).diag()
             return (A,), {"UPLO": case.choice("L", "U", "u")}
 
         check_layouts(self, route, op, getattr(linalg, op), call, up_to_phase=(1,))
 
+
+instantiate_device_type_tests(TestEigh, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()

@@ -5,12 +5,12 @@ import math
 
 import torch
 from torch import linalg
-from torch.testing._internal.common_utils import (
-    TestCase,
-    instantiate_parametrized_tests,
-    parametrize,
-    run_tests,
+from torch.testing._internal.common_device_type import (
+    dtypes,
+    instantiate_device_type_tests,
+    onlyCPU,
 )
+from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
 
 from batched_linalg_layouts import check_layouts
 from batched_linalg_utils import (
@@ -31,11 +31,11 @@ from batched_linalg_utils import (
 )
 
 
-@instantiate_parametrized_tests
 class TestLstsq(TestCase):
-    @parametrize("dtype", DTYPES)
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("driver", DRIVERS)
-    def test_residuals_are_small(self, dtype, driver):
+    def test_residuals_are_small(self, device, dtype, driver):
         for m, n in SHAPES:
             kinds = full_rank_matrices if driver == "gels" else matrices_of_any_rank
             A, scale = kinds(m, n, dtype, count=1)
@@ -47,10 +47,11 @@ class TestLstsq(TestCase):
             sizes = (norm(A) * norm(X)).clamp(min=1e-300)
             assert_accurate(norm(B - A @ X) / (max(m, n) * sizes * precision), (m, n))
 
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("route", ROUTES)
-    @parametrize("dtype", DTYPES)
     @parametrize("driver", DRIVERS)
-    def test_mixed_ranks_give_the_minimum_norm_solution(self, route, dtype, driver):
+    def test_mixed_ranks_give_the_minimum_norm_solution(self, device, dtype, route, driver):
         for m, n in ((1, 1), (4, 4), (9, 5), (5, 9), (32, 16)):
             k = min(m, n)
             ranks = torch.full((21,), k) if driver == "gels" else torch.arange(21) % (k + 1)
@@ -72,10 +73,11 @@ class TestLstsq(TestCase):
             if driver in ("gelsd", "gelss"):
                 self.assertEqual(singular_values, values.to(dtype.to_real()))
 
-    @parametrize("dtype", DTYPES[1::2])
+    @onlyCPU
+    @dtypes(*DTYPES[1::2])
     @parametrize("driver", DRIVERS[1:])
     @parametrize("rcond", (0.3, 0.05, -1.0, 0.0, 2.0))
-    def test_rcond_cuts_where_lapack_does(self, dtype, driver, rcond):
+    def test_rcond_cuts_where_lapack_does(self, device, dtype, driver, rcond):
         for shape in ((8, 6), (6, 8), (7, 7)):
             A, B = torch.randn(50, *shape, dtype=dtype), torch.randn(50, shape[0], 2, dtype=dtype)
             with taking("lapack", "lstsq"):
@@ -83,8 +85,9 @@ class TestLstsq(TestCase):
             with taking("lanes", "lstsq"):
                 self.assertEqual(linalg.lstsq(A, B, rcond, driver=driver), expected)
 
+    @onlyCPU
     @parametrize("route", ROUTES)
-    def test_entries_of_very_different_sizes_are_kept(self, route):
+    def test_entries_of_very_different_sizes_are_kept(self, device, route):
         def solve(diagonal, B, **options):
             A = (torch.eye(3, 2) * torch.tensor(diagonal)).repeat(64, 1, 1)
             with taking(route, "lstsq"):
@@ -98,9 +101,10 @@ class TestLstsq(TestCase):
         for driver in DRIVERS:
             solve([1.0, 1.0], [1e25, 1e-25], driver=driver)
 
-    @parametrize("dtype", DTYPES)
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("shape", ((150, 70), (70, 70), (70, 150)))
-    def test_gelsy_beyond_lanes_finds_dependent_columns_anywhere(self, dtype, shape):
+    def test_gelsy_beyond_lanes_finds_dependent_columns_anywhere(self, device, dtype, shape):
         m, n = shape
         well_conditioned = with_singular_values(torch.linspace(2, 1, 70).double(), 1, m, n, dtype)[
             0
@@ -116,14 +120,16 @@ class TestLstsq(TestCase):
                 expected = linalg.pinv(wide(A), rtol=1e-5) @ wide(B)
                 self.assertEqual(wide(X) * scale, expected, atol=1e4 * eps(A), rtol=0)
 
+    @onlyCPU
     @parametrize("route", ROUTES)
-    def test_gelsy_does_not_keep_the_last_matrixs_pivots(self, route):
+    def test_gelsy_does_not_keep_the_last_matrixs_pivots(self, device, route):
         A = torch.stack([torch.eye(4), torch.arange(4.0).diag()]).repeat(5, 1, 1)
         with taking(route, "lstsq"):
             self.assertEqual(linalg.lstsq(A, torch.ones(10, 4, 1)).rank.tolist(), [4, 3] * 5)
 
+    @onlyCPU
     @parametrize("route", ROUTES)
-    def test_gels_reports_a_zero_column(self, route):
+    def test_gels_reports_a_zero_column(self, device, route):
         A = torch.eye(4, 3).repeat(3, 1, 1)
         A[0], A[2, 1, 1] = 0, 0
         with taking(route, "lstsq"):
@@ -133,10 +139,11 @@ class TestLstsq(TestCase):
             with self.assertRaisesRegex(linalg.LinAlgError, r"element 2\).*full rank.*code: 2"):
                 linalg.lstsq(A, A, driver="gels")
 
+    @onlyCPU
     @parametrize("route", ROUTES)
     @parametrize("driver", DRIVERS)
     @parametrize("bad", (math.nan, math.inf))
-    def test_what_is_not_finite_gives_nan(self, route, driver, bad):
+    def test_what_is_not_finite_gives_nan(self, device, route, driver, bad):
         A, B = torch.randn(3, 6, 3), torch.randn(3, 6, 2)
         A[0, 2, 1] = B[1, 5, 1] = bad
         with taking(route, "lstsq"):
@@ -146,9 +153,10 @@ class TestLstsq(TestCase):
         self.assertEqual(rank.tolist(), [] if driver == "gels" else [0, 3, 3])
         self.assertTrue(values[:1].isnan().all() and values[1:].isfinite().all())
 
-    @parametrize("dtype", DTYPES)
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("driver", DRIVERS[1:3])
-    def test_neighbours(self, dtype, driver):
+    def test_neighbours(self, device, dtype, driver):
         for m, n in ((7, 4), (4, 7)):
             A = matrices_of_any_rank(m, n, dtype, count=7)[0]
             B = torch.randn(len(A), m, 2, dtype=dtype)
@@ -156,16 +164,18 @@ class TestLstsq(TestCase):
                 "lstsq", lambda A, B: linalg.lstsq(A, B, driver=driver), A, B
             )
 
+    @onlyCPU
     @parametrize("route", ROUTES)
-    def test_outputs_without_a_result_are_emptied(self, route):
+    def test_outputs_without_a_result_are_emptied(self, device, route):
         A = torch.randn(5, 3, 3)
         out = (torch.empty(0), torch.ones(1), torch.ones(1, dtype=torch.int64), torch.ones(1))
         with taking(route, "lstsq"), self.assertWarnsRegex(UserWarning, "was resized"):
             linalg.lstsq(A, A, driver="gels", out=out)
         self.assertEqual([x.shape for x in out[1:]], [(0,)] * 3)
 
+    @onlyCPU
     @parametrize("route", ROUTES)
-    def test_layouts(self, route):
+    def test_layouts(self, device, route):
         def call(case):
             B = case.randn(case.m, case.k)
             arguments = (case.dominant(case.m, case.n), B[..., 0] if case.k and case.flag() else B)
@@ -176,6 +186,8 @@ class TestLstsq(TestCase):
 
         check_layouts(self, route, "lstsq", linalg.lstsq, call)
 
+
+instantiate_device_type_tests(TestLstsq, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import linalg
-from torch.testing._internal.common_utils import (
-    TestCase,
-    instantiate_parametrized_tests,
-    parametrize,
-    run_tests,
+from torch.testing._internal.common_device_type import (
+    dtypes,
+    instantiate_device_type_tests,
+    onlyCPU,
 )
+from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
 
 from batched_linalg_utils import (
     DTYPES,
@@ -50,10 +50,10 @@ def every_result(A, B):
     ]
 
 
-@instantiate_parametrized_tests
 class TestAccuracy(TestCase):
-    @parametrize("dtype", DTYPES)
-    def test_factor(self, dtype):
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_factor(self, device, dtype):
         for m, n in (*zip(SIZES, SIZES, strict=True), *SHAPES):
             A, scale = full_rank_matrices(m, n, dtype)
             with taking("lanes", "lu_factor", "lu"):
@@ -63,9 +63,10 @@ class TestAccuracy(TestCase):
             self.assertEqual(tuple(PLU), torch.lu_unpack(LU, pivots), atol=0, rtol=0)
             self.assertLessEqual(PLU.L.abs().max(), 1.4143 if dtype.is_complex else 1)
 
-    @parametrize("dtype", DTYPES)
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("route", ROUTES)
-    def test_solve(self, dtype, route):
+    def test_solve(self, device, dtype, route):
         for n, k in zip(SIZES, itertools.cycle((1, 2, 3, 4, 7, 16, 17, 37))):
             A, scale = full_rank_matrices(n, n, dtype, count=2)
             B = (torch.randn(len(A), n, k, dtype=dtype) * scale).to(dtype)
@@ -81,16 +82,18 @@ class TestAccuracy(TestCase):
             for form, (matrix, X) in enumerate(solved):
                 assert_accurate(solve_ratio(matrix, X, B, scale), (n, k, form))
 
-    @parametrize("dtype", DTYPES)
-    def test_inverse(self, dtype):
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_inverse(self, device, dtype):
         for n in SIZES:
             A, scale = full_rank_matrices(n, n, dtype)
             with taking("lanes", "inv"):
                 X = linalg.inv(A)
             assert_accurate(inverse_ratio(A, X, scale), n)
 
-    @parametrize("dtype", DTYPES)
-    def test_determinant(self, dtype):
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_determinant(self, device, dtype):
         for n in SIZES:
             A, scale = full_rank_matrices(n, n, dtype)
             with taking("lanes", "det", "slogdet"):
@@ -107,8 +110,9 @@ class TestAccuracy(TestCase):
             error = (det / (true_sign * true_log.exp()) - 1).abs() / allowed
             assert_accurate(error[in_range], n)
 
-    @parametrize("dtype", DTYPES)
-    def test_logarithm_over_the_whole_range(self, dtype):
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_logarithm_over_the_whole_range(self, device, dtype):
         info = torch.finfo(dtype)
         exponents = torch.linspace(
             math.log2(info.tiny * info.eps), math.log2(info.max) - 0.01, 5001, dtype=torch.float64
@@ -120,9 +124,10 @@ class TestAccuracy(TestCase):
         true_log = wide(x.real).log()
         self.assertEqual(wide(logabsdet), true_log, atol=0, rtol=3 * info.eps)
 
-    @parametrize("dtype", DTYPES)
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("route", ("lanes", "blocked"))
-    def test_without_pivoting(self, dtype, route):
+    def test_without_pivoting(self, device, dtype, route):
         large = ((65, 65), (130, 130), (200, 70), (70, 200), (300, 3), (3, 300))
         for m, n in ((1, 1), (3, 3), (17, 17), *SHAPES, *(large if route == "blocked" else ())):
             A = torch.randn(2, 3, m, n, dtype=dtype) + 2 * max(m, n) * torch.eye(m, n)
@@ -135,10 +140,10 @@ class TestAccuracy(TestCase):
             assert_accurate(lu_ratio(A, P, L, U), (m, n))
 
 
-@instantiate_parametrized_tests
 class TestConventions(TestCase):
-    @parametrize("dtype", DTYPES)
-    def test_pivots_are_lapacks(self, dtype):
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_pivots_are_lapacks(self, device, dtype):
         for m, n in (*zip(SIZES, SIZES, strict=True), *SHAPES):
             A = torch.randn(19, m, n, dtype=dtype)
             with taking("lanes", "lu_factor"):
@@ -146,17 +151,19 @@ class TestConventions(TestCase):
             with taking("lapack", "lu_factor"):
                 self.assertEqual(pivots, linalg.lu_factor(A).pivots)
 
+    @onlyCPU
     @parametrize("n", (4, 20))
-    def test_pivot_is_the_first_largest_by_sum_of_parts(self, n):
+    def test_pivot_is_the_first_largest_by_sum_of_parts(self, device, n):
         for column, row in (([1, -3, 3, -3], 2), ([5, 3 + 3j, 6, 0], 2), ([0, 0, 0, 0], 1)):
             A = torch.eye(n, dtype=torch.tensor(column).add(0.0).dtype)
             A[:4, 0] = torch.tensor(column)
             with taking("lanes", "lu_factor"):
                 self.assertEqual(linalg.lu_factor_ex(A).pivots[0], row)
 
-    @parametrize("dtype", DTYPES)
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("route", ROUTES)
-    def test_zero_columns(self, dtype, route):
+    def test_zero_columns(self, device, dtype, route):
         for n in (1, 2, 5, 16, 21):
             # Matrix j has column j zero, and matrix n + j all columns from j.
             A = torch.randn(2 * n, n, n, dtype=dtype)
@@ -174,9 +181,10 @@ class TestConventions(TestCase):
             self.assertTrue(((pivots > torch.arange(n)) & (pivots <= n)).all())
             assert_accurate(lu_ratio(A, *torch.lu_unpack(LU, pivots)), n)
 
-    @parametrize("dtype", DTYPES)
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("n", (3, 20))
-    def test_info_of_inv_and_solve_is_stocks(self, dtype, n):
+    def test_info_of_inv_and_solve_is_stocks(self, device, dtype, n):
         A = torch.randn(2 * n, n, n, dtype=dtype)
         for j in range(n):
             A[j, :, j] = A[n + j, j, :] = 0
@@ -187,9 +195,10 @@ class TestConventions(TestCase):
                 expected = linalg.inv_ex(matrices).info, linalg.solve_ex(matrices, A).info
             self.assertEqual(infos, expected)
 
-    @parametrize("dtype", DTYPES[:2])
+    @onlyCPU
+    @dtypes(*DTYPES[:2])
     @parametrize("n", (3, 20))
-    def test_a_multiple_of_a_row_is_reported(self, dtype, n):
+    def test_a_multiple_of_a_row_is_reported(self, device, dtype, n):
         A = torch.randint(-9, 10, (300, n, n)).to(dtype)
         A[:, 2] = 3 * A[:, 0]
         with policy("stock"):
@@ -197,8 +206,9 @@ class TestConventions(TestCase):
         with taking("lanes", "lu_factor"):
             self.assertGreaterEqual(linalg.lu_factor_ex(A).info.count_nonzero(), 0.9 * expected)
 
+    @onlyCPU
     @parametrize("left", (True, False))
-    def test_solve_reports_a_multiple_of_an_equation(self, left):
+    def test_solve_reports_a_multiple_of_an_equation(self, device, left):
         A = torch.randint(-9, 10, (1000, 3, 3)).float()
         A[:, 2] = 3 * A[:, 0]
         A = A if left else A.mT.contiguous()
@@ -207,7 +217,8 @@ class TestConventions(TestCase):
         self.assertGreater(info.count_nonzero(), 900)
         self.assertFalse(X[info > 0].isfinite().flatten(1).all(1).any())
 
-    def test_textbook_singular_matrices(self):
+    @onlyCPU
+    def test_textbook_singular_matrices(self, device):
         one_to_nine = torch.arange(1.0, 10.0).view(3, 3).repeat(40, 1, 1)
         equal_rows = torch.tensor([[5, 3], [5, 3]], dtype=torch.float64)
         tripled_row = torch.tensor([[1, 2, 3], [2, 5, 6], [3, 6, 9]], dtype=torch.float64)
@@ -216,15 +227,17 @@ class TestConventions(TestCase):
             self.assertEqual(linalg.det(equal_rows), 0, atol=0, rtol=0)
             self.assertEqual(torch.logdet(tripled_row), -math.inf)
 
-    @parametrize("dtype", DTYPES)
-    def test_equal_rows_give_an_exact_zero(self, dtype):
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_equal_rows_give_an_exact_zero(self, device, dtype):
         A = torch.randn(500, 5, 5, dtype=dtype)
         A[:, 3] = A[:, 1]
         with taking("lanes", "lu_factor"):
             self.assertTrue((linalg.lu_factor_ex(A).info == 5).all())
 
-    @parametrize("dtype", DTYPES)
-    def test_subnormal_pivots(self, dtype):
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_subnormal_pivots(self, device, dtype):
         unit = torch.finfo(dtype).tiny / 64
         A = torch.tensor([[2, 1], [4, 8]], dtype=dtype) * unit
         with taking("lanes", "lu_factor"):
@@ -232,8 +245,9 @@ class TestConventions(TestCase):
         expected = torch.tensor([[4 * unit, 8 * unit], [0.5, -3 * unit]], dtype=dtype)
         self.assertEqual(LU, expected, atol=0, rtol=0)
 
+    @onlyCPU
     @parametrize("route", ("lanes", "blocked"))
-    def test_zero_pivot_without_pivoting(self, route):
+    def test_zero_pivot_without_pivoting(self, device, route):
         no_factorization = torch.eye(20)
         no_factorization[10:12, 10:12] = torch.tensor([[0, 1], [1, 0]])
         A = torch.stack([no_factorization, torch.ones(20, 20), torch.eye(20)])
@@ -244,8 +258,9 @@ class TestConventions(TestCase):
             with self.assertRaisesRegex(RuntimeError, r"U\[11,11\] is zero"):
                 linalg.lu_factor(A, pivot=False)
 
+    @onlyCPU
     @parametrize("route", ROUTES)
-    def test_errors_are_stocks(self, route):
+    def test_errors_are_stocks(self, device, route):
         A = torch.eye(3).repeat(40, 1, 1)
         LU, pivots = linalg.lu_factor(A)
         A[37, 1, 1] = 0
@@ -273,8 +288,9 @@ class TestConventions(TestCase):
             first_lines = (str(caught.exception).splitlines()[0] for caught in (stock, ours))
             self.assertEqual(*first_lines)
 
+    @onlyCPU
     @parametrize("n", (5, 20))
-    def test_lu_solve_takes_any_pivots_in_range(self, n):
+    def test_lu_solve_takes_any_pivots_in_range(self, device, n):
         LU = torch.randn(33, n, n, dtype=torch.float64) / n + torch.eye(n)
         pivots = torch.randint(1, n + 1, (33, n)).int()
         B = torch.randn(33, n, 2, dtype=torch.float64)
@@ -284,9 +300,10 @@ class TestConventions(TestCase):
             with policy("stock"):
                 self.assertEqual(X, linalg.lu_solve(LU, pivots, B, adjoint=adjoint))
 
-    @parametrize("dtype", DTYPES)
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("n", (5, 20))
-    def test_determinants_keep_no_factors_unless_a_derivative_needs_them(self, dtype, n):
+    def test_determinants_keep_no_factors_unless_a_derivative_needs_them(self, device, dtype, n):
         A = torch.randn(500, n, n, dtype=dtype)
         for function, op in ((linalg.det, "det"), (linalg.slogdet, "slogdet")):
             results, largest = [], []
@@ -301,8 +318,9 @@ class TestConventions(TestCase):
             self.assertLess(largest[0], A.nbytes / 10)
             self.assertEqual(largest[1], A.nbytes)
 
-    @parametrize("dtype", DTYPES)
-    def test_hidden_factors_are_those_that_the_derivatives_expect(self, dtype):
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_hidden_factors_are_those_that_the_derivatives_expect(self, device, dtype):
         A = torch.randn(5, 4, 4, dtype=dtype) + 3 * torch.eye(4).flip(0)
         aten = torch.ops.aten
         ops = (lambda A: aten._linalg_solve_ex(A, A), aten._linalg_det, aten._linalg_slogdet)
@@ -313,11 +331,11 @@ class TestConventions(TestCase):
                 self.assertEqual(op(matrices), expected, atol=1e-3, rtol=1e-3)
 
 
-@instantiate_parametrized_tests
 class TestNeighbours(TestCase):
-    @parametrize("dtype", DTYPES)
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("n", (1, 2, 3, 4, 7, 16, 19))
-    def test_a_result_depends_on_its_own_matrix_alone(self, dtype, n):
+    def test_a_result_depends_on_its_own_matrix_alone(self, device, dtype, n):
         count = 16 * (2000 // (n * n + 8) + 2) + 3  # enough for two threads, and a partial group
         A, B = torch.randn(count, n, n, dtype=dtype), torch.randn(count, n, 2, dtype=dtype)
         with threads(1), taking("lanes", *OPS):
@@ -333,9 +351,10 @@ class TestNeighbours(TestCase):
         for result, alone in zip(results, expected, strict=True):
             self.assertTrue(torch.equal(bits(result[~spoiled]), bits(alone[order][~spoiled])))
 
-    @parametrize("dtype", DTYPES)
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("n", (1, 3, 18))
-    def test_a_nan_shows_wherever_it_is(self, dtype, n):
+    def test_a_nan_shows_wherever_it_is(self, device, dtype, n):
         for base in (torch.randn(n, n, dtype=dtype), torch.eye(n, dtype=dtype)):
             A = base.repeat(n * n, 1, 1)
             A.view(n * n, n * n).diagonal().fill_(math.nan)
@@ -351,7 +370,8 @@ class TestNeighbours(TestCase):
 
 
 class TestRouting(TestCase):
-    def test_large_batches_of_small_matrices_take_lanes(self):
+    @onlyCPU
+    def test_large_batches_of_small_matrices_take_lanes(self, device):
         for dtype in DTYPES:
             with policy("auto"):
                 torch.ops.batched_linalg.start_trace()
@@ -360,14 +380,16 @@ class TestRouting(TestCase):
             self.assertEqual(trace[0::3], list(OPS))
             self.assertEqual(set(trace[1::3]), {"lanes"})
 
-    def test_lu_and_lu_factor_agree_exactly(self):
+    @onlyCPU
+    def test_lu_and_lu_factor_agree_exactly(self, device):
         for count, n, pivot in itertools.product((1, 2, 4, 9), (3, 5, 30), (True, False)):
             A = torch.randn(count, n, n)
             with policy("auto"):
                 unpacked = torch.lu_unpack(*linalg.lu_factor(A, pivot=pivot), unpack_pivots=pivot)
                 self.assertEqual(tuple(linalg.lu(A, pivot=pivot)), unpacked, atol=0, rtol=0)
 
-    def test_lapack_starts_no_threads_inside_ours(self):
+    @onlyCPU
+    def test_lapack_starts_no_threads_inside_ours(self, device):
         # With MKL, after set_num_threads, that corrupted pivots or hung.
         for count in (2, 5):
             A = torch.randn(count, 200, 200, dtype=torch.float64)
@@ -380,6 +402,11 @@ class TestRouting(TestCase):
                 X = pool.submit(linalg.inv, A).result()
             assert_accurate(inverse_ratio(A, X), count)
 
+
+instantiate_device_type_tests(TestAccuracy, globals(), only_for=("cpu", "cuda"))
+instantiate_device_type_tests(TestConventions, globals(), only_for=("cpu", "cuda"))
+instantiate_device_type_tests(TestNeighbours, globals(), only_for=("cpu", "cuda"))
+instantiate_device_type_tests(TestRouting, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()

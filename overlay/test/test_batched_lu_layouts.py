@@ -10,12 +10,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import linalg
-from torch.testing._internal.common_utils import (
-    TestCase,
-    instantiate_parametrized_tests,
-    parametrize,
-    run_tests,
+from torch.testing._internal.common_device_type import (
+    dtypes,
+    instantiate_device_type_tests,
+    onlyCPU,
 )
+from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
 
 from batched_linalg_layouts import assert_only_elements_written, plain, relaid, seeded
 from batched_linalg_utils import (
@@ -87,7 +87,6 @@ def calls(draw):
     return op, arguments, keywords
 
 
-@instantiate_parametrized_tests
 class TestLayouts(TestCase):
     def expected(self, op, arguments, keywords):
         """Stock's answer, from copies whose plain strides it cannot get wrong."""
@@ -114,6 +113,7 @@ class TestLayouts(TestCase):
         )
         return taking(route, "lu_solve" if shared else op)
 
+    @onlyCPU
     @parametrize("route", ROUTES)
     @seeded
     @given(call=calls())
@@ -128,6 +128,7 @@ class TestLayouts(TestCase):
             self.assertEqual((result.stride(), result.is_conj()), (stock.stride(), stock.is_conj()))
         self.assertEqual(arguments, before, atol=0, rtol=0)
 
+    @onlyCPU
     @parametrize("route", ROUTES)
     @seeded
     @given(call=calls(), data=st.data())
@@ -142,9 +143,10 @@ class TestLayouts(TestCase):
         self.assert_same(op, arguments, outs, expected)
         assert_only_elements_written(self, outs)
 
+    @onlyCPU
+    @dtypes(*DTYPES[1:3])
     @parametrize("route", ROUTES)
-    @parametrize("dtype", DTYPES[1:3])
-    def test_output_on_an_input(self, route, dtype):
+    def test_output_on_an_input(self, device, dtype, route):
         A, B = well_conditioned((37,), 4, 4, dtype), torch.randn(37, 4, 4, dtype=dtype)
         cases = [(op, {}, 0) for op in ("lu_factor", "lu", "inv", "solve", "lu_solve")]
         cases += [
@@ -166,10 +168,11 @@ class TestLayouts(TestCase):
                         )
                     self.assertEqual(tuple(outs), expected, msg=f"{op} {keywords} {which} {shift}")
 
+    @onlyCPU
+    @dtypes(*DTYPES)
     @unittest.skipIf(sys.platform == "win32", "needs mprotect")
-    @parametrize("dtype", DTYPES)
     @parametrize("at_end", (False, True))
-    def test_nothing_beyond_a_tensor_is_touched(self, dtype, at_end):
+    def test_nothing_beyond_a_tensor_is_touched(self, device, dtype, at_end):
         for op, function in FUNCTIONS.items():
             for count, n in ((1, 3), (16, 1), (16, 2), (32, 3), (19, 5), (16, 7), (5, 17)):
                 A = well_conditioned((count,), n, n, dtype)
@@ -186,7 +189,8 @@ class TestLayouts(TestCase):
                     function(*arguments, out=tuple(outs) if outs[1:] else outs[0])
                 self.assert_same(op, arguments, outs, expected)
 
-    def test_offsets_beyond_32_bits(self):
+    @onlyCPU
+    def test_offsets_beyond_32_bits(self, device):
         # Only the pages that hold the matrices are ever backed by memory.
         step, count = 2**27 + 5, 17
         memory = torch.frombuffer(mmap.mmap(-1, 4 * step * count), dtype=torch.float32)
@@ -196,7 +200,8 @@ class TestLayouts(TestCase):
         with taking("lanes", "inv"):
             self.assertEqual(linalg.inv(spread), linalg.inv(A), atol=0, rtol=0)
 
-    def test_scratch_does_not_grow_with_the_batch(self):
+    @onlyCPU
+    def test_scratch_does_not_grow_with_the_batch(self, device):
         def allocated(count):
             A = well_conditioned((count,), 8, 8, torch.float32)
             out = linalg.inv_ex(A)
@@ -210,6 +215,8 @@ class TestLayouts(TestCase):
         self.assertGreater(allocated(1000), 0)
         self.assertEqual(allocated(1000), allocated(10000))
 
+
+instantiate_device_type_tests(TestLayouts, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()

@@ -6,12 +6,12 @@ import math
 
 import torch
 from torch import linalg
-from torch.testing._internal.common_utils import (
-    TestCase,
-    instantiate_parametrized_tests,
-    parametrize,
-    run_tests,
+from torch.testing._internal.common_device_type import (
+    dtypes,
+    instantiate_device_type_tests,
+    onlyCPU,
 )
+from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
 
 from batched_linalg_families import Draw, draw
 from batched_linalg_utils import (
@@ -63,11 +63,11 @@ def covariances(count, n, dtype, decades):
     return X.mH @ X, grades[:, :, None] * grades[:, None]
 
 
-@instantiate_parametrized_tests
 class TestSpectra(TestCase):
-    @parametrize("dtype", DTYPES)
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("n", (3, 5, 8, 16, 32))
-    def test_repeated_values_converge(self, dtype, n):
+    def test_repeated_values_converge(self, device, dtype, n):
         count = 4000 // n
         Q = linalg.qr(wide(torch.randn(count, n, n, dtype=dtype))).Q
         scales = 1 + 9 * torch.rand(count, 1, dtype=torch.float64)
@@ -78,10 +78,11 @@ class TestSpectra(TestCase):
         for values in (S, L.abs()):
             self.assertLess((values / scales - 1).abs().max(), 60 * n * eps(S))
 
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("route", ROUTES)
-    @parametrize("dtype", DTYPES)
     @parametrize("uplo", "LU")
-    def test_small_eigenvalues_are_right_to_their_own_size(self, route, dtype, uplo):
+    def test_small_eigenvalues_are_right_to_their_own_size(self, device, dtype, route, uplo):
         for n in (2, 3, 4, 6, 12):
             # At 7 decades MKL's own iteration loses some, whatever the order of the rows.
             C, scales = covariances(90, n, dtype, decades=7 if route == "lanes" else 4)
@@ -98,8 +99,9 @@ class TestSpectra(TestCase):
             along = (wide(V[..., 0]).conj() * vectors[..., -1]).sum(-1).abs()
             self.assertGreater(along.quantile(0.1), 0.999, n)
 
-    @parametrize("dtype", DTYPES)
-    def test_signs_are_the_same_on_every_route(self, dtype):
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_signs_are_the_same_on_every_route(self, device, dtype):
         for m, n in ((2, 2), (3, 3), (5, 5), (10, 10), (20, 20), (4, 3), (3, 5), (40, 3), (30, 9)):
             A = torch.randn(24, m, n, dtype=dtype)
             functions = {singular_vectors: "svd"}
@@ -111,8 +113,9 @@ class TestSpectra(TestCase):
                     with taking(route, op):
                         self.assertTrue(agree(function(A), alone).all(), (op, route, m, n))
 
+    @onlyCPU
     @parametrize("route", ROUTES)
-    def test_signs_of_structured_matrices_and_of_ex(self, route):
+    def test_signs_of_structured_matrices_and_of_ex(self, device, route):
         for family, n in (("toeplitz", 7), ("toeplitz", 20), ("covariance_of_mixed_units", 12)):
             A = draw(family, Draw(20, n, n, torch.float64))
             with taking(route, "eigh", "svd"):
@@ -120,8 +123,9 @@ class TestSpectra(TestCase):
             self.assertTrue(agree(V, torch.stack([linalg.eigh(x)[1] for x in A])).all())
             self.assertTrue(agree(U, torch.stack([linalg.svd(x)[0] for x in A])).all())
 
-    @parametrize("dtype", DTYPES[:2])
-    def test_the_normal_of_a_plane_has_one_sign(self, dtype):
+    @onlyCPU
+    @dtypes(*DTYPES[:2])
+    def test_the_normal_of_a_plane_has_one_sign(self, device, dtype):
         points = (torch.randn(50, 200, 2).double() @ torch.randn(50, 2, 3).double()).to(dtype)
         normals = []
         for route in ROUTES:
@@ -129,8 +133,9 @@ class TestSpectra(TestCase):
                 normals.append(linalg.svd(points, full_matrices=False).Vh.mT)
         self.assertTrue(agree(*normals).all())
 
-    @parametrize("dtype", DTYPES)
-    def test_small_matrices_have_lapacks_signs(self, dtype):
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_small_matrices_have_lapacks_signs(self, device, dtype):
         shapes = [(1, 1), (2, 2), (3, 3), (4, 4), (6, 1), (3, 2), (5, 3), (150, 3)]
         if torch.finfo(dtype).bits == 64:
             shapes += [(5, 5), (8, 8), (150, 4), (16, 8)]
@@ -145,21 +150,24 @@ class TestSpectra(TestCase):
                 share = agree(function(A), expected).double().mean()
             self.assertGreater(share, 0.98, (op, A.shape))
 
+    @onlyCPU
     @parametrize("shape", ((3, 3), (4, 3), (3, 7), (12, 12), (50, 10)))
-    def test_a_positive_matrix_has_negative_first_vectors_as_in_lapack(self, shape):
+    def test_a_positive_matrix_has_negative_first_vectors_as_in_lapack(self, device, shape):
         with taking("lanes", "svd"):
             self.assertTrue((singular_vectors(0.5 + torch.rand(20, *shape))[..., 0] < 0).all())
 
+    @onlyCPU
     @parametrize("route", ROUTES)
     @parametrize("shape", ((3, 3), (4, 3), (3, 7), (12, 12)))
-    def test_the_vectors_of_a_falling_diagonal_are_the_axes(self, route, shape):
+    def test_the_vectors_of_a_falling_diagonal_are_the_axes(self, device, route, shape):
         A = (torch.eye(*shape) / torch.arange(1, shape[1] + 1)).repeat(4, 1, 1)
         with taking(route, "svd"):
             U, _, Vh = linalg.svd(A)
         self.assertEqual((U[0], Vh[0]), (torch.eye(shape[0]), torch.eye(shape[1])))
 
-    @parametrize("dtype", (torch.float32, torch.complex128))
-    def test_a_lane_that_does_not_converge_goes_to_lapack(self, dtype):
+    @onlyCPU
+    @dtypes(torch.float32, torch.complex128)
+    def test_a_lane_that_does_not_converge_goes_to_lapack(self, device, dtype):
         A = torch.randn(2, 3, 10, 10, dtype=dtype)
         A[0, 1] = torch.arange(10.0).diag()  # This one needs no sweep.
         broken = A.clone()
@@ -182,6 +190,8 @@ class TestSpectra(TestCase):
             self.assertEqual(rescues() - before, count, op)
             self.assertEqual(results, expected, atol=2000 * eps(A), rtol=0)
 
+
+instantiate_device_type_tests(TestSpectra, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()

@@ -5,12 +5,12 @@ import math
 
 import torch
 from torch import linalg
-from torch.testing._internal.common_utils import (
-    TestCase,
-    instantiate_parametrized_tests,
-    parametrize,
-    run_tests,
+from torch.testing._internal.common_device_type import (
+    dtypes,
+    instantiate_device_type_tests,
+    onlyCPU,
 )
+from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
 
 from batched_linalg_layouts import check_layouts
 from batched_linalg_utils import (
@@ -36,11 +36,11 @@ except ImportError:  # A stock torch, with the kernels loaded into it.
     from aten_overlay import svd_ex
 
 
-@instantiate_parametrized_tests
 class TestSvd(TestCase):
-    @parametrize("dtype", DTYPES)
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("full", (False, True))
-    def test_accuracy(self, dtype, full):
+    def test_accuracy(self, device, dtype, full):
         for m, n in SHAPES:
             A, scale = matrices_of_any_rank(m, n, dtype, count=3 if m < 32 else 1)
             with taking("lanes", "svd", "svdvals"):
@@ -54,9 +54,10 @@ class TestSvd(TestCase):
             assert_accurate(orthogonality_ratio(U) / 2, (m, n))
             assert_accurate(orthogonality_ratio(Vh.mH) / 2, (m, n))
 
-    @parametrize("dtype", DTYPES)
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("hermitian", (False, True))
-    def test_pinv_meets_the_penrose_conditions(self, dtype, hermitian):
+    def test_pinv_meets_the_penrose_conditions(self, device, dtype, hermitian):
         values = torch.tensor([3.0, 2, 1, 0, 0])
         A = with_singular_values(values, 20, 5, 8, dtype)
         A = A @ A.mH if hermitian else A
@@ -75,7 +76,8 @@ class TestSvd(TestCase):
         ):
             assert_accurate(norm(left - right) / (norm(right) * unit))
 
-    def test_norms_and_cond_take_lanes(self):
+    @onlyCPU
+    def test_norms_and_cond_take_lanes(self, device):
         A = with_singular_values(torch.tensor([4.0, 3, 2]), 20, 3, 3, torch.float64)
         for function, value in (
             (linalg.cond, 2),
@@ -85,16 +87,18 @@ class TestSvd(TestCase):
             with taking("lanes", "svdvals"):
                 self.assertEqual(function(A), A.new_full((20,), value))
 
-    @parametrize("dtype", DTYPES)
+    @onlyCPU
+    @dtypes(*DTYPES)
     @parametrize("shape", ((2, 2), (3, 3), (7, 5), (4, 6)))
-    def test_neighbours(self, dtype, shape):
+    def test_neighbours(self, device, dtype, shape):
         assert_neighbours_do_not_matter(
             "svd", svd_ex, matrices_of_any_rank(*shape, dtype, count=9)[0]
         )
 
+    @onlyCPU
     @parametrize("route", ROUTES)
     @parametrize("bad", (math.nan, math.inf))
-    def test_one_bad_matrix(self, route, bad):
+    def test_one_bad_matrix(self, device, route, bad):
         A = torch.eye(4, 3).repeat(2, 3, 1, 1)
         A[1, 1, 3, 0] = bad
         with taking(route, "svd"):
@@ -112,8 +116,8 @@ class TestSvd(TestCase):
                     linalg.LinAlgError, r"element 4\).*non-finite", linalg.svd, A
                 )
 
-    def test_ex_has_derivatives_and_a_vmap_rule(self):
-        A = torch.randn(3, 4, 3, dtype=torch.float64, requires_grad=True)
+    def test_ex_has_derivatives_and_a_vmap_rule(self, device):
+        A = torch.randn(3, 4, 3, dtype=torch.float64, device=device, requires_grad=True)
 
         def invariants(A):
             U, S, Vh, _ = svd_ex(A, False)
@@ -121,12 +125,13 @@ class TestSvd(TestCase):
 
         torch.autograd.gradcheck(invariants, A, check_forward_ad=True, fast_mode=True)
         self.assertEqual(torch.vmap(svd_ex)(A), svd_ex(A))
-        U, _, _, info = svd_ex(torch.empty(2, 3, 0))
-        self.assertEqual((U, info.tolist()), (torch.eye(3).expand(2, 3, 3), [0, 0]))
+        U, _, _, info = svd_ex(torch.empty(2, 3, 0, device=device))
+        self.assertEqual((U, info.tolist()), (torch.eye(3, device=device).expand(2, 3, 3), [0, 0]))
 
+    @onlyCPU
     @parametrize("route", ROUTES)
     @parametrize("op", ("svd", "svdvals"))
-    def test_layouts(self, route, op):
+    def test_layouts(self, device, route, op):
         def call(case):
             A = case.randn(case.m, case.n) / 50 + torch.eye(case.m, case.n) * torch.arange(
                 1, case.n + 1
@@ -135,6 +140,8 @@ class TestSvd(TestCase):
 
         check_layouts(self, route, op, getattr(linalg, op), call, up_to_phase=(0, 2))
 
+
+instantiate_device_type_tests(TestSvd, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()

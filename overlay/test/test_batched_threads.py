@@ -10,12 +10,11 @@ import warnings
 
 import torch
 from torch import linalg
-from torch.testing._internal.common_utils import (
-    TestCase,
-    instantiate_parametrized_tests,
-    parametrize,
-    run_tests,
+from torch.testing._internal.common_device_type import (
+    instantiate_device_type_tests,
+    onlyCPU,
 )
+from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
 
 from batched_linalg_families import Draw, draw
 from batched_linalg_measures import OPS
@@ -30,10 +29,10 @@ def openblas_with_a_pool():
     return None
 
 
-@instantiate_parametrized_tests
 class TestThreads(TestCase):
+    @onlyCPU
     @parametrize("name", OPS)
-    def test_lanes_do_not_depend_on_the_number_of_threads(self, name):
+    def test_lanes_do_not_depend_on_the_number_of_threads(self, device, name):
         op, in_lanes = OPS[name], 0
         for count, n in ((1, 3), (4, 20), (40, 20), (2000, 4)):
             arguments = op.arguments(draw("gram", Draw(count, n, n, torch.float64)))
@@ -46,14 +45,16 @@ class TestThreads(TestCase):
             in_lanes += outcomes[0] is not None
         self.assertGreater(in_lanes, 0)
 
+    @onlyCPU
     @parametrize("function", (linalg.cholesky, linalg.qr, linalg.eigh, linalg.svd))
-    def test_the_trace_has_the_route_that_ran(self, function):
+    def test_the_trace_has_the_route_that_ran(self, device, function):
         A = torch.eye(80).repeat(4, 1, 1)
         for number, route in ((1, "stock"), (2, "lapack")):
             with threads(number):
                 self.assertEqual(routes_of(function, A)[1], [route])
 
-    def test_a_failure_in_a_share_is_named_and_traced(self):
+    @onlyCPU
+    def test_a_failure_in_a_share_is_named_and_traced(self, device):
         L = torch.eye(80).repeat(4, 1, 1)
         L[3, 5, 5] = 0
 
@@ -64,8 +65,9 @@ class TestThreads(TestCase):
         with threads(2):
             self.assertEqual(routes_of(fail)[1], ["lapack", "stock"])
 
+    @onlyCPU
     @unittest.skipUnless(hasattr(os, "fork"), "needs fork")
-    def test_a_forked_child_can_use_threads(self):
+    def test_a_forked_child_can_use_threads(self, device):
         A = torch.randn(500, 4, 4)
         with threads(2), warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
@@ -84,8 +86,9 @@ class TestThreads(TestCase):
             self.assertEqual(os.waitpid(child, 0)[1], 0)
             self.assertEqual(linalg.eigh(A).eigenvalues, expected)
 
+    @onlyCPU
     @unittest.skipUnless(openblas_with_a_pool(), "needs an OpenBLAS that is built with pthreads")
-    def test_openblas_is_held_to_one_thread_inside_ours(self):
+    def test_openblas_is_held_to_one_thread_inside_ours(self, device):
         openblas, A = openblas_with_a_pool(), torch.randn(8, 200, 200)
         self.addCleanup(openblas.openblas_set_num_threads, openblas.openblas_get_num_threads())
         openblas.openblas_set_num_threads(2)
@@ -109,6 +112,8 @@ class TestThreads(TestCase):
         self.assertTrue(held.is_set())
         self.assertEqual(openblas.openblas_get_num_threads(), 2)
 
+
+instantiate_device_type_tests(TestThreads, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()

@@ -6,12 +6,12 @@ import math
 
 import torch
 from torch import linalg
-from torch.testing._internal.common_utils import (
-    TestCase,
-    instantiate_parametrized_tests,
-    parametrize,
-    run_tests,
+from torch.testing._internal.common_device_type import (
+    dtypes,
+    instantiate_device_type_tests,
+    onlyCPU,
 )
+from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
 
 from batched_linalg_layouts import check_layouts
 from batched_linalg_utils import (
@@ -26,10 +26,10 @@ from batched_linalg_utils import (
 )
 
 
-@instantiate_parametrized_tests
 class TestTriangular(TestCase):
-    @parametrize("dtype", DTYPES)
-    def test_every_flag(self, dtype):
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_every_flag(self, device, dtype):
         flags = itertools.product((False, True), repeat=3)
         for (upper, left, unit), n in itertools.product(flags, SIZES[:-1]):
             A, scale = full_rank_matrices(n, n, dtype, count=1)
@@ -50,7 +50,8 @@ class TestTriangular(TestCase):
             for solution in (X if left else X.mT, Y):
                 assert_accurate(solve_ratio(T if left else T.mT, solution, B, scale), n)
 
-    def test_the_deprecation_is_still_said(self):
+    @onlyCPU
+    def test_the_deprecation_is_still_said(self, device):
         A = torch.eye(3).repeat(40, 1, 1)
         with (
             taking("lanes", "solve_triangular"),
@@ -58,16 +59,18 @@ class TestTriangular(TestCase):
         ):
             torch.triangular_solve(A, A)
 
-    @parametrize("dtype", DTYPES)
-    def test_neighbours(self, dtype):
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_neighbours(self, device, dtype):
         A, B = torch.randn(2, 301, 6, 6, dtype=dtype)
         assert_neighbours_do_not_matter(
             "solve_triangular", lambda A, B: linalg.solve_triangular(A, B, upper=True), A, B
         )
 
+    @onlyCPU
     @parametrize("route", ROUTES)
     @parametrize("legacy", (False, True))
-    def test_layouts(self, route, legacy):
+    def test_layouts(self, device, route, legacy):
         def call(case):
             A, B = case.dominant(case.n), case.randn(case.n, case.k, broadcast=True)
             flags = {"upper": case.flag(), "unitriangular": case.flag()}
@@ -78,6 +81,8 @@ class TestTriangular(TestCase):
         function = torch.triangular_solve if legacy else linalg.solve_triangular
         check_layouts(self, route, "solve_triangular", function, call)
 
+
+instantiate_device_type_tests(TestTriangular, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()

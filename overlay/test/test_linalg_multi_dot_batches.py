@@ -5,17 +5,16 @@ import functools
 
 import torch
 from torch import linalg
-from torch.testing._internal.common_utils import (
-    TestCase,
-    instantiate_parametrized_tests,
-    parametrize,
-    run_tests,
+from torch.testing._internal.common_device_type import (
+    dtypes,
+    instantiate_device_type_tests,
 )
+from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
 from torch.utils.flop_counter import FlopCounterMode
 
 
-@instantiate_parametrized_tests
 class TestMultiDot(TestCase):
+    @dtypes(torch.complex128)
     @parametrize(
         "shapes",
         (
@@ -27,8 +26,8 @@ class TestMultiDot(TestCase):
             ((0, 2, 3), (3, 0), (1, 0, 2)),
         ),
     )
-    def test_it_is_a_chain_of_matmul(self, shapes):
-        tensors = [torch.randn(shape, dtype=torch.complex128) for shape in shapes]
+    def test_it_is_a_chain_of_matmul(self, device, dtype, shapes):
+        tensors = [torch.randn(shape, dtype=dtype, device=device) for shape in shapes]
         chain = [tensors[0][None] if len(shapes[0]) == 1 else tensors[0], *tensors[1:]]
         expected = functools.reduce(torch.matmul, chain)
         if len(shapes[0]) == 1:
@@ -40,15 +39,15 @@ class TestMultiDot(TestCase):
         tensors = [x.requires_grad_() for x in tensors]
         torch.autograd.gradcheck(lambda *xs: linalg.multi_dot(xs), tensors, fast_mode=True)
 
-    def test_the_order_counts_the_batch(self):
+    def test_the_order_counts_the_batch(self, device):
         # Without the batch, the first two would be the cheaper pair.
-        tensors = [torch.ones(100, 2, 4), torch.ones(4, 8), torch.ones(8, 5)]
+        tensors = [torch.ones(shape, device=device) for shape in ((100, 2, 4), (4, 8), (8, 5))]
         with FlopCounterMode(display=False) as counter:
             linalg.multi_dot(tensors)
         self.assertEqual(counter.get_total_flops(), 2 * (4 * 8 * 5 + 100 * 2 * 4 * 5))
 
-    def test_errors(self):
-        A = torch.ones(2, 3, 3)
+    def test_errors(self, device):
+        A = torch.ones(2, 3, 3, device=device)
         for tensors, message in (
             ([A, A[0, 0], A], "tensor 1 must be at least 2D"),
             ([A, A.double()], "one dtype and device"),
@@ -57,6 +56,8 @@ class TestMultiDot(TestCase):
         ):
             self.assertRaisesRegex(RuntimeError, message, linalg.multi_dot, tensors)
 
+
+instantiate_device_type_tests(TestMultiDot, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()
