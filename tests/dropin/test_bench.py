@@ -6,7 +6,9 @@ import json
 import pytest
 import torch
 
-from aten_overlay.bench import options
+import aten_overlay
+from aten_overlay.bench import options, thresholds
+from aten_overlay.bench.measure import Case
 from aten_overlay.bench.ops import OPS, tensors_of
 from aten_overlay.cli import main
 
@@ -15,6 +17,30 @@ QUICK = ["bench", "--rounds", "1"]
 
 def test_the_flags_offer_every_op():
     assert tuple(OPS) == options.OP_NAMES
+
+
+def test_each_declared_op_is_benchmarked():
+    with aten_overlay.enabled():
+        declared = {key.split(".")[0] for key in dict(torch.ops.batched_linalg.route_counts())}
+    assert len(declared) > 20 and declared <= set(OPS)
+
+
+def test_thresholds_has_a_row_for_each_kind_of_dtype(capsys):
+    assert main([*QUICK, "--thresholds", "--ops", "inv", "--sizes", "3", "65"]) == 0
+    rows = [line.split(" | ")[:3] for line in capsys.readouterr().out.splitlines()[2:]]
+    assert rows == [["| inv", "real", "18"], ["| inv", "complex", "18"]]
+
+
+@pytest.mark.parametrize("cost", [0.8, 2.5])
+def test_the_fit_finds_the_cost_behind_the_times(cost):
+    def made_up(n, batch):
+        wins = batch >= torch.ops.batched_linalg.smallest_batch("inv", cost, torch.float32, n, n)
+        case = Case("inv", "float32", n, batch)
+        return thresholds.Sample(case, "inv", n, n, 1 if wins else 4, 2, wins)
+
+    with aten_overlay.enabled():
+        samples = [made_up(n, batch) for n in range(2, 65) for batch in thresholds.BATCHES]
+    assert thresholds.fit(samples) == pytest.approx(cost, rel=0.15)
 
 
 def test_table_json_and_plot(tmp_path, capsys):
@@ -27,7 +53,10 @@ def test_table_json_and_plot(tmp_path, capsys):
     row = next(r for r in rows if (r["op"], r["n"], r["batch"]) == ("inv", 3, 250))
     assert row["speedup"] == row["stock_ns"] / row["overlay_ns"] and "numpy" in row["peers_ns"]
     assert 9000 < row["overlay_peak_bytes"] < 2 * 9000 < row["stock_peak_bytes"]
-    assert "256/256 baddbmm" in output.err and "rows lose more than 5%" in output.err
+    assert (
+        f"{len(rows)}/{len(rows)} {list(OPS)[-1]}" in output.err
+        and "rows lose more than 5%" in output.err
+    )
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
 
 

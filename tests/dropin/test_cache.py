@@ -94,9 +94,11 @@ def test_the_key_follows_torch_sources_compiler_and_isa(monkeypatch, tmp_path):
 
 
 def test_the_units_include_each_source_once():
-    included = re.findall(r"(\w+\.cpp)", "".join(unit.read_text() for unit in toolchain.sources()))
-    files = [*toolchain.NATIVE.glob("*.cpp"), *toolchain.NATIVE.glob("cpu/*.cpp")]
-    assert sorted(included) == sorted(f.name for f in [*files, *toolchain.GLUE.glob("*.cpp")])
+    included = []
+    for source in toolchain.sources():
+        included += re.findall(r"(\w+\.cpp)>", source.read_text()) or [source.name]
+    files = [*toolchain.NATIVE.rglob("*.cpp"), *toolchain.GLUE.rglob("*.cpp")]
+    assert sorted(included) == sorted(f.name for f in files if f.parent.parent.name != "cuda")
 
 
 def test_no_compiler(monkeypatch):

@@ -11,7 +11,7 @@ import torch
 from torch.utils.cpp_extension import include_paths
 
 import aten_overlay
-from aten_overlay.dropin import cache, toolchain
+from aten_overlay.dropin import cache, cuda, toolchain
 
 EMULATOR = Path(__file__).with_name("emulator")
 
@@ -19,7 +19,7 @@ EMULATOR = Path(__file__).with_name("emulator")
 def compile_emulated(folder):
     """The sources as they are, but for the angle brackets of their one launch."""
     sources = shutil.copytree(toolchain.NATIVE / "cuda", folder / "ATen/native/cuda")
-    header = sources / "batched/Launch.cuh"
+    header = sources / "linalg_batched/Launch.cuh"
     text, launches = re.subn(
         r"(\w+<\w+>)\s*<<<(.*?)>>>(\(.*?\));",
         r"emulator::launch(\2, [&] { \1\3; });",
@@ -30,7 +30,9 @@ def compile_emulated(folder):
     header.write_text(text)
     library = folder / "emulated.so"
     flags = ["-std=c++20", "-O1", "-fPIC", "-shared", "-fno-strict-aliasing"]
-    flags += [f"-I{path}" for path in (folder, EMULATOR, toolchain.INCLUDE, toolchain.GLUE)]
+    flags += [
+        f"-I{path}" for path in (folder, EMULATOR, toolchain.INCLUDE, cuda.cuda_unit().parent)
+    ]
     flags += [f"-isystem{path}" for path in include_paths()]
     flags += ["-DAT_PER_OPERATOR_HEADERS", f"-include{toolchain.GLUE / 'SingleIsaDispatch.h'}"]
     first = cache.library_for(toolchain.current_target())

@@ -7,13 +7,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from aten_overlay.dropin import cuda, toolchain
+from aten_overlay.dropin import cuda
 from emulated import compile_emulated
 from scenario import REPOSITORY
 from toolkit import cuda_home
 
 HERE = Path(__file__).parent
-SOURCES = sorted(toolchain.NATIVE.glob("cuda/Batched*"))
 ARCHITECTURES = ("80", "90")
 # The CPU's tests run too, but for those of other routes and of the CPU's own behaviour: its error
 # for a pivot, its scratch, and eigvalsh's equality with eigh at a size that only one has room for.
@@ -24,11 +23,6 @@ USAGE = re.compile(
     r".*?Used (\d+) registers",
     re.S,
 )
-
-
-def test_the_dropin_has_each_source():
-    included = re.findall(r"cuda/([\w.]+)>", cuda.UNIT.read_text())
-    assert sorted(included) == [source.name for source in SOURCES]
 
 
 def test_nvcc_compiles_each_file_without_spills(patched_source, tmp_path, capsys):
@@ -42,7 +36,7 @@ def test_nvcc_compiles_each_file_without_spills(patched_source, tmp_path, capsys
         assert done.returncode == 0 and "warning" not in done.stderr, done.stderr
         return USAGE.findall(done.stderr)
 
-    files = [source for source in SOURCES if source.suffix == ".cu"]
+    files = [source for source in cuda.SOURCES if source.suffix == ".cu"]
     with ThreadPoolExecutor(2) as pool:
         reports = dict(zip(files, pool.map(compile_file, files), strict=True))
     for source, kernels in reports.items():

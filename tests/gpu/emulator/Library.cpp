@@ -35,7 +35,7 @@ bool replace(const char* name, void (*kernel)(Args...)) {
   static const bool name##_replaced =    \
       emulator::replace<&name>(#name, static_cast<decltype(name.cpu)>(fn));
 
-#include <units/Cuda.cu>
+#include <Cuda.cu>
 
 namespace emulator {
 
@@ -48,11 +48,13 @@ std::string obstacle(
     int64_t rows,
     int64_t cols,
     int64_t sides) {
-  const auto* name =
-      std::find(std::begin(batched::kOpNames), std::end(batched::kOpNames), op);
-  const auto which = static_cast<batched::Op>(name - batched::kOpNames);
+  const auto& ops = batched::declared_ops();
+  const auto which =
+      std::find_if(ops.begin(), ops.end(), [&](const auto& other) {
+        return other.name == op;
+      });
   const char* reason = batched::gpu::find_gpu_obstacle(
-      {which, at::kFloat, batch, rows, cols, sides});
+      {&*which, at::kFloat, batch, rows, cols, sides});
   return reason ? reason : "";
 }
 

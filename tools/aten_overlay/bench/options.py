@@ -7,15 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from .families import op_names
+
 T = TypeVar("T")
 
-_OP_WORDS = """
-    lu_factor lu lu_solve solve inv det slogdet cholesky cholesky_solve cholesky_inverse
-    solve_triangular triangular_solve qr geqrf householder_product ormqr
-    lstsq lstsq_deficient lstsq_gels lstsq_gelsd lstsq_gelss eigh eigvalsh svd svdvals
-    pinv matrix_rank cond spectral_norm nuclear_norm bmm baddbmm
-"""
-OP_NAMES = tuple(_OP_WORDS.split())
+OP_NAMES = op_names()
 DTYPES = ("float32", "float64", "complex64", "complex128")
 PEERS = ("numpy", "jax", "mkl")
 DEFAULT_SIZES = (3, 8, 16, 32)
@@ -116,5 +112,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="instead, time one matrix with many right-hand sides (default: n = 256, 1024 systems)",
     )
     parser.add_argument(
-        "--thresholds", action="store_true", help="print the routing table for this CPU instead"
+        "--thresholds",
+        action="store_true",
+        help="instead, fit the costs by which ops are routed, and judge the declared ones",
     )

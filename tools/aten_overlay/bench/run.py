@@ -89,7 +89,8 @@ def run(args: argparse.Namespace) -> None:
             shared.print_shared(case.n, case.batch, args.rhs, args.rounds, args.device)
         return
     if args.thresholds:
-        for text in thresholds.table(ops, dtypes, args.rounds):
+        sizes = args.sizes or thresholds.SIZE_TIERS
+        for text in thresholds.table(ops, dtypes, args.rounds, sizes, args.rhs):
             print(text, flush=True)
         return
 

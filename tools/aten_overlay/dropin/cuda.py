@@ -7,9 +7,12 @@ from pathlib import Path
 
 from ..commands import run
 from .cache import compiled, run_builder
-from .toolchain import GLUE, INCLUDE
+from .toolchain import GLUE, INCLUDE, NATIVE
+from .units import unit
 
-UNIT = GLUE / "units/Cuda.cu"
+SOURCES = sorted(
+    path for path in NATIVE.glob("cuda/linalg_batched/*") if path.suffix in (".cpp", ".cu")
+)
 FLAGS = [
     "-O2",
     "-DNDEBUG",
@@ -18,6 +21,10 @@ FLAGS = [
     f"-I{INCLUDE}",
     f"--pre-include={GLUE / 'SingleIsaDispatch.h'}",
 ]
+
+
+def cuda_unit() -> Path:
+    return unit("Cuda.cu", INCLUDE, SOURCES)
 
 
 def cuda_library_beside(first: Path) -> Path | None:
@@ -37,7 +44,7 @@ def cuda_library_beside(first: Path) -> Path | None:
         {torch.cuda.get_device_capability(i) for i in range(torch.cuda.device_count())}
     )
     digest = hashlib.sha256(repr([run(nvcc, "--version"), architectures, str(first)]).encode())
-    for path in (UNIT, *sorted(INCLUDE.rglob("*.cu*"))):
+    for path in sorted(INCLUDE.rglob("*.cu*")):
         digest.update(path.read_bytes())
     library = first.parent / f"cuda-{digest.hexdigest()[:16]}/aten_overlay_cuda.so"
     return compiled(
@@ -46,7 +53,7 @@ def cuda_library_beside(first: Path) -> Path | None:
             "the CUDA kernels",
             library,
             lock,
-            sources=[str(UNIT)],
+            sources=[str(cuda_unit())],
             extra_cuda_cflags=FLAGS,
             extra_ldflags=[str(first)],
         ),

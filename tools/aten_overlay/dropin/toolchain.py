@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..errors import OverlayError
 from ..resources import PACKAGE, PROJECT
+from .units import unit
 
 OLDEST_TORCH = (2, 6)
 INCLUDE = PROJECT / "overlay/aten/src"
@@ -25,8 +26,12 @@ ISA_FLAGS = {
 
 
 def sources() -> list[Path]:
-    """Slowest first. Each includes many files, since parsing torch's headers is half the cost."""
-    return sorted(GLUE.glob("units/*.cpp"))
+    """The routes, the registrations, and each of the CPU's kernels."""
+    return [
+        unit("Routes.cpp", INCLUDE, NATIVE.glob("linalg_batched/**/*.cpp")),
+        unit("Hooks.cpp", GLUE, GLUE.glob("*.cpp")),
+        *sorted(NATIVE.glob("cpu/linalg_batched/*.cpp")),
+    ]
 
 
 def compile_flags(isa: str) -> list[str]:
@@ -41,6 +46,7 @@ def compile_flags(isa: str) -> list[str]:
         f"-DCPU_CAPABILITY_{isa}",
         *ISA_FLAGS[isa],
         f"-I{INCLUDE}",
+        f"-I{GLUE}",
         f"-include{GLUE / 'SingleIsaDispatch.h'}",
         *shlex.split(os.environ.get("ATEN_OVERLAY_CXXFLAGS", "")),
     ]

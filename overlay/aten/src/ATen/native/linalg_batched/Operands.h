@@ -3,9 +3,8 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/core/Tensor.h>
-#include <ATen/native/linalg_batched/routing/Routing.h>
-#include <ATen/native/linalg_batched/MatrixBatch.h>
 #include <ATen/native/Resize.h>
+#include <ATen/native/linalg_batched/MatrixBatch.h>
 #include <c10/util/accumulate.h>
 #include <c10/util/irange.h>
 
@@ -20,8 +19,8 @@ namespace at::native::batched {
 
 using Operands = std::initializer_list<std::reference_wrapper<const Tensor>>;
 
-// For hooks that are not CPU kernels, and so meet subclasses, functorch's
-// wrappers, lazy conjugates and the like. Each of those has a key beyond these.
+// Hooks that are not CPU kernels also meet subclasses, functorch's wrappers and
+// lazy conjugates. Each of those has a dispatch key that a plain tensor lacks.
 inline bool is_plain_cpu(const Tensor& tensor) {
   constexpr DispatchKeySet kPlain(
       {DispatchKey::CPU,
@@ -31,67 +30,8 @@ inline bool is_plain_cpu(const Tensor& tensor) {
   return kPlain.isSupersetOf(tensor.key_set());
 }
 
-// Why no batched route can take these tensors, or null.
-inline const char* find_obstacle(Operands inputs, Operands outputs) {
-  if (std::any_of(inputs.begin(), inputs.end(), [](const Tensor& t) {
-        return t.numel() == 0;
-      })) {
-    return "there is nothing to compute";
-  }
-  const Tensor& first = *inputs.begin();
-  const bool on_gpu = first.is_cuda();
-  for (const Operands& operands : {inputs, outputs}) {
-    for (const Tensor& tensor : operands) {
-      if (on_gpu ? tensor.device() != first.device() : !tensor.is_cpu()) {
-        return "the tensors are not all on the CPU, or on one CUDA device";
-      }
-      if (on_gpu && tensor.dim() > kMaxGpuBatchDims + 2) {
-        return "the batch has too many dimensions for the GPU kernels";
-      }
-      if (tensor.is_conj() || tensor.is_neg() || tensor._is_zerotensor()) {
-        return "a tensor is lazily conjugated, negated or zero";
-      }
-    }
-  }
-  for (const Tensor& tensor : outputs) {
-    if (at::has_internal_overlap(tensor) == MemOverlap::Yes) {
-      return "an output overlaps itself";
-    }
-  }
-  return nullptr;
-}
-
-// The first input is the matrix.
-inline Problem problem_of(Op op, Operands inputs, Operands outputs) {
-  const Tensor& A = *inputs.begin();
-  Problem problem{
-      op,
-      A.scalar_type(),
-      c10::multiply_integers(batch_shape(A)),
-      A.size(-2),
-      A.size(-1)};
-  problem.on_gpu = A.is_cuda();
-  problem.obstacle = find_obstacle(inputs, outputs);
-  if (!problem.obstacle && dtype_index(problem.dtype) < 0) {
-    problem.obstacle = "there is no kernel for this dtype";
-  }
-  return problem;
-}
-
-// For _linalg_check_errors: whether `info` is known to report no failure. Its
-// own scan takes longer than the factorization of a small matrix.
-inline bool all_succeeded(const Tensor& info) {
-  if (!is_plain_cpu(info) || info.scalar_type() != kInt ||
-      !info.is_contiguous() || switched_off()) {
-    return false;
-  }
-  const int32_t* data = info.const_data_ptr<int32_t>();
-  // All are zero if the first is, and each equals the next.
-  return info.numel() == 0 ||
-      (data[0] == 0 && std::equal(data + 1, data + info.numel(), data));
-}
-
-// On the CPU, it saves a trip through the dispatcher.
+// Makes a tensor on A's device. On the CPU this saves a trip through the
+// dispatcher.
 inline Tensor
 empty_beside(const Tensor& A, IntArrayRef sizes, ScalarType dtype) {
   return A.is_cpu() ? Tensor(at::detail::empty_cpu(sizes, dtype))
@@ -131,15 +71,16 @@ inline std::optional<DimVector> common_batch(IntArrayRef a, IntArrayRef b) {
   return shape;
 }
 
-// For ops without a meta function: whether `out` is as good as an output that
-// such a function makes, once shape_output has run. If not, the op's own kernel
-// converts, warns or raises.
+// Whether a hook can write its result straight to `out`, after shape_output().
+// This is for ops that have no meta function to prepare their outputs. For any
+// other `out`, the op's own kernel converts, warns or raises.
 inline bool can_hold(const Tensor& out, IntArrayRef sizes, ScalarType dtype) {
   return out.scalar_type() == dtype &&
       (out.numel() == 0 || out.sizes() == sizes);
 }
 
-// Makes an empty `out` a batch of column-major matrices, as those ops do.
+// Makes an empty `out` a batch of column-major matrices, as the ops' own
+// kernels do.
 inline void shape_output(const Tensor& out, IntArrayRef sizes) {
   if (out.numel() == 0) {
     DimVector transposed(sizes);
@@ -148,8 +89,9 @@ inline void shape_output(const Tensor& out, IntArrayRef sizes) {
   }
 }
 
-// Fills an `out=` tensor, or empties it if there is no result. One that has no
-// memory yet takes that of the result, and one that is resized its strides.
+// Copies a result to an `out=` tensor, or empties that tensor if the result is
+// undefined. An `out` without memory takes over the result's memory instead,
+// and one that has to be resized takes the result's strides.
 inline void deliver(const Tensor& out, const Tensor& result) {
   if (!result.defined()) {
     resize_output(out, {0});
@@ -190,8 +132,9 @@ inline bool coincide(const Tensor& a, const Tensor& b) {
       a.sizes() == b.sizes() && a.strides() == b.strides();
 }
 
-// `input`, or a copy if writing the outputs could change it before it is read.
-// The kernel can work in place on `in_place`, if that is exactly the input.
+// Returns `input`, or a copy of it if writing the outputs could change it
+// before it is read. `in_place` names an output that may lie exactly on the
+// input.
 inline Tensor apart_from(
     const Tensor& input,
     Operands outputs,

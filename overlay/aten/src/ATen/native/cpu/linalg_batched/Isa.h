@@ -1,5 +1,7 @@
 #pragma once
 
+#include <c10/macros/Macros.h>
+
 #include <cmath>
 #include <cstdint>
 #include <type_traits>
@@ -177,6 +179,20 @@ Mask either(Mask a, Mask b) {
 template <typename Mask>
 Mask opposite(Mask mask) {
   return ~mask;
+}
+
+// See swap_where in algorithms/Lane.h.
+template <typename Mask, typename Reg>
+C10_ALWAYS_INLINE void swap_where(Mask mask, Reg old_a, Reg& a, Reg& b) {
+#if defined(CPU_CAPABILITY_AVX2)
+  // A blend by a vector costs Intel's processors up to three bit operations.
+  const __m256i change = ((__m256i)old_a ^ (__m256i)b) & (__m256i)mask;
+  a = (Reg)((__m256i)a ^ change);
+  b = (Reg)((__m256i)b ^ change);
+#else
+  a = select(mask, b, a);
+  b = select(mask, old_a, b);
+#endif
 }
 
 #undef BATCHED_X86_ARITHMETIC

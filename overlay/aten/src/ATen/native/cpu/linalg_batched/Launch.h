@@ -1,21 +1,21 @@
 #pragma once
 
 #include <ATen/Parallel.h>
-#include <ATen/native/linalg_batched/routing/Routing.h>
 #include <ATen/native/cpu/linalg_batched/Transfer.h>
+#include <ATen/native/linalg_batched/Limits.h>
+#include <ATen/native/linalg_batched/kernels/Plan.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/alignment.h>
-
-#include <utility>
 
 namespace at::native::batched {
 inline namespace CPU_CAPABILITY {
 
-// Calls body(group, scratch) for every group of a batch, over threads. Each
-// thread has `scratch_size` uninitialized entries, whatever the batch's size.
-// `cost` is roughly how many operations on entries a group takes.
+// Calls body(first, end, scratch) for ranges of matrices that cover a batch,
+// over threads. A range starts at a whole group. Each call has `scratch_size`
+// uninitialized entries, whatever the batch's size. `cost` is roughly how many
+// operations on entries a group takes.
 template <typename E, typename Body>
-void for_each_group(
+void for_each_share(
     int64_t count,
     int64_t scratch_size,
     int64_t cost,
@@ -31,24 +31,41 @@ void for_each_group(
       0, at::divup(count, kLanes), grain, [&](int64_t begin, int64_t end) {
         const auto scratch =
             c10::GetDefaultCPUAllocator()->allocate(scratch_size * sizeof(E));
-        for (int64_t first = begin * kLanes; first < end * kLanes;
-             first += kLanes) {
-          body(
-              Group{first, std::min(kLanes, count - first)},
-              static_cast<E*>(scratch.get()));
-        }
+        body(
+            begin * kLanes,
+            std::min(end * kLanes, count),
+            static_cast<E*>(scratch.get()));
       });
 }
 
-// Each call fetches the memory behind two more entries of the next group's
-// input and of this group's output. Called during the arithmetic, it hides the
-// latency that the transposes would meet. It guesses that the matrices are
-// packed.
+// Calls body(group, scratch) for each group of the matrices [first, end). The
+// scratch memory advances by `stride` from one group to the next.
+template <typename E, typename Body>
+C10_ALWAYS_INLINE void for_each_group(
+    int64_t first,
+    int64_t end,
+    E* scratch,
+    int64_t stride,
+    const Body& body) {
+  constexpr int64_t kLanes = real_t<E>::kLanes;
+  for (; first < end; first += kLanes, scratch += stride) {
+    body(Group{first, std::min(kLanes, end - first)}, scratch);
+  }
+}
+
+// Each call fetches the memory behind two more entries of a group's output, and
+// of the input that lies `ahead` matrices further on. Called during the
+// arithmetic, it hides the latency that the transposes would meet. It guesses
+// that the matrices are packed.
 template <typename E>
 class Prefetcher {
  public:
-  Prefetcher(const MatrixBatch& input, const MatrixBatch& output, Group group)
-      : input_(address(input, group.first + group.count)),
+  Prefetcher(
+      const MatrixBatch& input,
+      const MatrixBatch& output,
+      Group group,
+      int64_t ahead)
+      : input_(address(input, group.first + ahead)),
         output_(address(output, group.first)) {}
 
   C10_ALWAYS_INLINE void operator()() {
@@ -63,7 +80,8 @@ class Prefetcher {
   }
 
  private:
-  // Numbers, not pointers: they run past the tensors, which a prefetch may.
+  // The addresses run past the ends of the tensors. A prefetch may do that, but
+  // a pointer may not, so they are kept as integers.
   static uintptr_t address(const MatrixBatch& batch, int64_t index) {
     return reinterpret_cast<uintptr_t>(batch.data) +
         batch.offset(index) * (sizeof(E) / real_t<E>::kLanes);
@@ -72,65 +90,24 @@ class Prefetcher {
   uintptr_t input_, output_;
 };
 
-constexpr int64_t scratch_size(int64_t rows, int64_t cols) {
-  return scratch_ld(rows) * cols;
-}
-
-template <typename E>
-Matrix<E> scratch_matrix(E* data, int64_t rows, int64_t cols) {
-  return {data, rows, cols, scratch_ld(rows)};
-}
-
 // Lays out a thread's scratch memory before there is any.
-struct ScratchPlan {
-  struct Region {
-    int64_t offset, rows, cols;
-
-    template <typename E>
-    Matrix<E> in(E* scratch) const {
-      return scratch_matrix(scratch + offset, rows, cols);
-    }
-  };
-
-  int64_t size = 0;
+struct ScratchLayout {
+  int size = 0;
 
   Region add(int64_t rows, int64_t cols) {
-    return {std::exchange(size, size + scratch_size(rows, cols)), rows, cols};
+    const Region region{
+        size,
+        static_cast<int>(rows),
+        static_cast<int>(cols),
+        static_cast<int>(scratch_ld(rows))};
+    size += region.ld * region.cols;
+    return region;
   }
 };
 
-// As long as a matrix's shorter side, which the routing bounds.
+// Holds a column as long as a matrix's shorter side, which the routing bounds.
 template <typename E>
 using ShortColumn = std::array<E, kMaxLaneSize>;
-
-// Loads every group of A, and each panel of B beside it. Then it calls
-// f(group, A, panel), and stores the panel to X. `cost` is f's for one column.
-template <typename E, typename F>
-void transform_panels(
-    const MatrixBatch& A,
-    const MatrixBatch& B,
-    const MatrixBatch& X,
-    int64_t cost,
-    const F& f) {
-  ScratchPlan plan;
-  const auto matrix = plan.add(A.rows, A.cols);
-  const auto panels = plan.add(B.rows, std::min(kPanel, B.cols));
-  const Transfer<E> A_in(A);
-  const PanelTransfer<E> B_in(B, B.rows), X_out(X, B.rows);
-  for_each_group<E>(
-      X.count,
-      plan.size,
-      2 * A.rows * A.cols + (cost + 4 * B.rows) * B.cols,
-      [&](Group group, E* scratch) {
-        A_in.load(group, matrix.in(scratch).data);
-        for_each_panel(
-            B.cols, panels.in(scratch), [&](int64_t j, Matrix<E> panel) {
-              B_in.load(group, j, panel);
-              f(group, matrix.in(scratch), panel);
-              X_out.store(group, j, panel);
-            });
-      });
-}
 
 } // namespace CPU_CAPABILITY
 } // namespace at::native::batched

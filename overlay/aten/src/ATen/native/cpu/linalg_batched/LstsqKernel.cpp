@@ -1,11 +1,10 @@
 #define TORCH_ASSERT_NO_OPERATORS
-#include <ATen/native/linalg_batched/hooks/Lstsq.h>
 #include <ATen/native/cpu/linalg_batched/Register.h>
+#include <ATen/native/linalg_batched/kernels/Lstsq.h>
 
 #if AT_BATCHED_LANES_ENABLED()
 
 #include <ATen/native/linalg_batched/algorithms/LeastSquares.h>
-#include <ATen/native/cpu/linalg_batched/Launch.h>
 
 namespace at::native::batched {
 namespace {
@@ -20,7 +19,7 @@ class LstsqSolver {
   using Mask = mask_t<E>;
 
  public:
-  LstsqSolver(const MatrixBatch& A, const LeastSquares& job)
+  LstsqSolver(const MatrixBatch& A, const LeastSquares& job, int64_t sweeps)
       : job_(job),
         wide_(A.rows < A.cols),
         m_(A.rows),
@@ -29,6 +28,7 @@ class LstsqSolver {
         short_(std::min(m_, n_)),
         pivots_(job.driver == Driver::Gelsy),
         rcond_(threshold(job)),
+        sweeps_(sweeps),
         tall_in_(A.transposed(wide_)),
         A_in_(pivots_ ? A : A.first_columns(0)),
         B_in_(job.B, long_),
@@ -46,14 +46,20 @@ class LstsqSolver {
   void run() const {
     const int64_t cost = long_ * short_ * (short_ + 4 + 2 * job_.B.cols) +
         (values_out_ ? 120 * short_ * short_ : 0);
-    for_each_group<E>(
-        job_.X.count, plan_.size, cost, [&](Group group, E* scratch) {
-          solve(group, scratch);
+    for_each_share<E>(
+        job_.X.count,
+        layout_.size,
+        cost,
+        [&](int64_t first, int64_t end, E* scratch) {
+          for_each_group(
+              first, end, scratch, /*stride=*/0, [&](Group group, E*) {
+                solve(group, scratch);
+              });
         });
   }
 
  private:
-  // What LAPACK makes of an rcond that is out of range.
+  // Replaces an rcond that is out of range, as the driver does in LAPACK.
   static double threshold(const LeastSquares& job) {
     const double eps = Precision<E>::kEps;
     if (job.driver == Driver::Gelsd) {
@@ -70,8 +76,8 @@ class LstsqSolver {
     return normalize_matrix(T);
   }
 
-  // Scaling can take small entries out of range, so there is as little of it as
-  // the driver allows.
+  // Scaling down can make small entries underflow, so a matrix is scaled only
+  // as far as the driver needs.
   static Normalized<V> keep_in_range(Matrix<E> M) {
     return normalize(M, Precision<E>::kSmallSquare, Precision<E>::kLargeSquare);
   }
@@ -226,29 +232,31 @@ class LstsqSolver {
   int64_t m_, n_, long_, short_;
   bool pivots_;
   double rcond_;
-  int64_t sweeps_ = sweep_limit();
+  int64_t sweeps_;
   Transfer<E> tall_in_, A_in_;
   PanelTransfer<E> B_in_, X_out_;
   IndexTransfer<V, 1> rank_out_, info_out_;
   std::optional<PanelTransfer<V>> residuals_out_;
   std::optional<Transfer<V>> values_out_;
 
-  ScratchPlan plan_;
+  ScratchLayout layout_;
   int64_t width_ = std::min(kPanel, job_.B.cols);
-  ScratchPlan::Region qr_ = plan_.add(long_, short_),
-                      square_ = plan_.add(short_, short_),
-                      panel_ = plan_.add(long_, width_),
-                      work_ = plan_.add(short_, 5),
-                      // The rest serve the second solution.
-      copy_ = pivots_ ? plan_.add(m_, n_) : plan_.add(long_, short_),
-                      basis_ = plan_.add(pivots_ ? n_ : long_, short_),
-                      second_ = plan_.add(long_, width_),
-                      product_ = plan_.add(short_, width_);
+  Region qr_ = layout_.add(long_, short_),
+         square_ = layout_.add(short_, short_),
+         panel_ = layout_.add(long_, width_), work_ = layout_.add(short_, 5),
+         // The rest serve the second solution.
+      copy_ = pivots_ ? layout_.add(m_, n_) : layout_.add(long_, short_),
+         basis_ = layout_.add(pivots_ ? n_ : long_, short_),
+         second_ = layout_.add(long_, width_),
+         product_ = layout_.add(short_, width_);
 };
 
-template <typename E>
-void apply_lstsq(const MatrixBatch& A, const LeastSquares& job) {
-  LstsqSolver<E>(A, job).run();
+template <typename Plan>
+void apply_lstsq(
+    const MatrixBatch& A,
+    const LeastSquares& job,
+    int64_t sweeps) {
+  LstsqSolver<typename Plan::Entry>(A, job, sweeps).run();
 }
 
 } // namespace

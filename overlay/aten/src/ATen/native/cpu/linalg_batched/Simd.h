@@ -1,7 +1,7 @@
 #pragma once
 
-#include <ATen/native/linalg_batched/algorithms/Lane.h>
 #include <ATen/native/cpu/linalg_batched/Isa.h>
+#include <ATen/native/linalg_batched/algorithms/Lane.h>
 #include <c10/util/complex.h>
 
 #include <limits>
@@ -66,15 +66,10 @@ struct Simd {
   friend C10_ALWAYS_INLINE Simd select(Mask mask, Simd yes, Simd no) {
     return isa::select(mask.bits, yes.reg, no.reg);
   }
-#ifdef CPU_CAPABILITY_AVX2
-  // A blend by a vector costs Intel's processors up to three bit operations.
   friend C10_ALWAYS_INLINE void
   swap_where(Mask mask, Simd old_a, Simd& a, Simd& b) {
-    const Bits change = ((Bits)old_a.reg ^ (Bits)b.reg) & (Bits)mask.bits;
-    a.reg = (Reg)((Bits)a.reg ^ change);
-    b.reg = (Reg)((Bits)b.reg ^ change);
+    isa::swap_where(mask.bits, old_a.reg, a.reg, b.reg);
   }
-#endif
   friend C10_ALWAYS_INLINE Simd fnmadd(Simd a, Simd b, Simd c) {
     return isa::fnmadd(a.reg, b.reg, c.reg);
   }
@@ -91,7 +86,7 @@ struct Simd {
     return (Reg)((Bits)a.reg & (~Bits{} >> 1));
   }
 
-  // These two: see batched/Scaling.h.
+  // algorithms/Scaling.h describes the next two.
   friend C10_ALWAYS_INLINE Simd with_sign_of(Simd size, Simd x) {
     return (Reg)((Bits)size.reg | ((Bits)x.reg & ~(~Bits{} >> 1)));
   }
@@ -100,7 +95,7 @@ struct Simd {
                  (Bits)Simd(std::numeric_limits<T>::infinity()).reg);
   }
 
-  // See batched/Determinant.h. x is not negative.
+  // algorithms/Determinant.h describes this. x must not be negative.
   friend C10_ALWAYS_INLINE Simd split_exponent(Simd x, Simd& exponent) {
     using Limits = std::numeric_limits<T>;
     constexpr int kShift = Limits::digits - 1;

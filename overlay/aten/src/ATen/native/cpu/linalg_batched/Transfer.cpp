@@ -1,5 +1,5 @@
 #define TORCH_ASSERT_NO_OPERATORS
-#include <ATen/native/linalg_batched/routing/Routing.h>
+#include <ATen/native/linalg_batched/Limits.h>
 
 #if AT_BATCHED_LANES_ENABLED()
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <ATen/native/cpu/linalg_batched/Simd.h>
 #include <ATen/native/linalg_batched/MatrixBatch.h>
 #include <ATen/native/linalg_batched/algorithms/Matrix.h>
-#include <ATen/native/cpu/linalg_batched/Simd.h>
 
 #include <algorithm>
 #include <array>
@@ -54,6 +54,10 @@ class RawTransfer {
     choose_moves();
   }
 
+  const MatrixBatch& batch() const {
+    return batch_;
+  }
+
   // `column` shifts the matrices by that many columns.
   C10_ALWAYS_INLINE void load(Group group, Reg* to, int64_t column = 0) const {
     load_[group.count == W](*this, group, to, column);
@@ -65,20 +69,20 @@ class RawTransfer {
   }
 
  private:
-  // In bytes, which saves a shift for each vector.
+  // Slots count bytes, which saves a shift for each vector.
   using Slot = uint32_t;
 
-  // These two are in cpu/BatchedTransferKernel.cpp, to be compiled only once.
+  // These two are defined in Transfer.cpp, so that they are compiled only once.
   struct Moves;
   void choose_moves();
 
   MatrixBatch batch_;
   int32_t parts_;
-  // Counted in T.
+  // These count numbers of type T.
   int64_t lines_, length_, line_stride_, step_;
   std::array<int64_t, W> even_lanes_;
   c10::SmallVector<Slot, 256> slots_;
-  // For the last group, and for full ones.
+  // The first of each pair serves a partial group, and the second a full one.
   void (*load_[2])(const RawTransfer&, Group, Reg*, int64_t);
   void (*store_[2])(const RawTransfer&, Group, const Reg*, int64_t);
 };
@@ -110,6 +114,9 @@ class Transfer {
   explicit Transfer(const MatrixBatch& batch)
       : raw_(batch, ColumnMajorSlots{scratch_ld(batch.rows)}) {}
 
+  const MatrixBatch& batch() const {
+    return raw_.batch();
+  }
   void load(Group group, E* to, int64_t column = 0) const {
     raw_.load(group, reinterpret_cast<Reg*>(to), column);
   }
@@ -119,17 +126,6 @@ class Transfer {
 
  private:
   RawTransfer<typename V::value_type, V::kLanes> raw_;
-};
-
-// Slots for a matrix of which only one triangle is in scratch memory. The other
-// entries are stored from the slot `zero`.
-struct TriangleSlots {
-  bool upper;
-  int64_t ld, zero;
-
-  int64_t operator()(int64_t i, int64_t j) const {
-    return (upper ? i > j : i < j) ? zero : i + j * ld;
-  }
 };
 
 // Any number of right-hand sides go through scratch memory a panel at a time.

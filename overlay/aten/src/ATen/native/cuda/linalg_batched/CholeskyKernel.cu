@@ -1,14 +1,10 @@
-// The Cholesky family and triangular solves: see
-// Note [Batched kernels on a GPU].
+// See Note [Batched kernels on a GPU].
 #define TORCH_ASSERT_NO_OPERATORS
-#include <ATen/native/linalg_batched/hooks/Cholesky.h>
-#include <ATen/native/linalg_batched/hooks/Triangular.h>
-
-#include <ATen/native/linalg_batched/algorithms/Cholesky.h>
+#include <ATen/native/linalg_batched/kernels/Cholesky.h>
+#include <ATen/native/linalg_batched/kernels/Triangular.h>
 #include <ATen/native/cuda/linalg_batched/Launch.cuh>
 
 namespace at::native::batched::gpu {
-namespace {
 
 // Stops at the first pivot that is not positive.
 template <typename AnyTeam, typename E>
@@ -34,84 +30,14 @@ team_cholesky(AnyTeam team, Matrix<E> A, real_t<E>& info) {
   });
 }
 
-template <typename E>
-void apply_cholesky(
-    const MatrixBatch& A,
-    const MatrixBatch& L,
-    const MatrixBatch& info) {
-  Plan<E> plan(A.count, A.rows);
-  const Region factor = plan.load(A), status = plan.produce(info);
-  plan.store(factor, L, Part::Lower);
-  plan.launch_factorization(factor, [=] __device__(auto team, E* slab) {
-    real_t<E>& first_failure = *status.reals_in(slab);
-    team.factor(factor.in(slab), [&](auto workers, Matrix<E> matrix) {
-      team_cholesky(workers, matrix, first_failure);
-    });
+template <typename AnyTeam, typename E>
+__device__ __forceinline__ void
+factor_cholesky(AnyTeam team, Matrix<E> A, real_t<E>& info) {
+  team.factor(A, [&](auto workers, Matrix<E> matrix) {
+    team_cholesky(workers, matrix, info);
   });
 }
 
-template <typename E>
-void apply_cholesky_solve(
-    const MatrixBatch& A,
-    bool upper,
-    const MatrixBatch& B,
-    const MatrixBatch& X) {
-  Plan<E> plan(X.count, A.rows);
-  const Region factor = plan.load(A), sides = plan.load(B);
-  plan.store(sides, X);
-  const Triangle triangle = upper ? Triangle::Upper : Triangle::Lower;
-  plan.launch([=] __device__(Team team, E* slab) {
-    team.columns(sides.in(slab), [&](int, Matrix<E> x) {
-      cholesky_solve(factor.in(slab), triangle, x);
-    });
-  });
-}
-
-template <typename E>
-void apply_cholesky_inverse(
-    const MatrixBatch& L,
-    const MatrixBatch& X,
-    const MatrixBatch& info) {
-  Plan<E> plan(L.count, L.rows);
-  const Region factor = plan.load(L),
-               inverse = plan.produce(X, Part::HermitianLower),
-               status = plan.produce(info);
-  plan.launch([=] __device__(Team team, E* slab) {
-    // From the diagonal down, a column depends on L's trailing block alone.
-    team.columns(inverse.in(slab), [&](int j, Matrix<E> x) {
-      set_identity(x.from(j, 0));
-      cholesky_solve(factor.in(slab).from(j, j), Triangle::Lower, x.from(j, 0));
-    });
-    if (team.leads()) {
-      *status.reals_in(slab) = first_zero_on_diagonal(factor.in(slab));
-    }
-  });
-}
-
-template <typename E>
-void apply_solve_triangular(
-    const MatrixBatch& A,
-    TriangleFlags flags,
-    const MatrixBatch& B,
-    const MatrixBatch& X,
-    const MatrixBatch* A_copy) {
-  Plan<E> plan(X.count, A.rows);
-  const Part part = conjugate_if(flags.conjugated);
-  const Region T = plan.load(A), sides = plan.load(B, part);
-  plan.store(sides, X, part);
-  if (A_copy) {
-    plan.store(T, *A_copy);
-  }
-  const Triangle triangle = flags.upper ? Triangle::Upper : Triangle::Lower;
-  const Diagonal diagonal = flags.unit ? Diagonal::Unit : Diagonal::Stored;
-  plan.launch([=] __device__(Team team, E* slab) {
-    team.columns(sides.in(slab), [&](int, Matrix<E> x) {
-      solve_triangular(T.in(slab), triangle, diagonal, /*transpose=*/false, x);
-    });
-  });
-}
-
-} // namespace
 } // namespace at::native::batched::gpu
 
 namespace at::native {

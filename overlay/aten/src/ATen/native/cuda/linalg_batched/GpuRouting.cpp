@@ -8,10 +8,9 @@
 namespace at::native::batched::gpu {
 namespace {
 
-// Two complex128 matrices of this side fit a block's shared memory.
-constexpr int64_t kMaxSide = 32;
+// A complex128 matrix and this many right-hand sides fit in shared memory.
+constexpr int64_t kMaxRightHandSides = 32;
 // These are estimates. `aten-overlay bench --device cuda` is to set them.
-constexpr int64_t kMaxIterativeSide = 16;
 constexpr int64_t kMaxSideOfAnyBatch = 8, kSmallestBatchBeyond = 32;
 
 const char* find_gpu_obstacle(const Problem& problem) {
@@ -21,15 +20,15 @@ const char* find_gpu_obstacle(const Problem& problem) {
   if (globalContext().linalgPreferredBackend() != LinalgBackend::Default) {
     return "preferred_linalg_library is set";
   }
-  if (problem.op == Op::Lstsq || problem.op > Op::Svdvals) {
+  if (problem.op->gpu_side == 0) {
     return "there is no GPU kernel for this op";
   }
   const int64_t side = std::max(problem.rows, problem.cols);
-  if (std::max(side, problem.right_hand_sides) > kMaxSide) {
-    return "GPU kernels take up to 32 rows, columns and right-hand sides";
+  if (side > problem.op->gpu_side) {
+    return "the matrices are too large for this op's GPU kernel";
   }
-  if (problem.op >= Op::Eigh && side > kMaxIterativeSide) {
-    return "eigh and svd on a GPU take sides up to 16";
+  if (problem.right_hand_sides > kMaxRightHandSides) {
+    return "GPU kernels take up to 32 right-hand sides";
   }
   if (policy() == Policy::Auto && side > kMaxSideOfAnyBatch &&
       problem.batch < kSmallestBatchBeyond) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <ATen/Dispatch.h>
-#include <ATen/native/DispatchStub.h>
 #include <c10/cuda/CUDAException.h>
 #include <c10/cuda/CUDAStream.h>
 #include <ATen/native/cuda/linalg_batched/Scalar.cuh>
@@ -50,6 +49,7 @@ __global__ void __launch_bounds__(kThreads, 1)
                  member = threadIdx.x / matrices;
   TeamType team;
   team.size = static_cast<int>(layout.team_size);
+  team.index = first + matrix;
   team.member = matrix < block.count && member < layout.team_size
       ? static_cast<int>(member)
       : Team::kIdle;
@@ -63,10 +63,13 @@ __global__ void __launch_bounds__(kThreads, 1)
   }
 }
 
-// Lays out a slab and its transfers, then launches work(team, slab).
+// A GPU's plan: see Note [Kernels and plans].
 template <typename E>
 class Plan {
  public:
+  using Entry = E;
+  using Source = gpu::Source;
+
   // `side` is the longest side of the matrix to be shared, or 1 for teams of
   // one.
   Plan(int64_t count, int64_t side) {
@@ -98,15 +101,33 @@ class Plan {
     layout_.store[layout_.stores++] = {batch, region, part};
   }
 
-  // A region for a result.
   Region produce(const MatrixBatch& batch, Part part = Part::All) {
     const Region region = add(batch.rows, batch.cols);
     store(region, batch, part);
     return region;
   }
 
+  Region sides(
+      const MatrixBatch& B,
+      const MatrixBatch& X,
+      Part of_B = Part::All,
+      Part of_X = Part::All) {
+    const Region region = load(B, of_B);
+    store(region, X, of_X);
+    return region;
+  }
+
+  Source source(const MatrixBatch& batch) const {
+    return {batch.data, batch.row_stride, batch.col_stride, BatchDims(batch)};
+  }
+
+  // Shared memory is too scarce for a region that is seldom used.
+  Region spare(Region like) const {
+    return like;
+  }
+
   template <typename TeamType = Team, typename Work>
-  void launch(const Work& work) {
+  void launch(int64_t /*cost*/, const Work& work) {
     // HIP counts the threads of a grid in 32 bits.
     constexpr int64_t kMostBlocks = (int64_t{1} << 31) / kThreads;
     layout_.slab_size = size_ | 1;
@@ -128,12 +149,12 @@ class Plan {
 
   // For work that calls team.factor() on A.
   template <typename Work>
-  void launch_factorization(Region A, const Work& work) {
+  void launch_factorization(Region A, int64_t cost, const Work& work) {
     if (A.rows == A.cols && A.rows <= kRegisterSide<E> &&
         layout_.team_size == 1) {
-      launch<RegisterTeam>(work);
+      launch<RegisterTeam>(cost, work);
     } else {
-      launch(work);
+      launch(cost, work);
     }
   }
 
@@ -142,19 +163,16 @@ class Plan {
   int size_ = 0;
 };
 
-inline Part conjugate_if(bool conjugated) {
-  return conjugated ? Part::Conjugate : Part::All;
-}
-
 } // namespace at::native::batched::gpu
 
-// Registers batched::gpu::kernel<E> for a stub, where E is the entry type for
-// the first argument's dtype.
+// Registers a kernel for its stub, with the plan for its first argument's
+// dtype.
 #define REGISTER_GPU_LANE_KERNEL(stub, kernel)                               \
   template <typename... Args>                                                \
   static void kernel##_on_gpu(const batched::MatrixBatch& A, Args... args) { \
     AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(A.dtype, #stub, [&] {             \
-      batched::gpu::kernel<batched::gpu::entry_t<scalar_t>>(A, args...);     \
+      using E = batched::gpu::entry_t<scalar_t>;                             \
+      batched::kernel<batched::gpu::Plan<E>>(A, args...);                    \
     });                                                                      \
   }                                                                          \
   REGISTER_CUDA_DISPATCH(stub, &kernel##_on_gpu)

@@ -78,7 +78,7 @@ struct Scalar {
     return Scalar(std::fabs(a.value));
   }
 
-  // These two: see batched/Scaling.h.
+  // algorithms/Scaling.h describes the next two.
   friend BATCHED_INLINE Scalar with_sign_of(Scalar size, Scalar x) {
     return Scalar(std::copysign(size.value, x.value));
   }
@@ -92,7 +92,7 @@ struct Scalar {
     return x;
   }
 
-  // See batched/Determinant.h. x is not negative.
+  // algorithms/Determinant.h describes this. x must not be negative.
   friend BATCHED_INLINE Scalar split_exponent(Scalar x, Scalar& exponent) {
     if (!(x.value > 0 && x.value < std::numeric_limits<T>::infinity())) {
       return x;

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <ATen/native/linalg_batched/algorithms/Matrix.h>
+#include <ATen/native/cuda/linalg_batched/Transfer.cuh>
 
-// Note [Teams]
-// The threads that work on one matrix are its team. A factorization is written
-// once, as steps in which the leader works alone or the members share out rows
-// or columns, with sync() between. Its arithmetic is that of batched/.
+#include <atomic>
+
+// A GPU's teams: see Note [Teams]. A factorization is written as steps in which
+// the leader works alone, or the members share out rows or columns.
 //
 // sync() is a barrier of the whole block, so nothing depends on the size of a
 // warp, and every thread has to reach it. Threads without a matrix are in a
@@ -17,8 +17,6 @@ namespace at::native::batched::gpu {
 // that every index is a constant.
 template <int N>
 struct Alone {
-  static constexpr int kSide = N;
-
   __device__ __forceinline__ bool leads() const {
     return true;
   }
@@ -43,12 +41,40 @@ struct Alone {
   }
 };
 
+// A team's leader, while it works without the others and so without barriers.
+struct Leader {
+  __device__ __forceinline__ bool leads() const {
+    return true;
+  }
+  __device__ __forceinline__ void sync() const {}
+
+  template <typename F>
+  __device__ __forceinline__ void steps(int64_t count, const F& f) const {
+    share(0, count, f);
+  }
+
+  template <typename F>
+  __device__ __forceinline__ void share(int begin, int64_t end, const F& f)
+      const {
+    for (int j = begin; j < end; ++j) {
+      f(j);
+    }
+  }
+
+  template <typename E, typename F>
+  __device__ __forceinline__ void factor(Matrix<E> A, const F& factorize)
+      const {
+    factorize(*this, A);
+  }
+};
+
 // Threads that work in shared memory.
 struct Team {
-  static constexpr int kSide = 0;
   static constexpr int kIdle = 1 << 20;
 
   int member, size;
+  // The place of the team's matrix in the batch.
+  int64_t index;
 
   __device__ __forceinline__ bool leads() const {
     return member == 0;
@@ -78,6 +104,29 @@ struct Team {
   template <typename E, typename F>
   __device__ __forceinline__ void columns(Matrix<E> B, const F& f) const {
     share(0, B.cols, [&](int j) { f(j, B.from(0, j).top_left(B.rows, 1)); });
+  }
+
+  template <typename E, typename F>
+  __device__ __forceinline__ void sides(Region X, E* slab, const F& f) const {
+    columns(X.in(slab), [&](int, Matrix<E> x) { f(x); });
+  }
+
+  // Telling the host of invalid input would mean waiting for the device.
+  template <typename Mask>
+  __device__ __forceinline__ bool rejects(Mask invalid, std::atomic<bool>*)
+      const {
+    CUDA_KERNEL_ASSERT(!(leads() && any(invalid)));
+    return false;
+  }
+
+  template <typename E>
+  __device__ __forceinline__ void
+  read(const Source& source, bool transposed, Matrix<E> to) const {
+    source.read(index, transposed, to);
+  }
+
+  __device__ __forceinline__ Leader alone() const {
+    return {};
   }
 
   // Calls factorize(team, A) with the team and the copy of A that suit it best.

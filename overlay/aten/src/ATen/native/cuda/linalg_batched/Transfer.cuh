@@ -1,31 +1,51 @@
 #pragma once
 
-#include <ATen/native/linalg_batched/routing/Routing.h>
-#include <ATen/native/linalg_batched/MatrixBatch.h>
-#include <ATen/native/linalg_batched/algorithms/Matrix.h>
+#include <ATen/native/linalg_batched/Limits.h>
+#include <ATen/native/linalg_batched/kernels/Plan.h>
 #include <ATen/cuda/detail/IntegerDivider.cuh>
 
 namespace at::native::batched::gpu {
 
 constexpr int kThreads = 128;
 
-// A column-major matrix in a slab: the shared memory of one matrix of a batch.
-struct Region {
-  int offset = 0, rows = 0, cols = 0, ld = 0;
+// The batch dimensions of a MatrixBatch, in a form that a kernel can be given.
+struct BatchDims {
+  int rank;
+  MatrixBatch::Dim dims[kMaxGpuBatchDims];
 
-  template <typename E>
-  BATCHED_INLINE Matrix<E> in(E* slab) const {
-    return {slab + offset, rows, cols, ld};
+  BatchDims() = default;
+  explicit BatchDims(const MatrixBatch& batch)
+      : rank(static_cast<int>(batch.dims.size())) {
+    TORCH_INTERNAL_ASSERT(rank <= kMaxGpuBatchDims);
+    std::copy(batch.dims.begin(), batch.dims.end(), dims);
   }
-  // Real numbers, such as pivots or singular values, lie densely from its top.
-  template <typename E>
-  BATCHED_INLINE real_t<E>* reals_in(E* slab) const {
-    return reinterpret_cast<real_t<E>*>(slab + offset);
+
+  __device__ __forceinline__ int64_t offset(int64_t index) const {
+    int64_t result = 0;
+    for (int d = 0; d + 1 < rank; ++d) {
+      result += index % dims[d].size * dims[d].stride;
+      index /= dims[d].size;
+    }
+    return result + index * dims[rank - 1].stride;
   }
 };
 
-// What a tensor takes of a region. Beyond a triangle it gets zeros.
-enum class Part { All, Conjugate, Upper, Lower, UnitLower, HermitianLower };
+// An input that one thread can read again, for the rare matrix that needs it.
+struct Source {
+  const void* data;
+  int64_t row_stride, col_stride;
+  BatchDims batch;
+
+  template <typename E>
+  __device__ __forceinline__ void
+  read(int64_t index, bool transposed, Matrix<E> to) const {
+    const E* const from = static_cast<const E*>(data) + batch.offset(index);
+    const int64_t down = transposed ? col_stride : row_stride,
+                  right = transposed ? row_stride : col_stride;
+    assign(
+        to, [&](int64_t i, int64_t j) { return from[i * down + j * right]; });
+  }
+};
 
 // The matrices [first, first + count) of a batch, in one block's shared memory.
 template <typename E>
@@ -59,9 +79,7 @@ class Transfer {
         by_rows_(
             batch.rows == 1 ||
             (batch.cols > 1 && batch.col_stride < batch.row_stride)),
-        rank_(static_cast<int>(batch.dims.size())) {
-    TORCH_INTERNAL_ASSERT(rank_ <= kMaxGpuBatchDims);
-    std::copy(batch.dims.begin(), batch.dims.end(), dims_);
+        batch_(batch) {
     const MatrixBatch view = batch.transposed(by_rows_);
     line_ = static_cast<unsigned>(view.rows);
     entries_ = static_cast<unsigned>(view.rows * view.cols);
@@ -109,12 +127,7 @@ class Transfer {
 
   __device__ __forceinline__ void locate(const Block<E>& block) const {
     if (threadIdx.x < block.count) {
-      int64_t index = block.first + threadIdx.x, offset = 0;
-      for (int d = 0; d + 1 < rank_; ++d) {
-        offset += index % dims_[d].size * dims_[d].stride;
-        index /= dims_[d].size;
-      }
-      block.offsets[threadIdx.x] = offset + index * dims_[rank_ - 1].stride;
+      block.offsets[threadIdx.x] = batch_.offset(block.first + threadIdx.x);
     }
     __syncthreads();
   }
@@ -171,10 +184,6 @@ class Transfer {
         return i >= j ? slot(slab, i, j) : E(V(0));
       case Part::UnitLower:
         return i > j ? slot(slab, i, j) : E(V(i == j));
-      case Part::HermitianLower:
-        return i == j ? E(real_part(slot(slab, i, i)))
-            : i > j   ? slot(slab, i, j)
-                      : conj(slot(slab, j, i));
       default:
         return slot(slab, i, j);
     }
@@ -186,10 +195,9 @@ class Transfer {
   Part part_;
   // Memory is walked in order, as lines of elements that lie `step_` apart.
   bool by_rows_;
-  int rank_;
+  BatchDims batch_;
   at::cuda::detail::IntDivider<unsigned> line_, entries_;
   int64_t step_, line_stride_;
-  MatrixBatch::Dim dims_[kMaxGpuBatchDims];
 };
 
 } // namespace at::native::batched::gpu

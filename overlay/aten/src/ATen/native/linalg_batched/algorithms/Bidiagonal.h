@@ -21,8 +21,8 @@ BATCHED_INLINE V larger_singular_value(V f, V g, V h) {
       V(0.5);
 }
 
-// Turns the columns of U and W as the matrix is rotated from the left and from
-// the right. U and W may have no rows.
+// Each rotation of the matrix from the left is also applied to the columns of
+// U, and each from the right to those of W. U and W may have no rows.
 template <typename E>
 class BidiagonalSvd {
   using V = real_t<E>;
@@ -71,11 +71,13 @@ class BidiagonalSvd {
 
  private:
   struct Block : LastBlock<V> {
-    // Its first diagonal entry, and an estimate of its condition number.
+    // These are the first diagonal entry of the block, and an estimate of its
+    // condition number.
     V top{1}, condition{1};
   };
 
-  // Goes down a block, and estimates one over its smallest singular value.
+  // Takes one step down a block, in the recurrence that estimates the
+  // reciprocal of its smallest singular value.
   BATCHED_INLINE V next_estimate(Mask coupled, V estimate, int64_t k) const {
     const V reciprocal = V(1) / larger(abs1(d_[k]), V(P::kMin));
     return select(coupled, fmadd(abs1(e_[k - 1]), estimate, V(1)), V(1)) *
@@ -86,7 +88,8 @@ class BidiagonalSvd {
     return V(1) / larger(abs1(d_[0]), V(P::kMin));
   }
 
-  // An entry of e below the floor changes no value by more than the tolerance.
+  // Finds the size below which an entry of e can be set to zero, because that
+  // changes no singular value by more than the tolerance.
   BATCHED_INLINE void find_floor() {
     V estimate = first_estimate(), largest = estimate;
     for (int64_t k = 1; k < n_; ++k) {
@@ -96,8 +99,9 @@ class BidiagonalSvd {
     floor_ = larger(tolerance_ / sqrt(V(n_)) / largest, V(P::kSmall));
   }
 
-  // Sweeps go from the larger end of a block to the smaller. A lane in which
-  // that is upwards has its matrix transposed and its order reversed.
+  // A sweep should run from the larger end of a block to the smaller, and all
+  // lanes sweep downwards. So a lane whose larger end is at the bottom has its
+  // matrix transposed and its order reversed.
   BATCHED_INLINE void choose_direction() {
     reversed_ = V(0) > V(0);
     Mask before = reversed_;
@@ -116,8 +120,8 @@ class BidiagonalSvd {
     }
   }
 
-  // Sets to zero what is below the floor, and what is negligible at the end of
-  // a block of more than two rows.
+  // Sets an entry of e to zero if it is below the floor, or if it ends a block
+  // of more than two rows and is negligible beside the last diagonal entry.
   BATCHED_INLINE void deflate_ends(int64_t count) {
     Mask ends = V(1) > V(0);
     for (int64_t k = count - 1; k >= 0; --k) {
@@ -129,8 +133,8 @@ class BidiagonalSvd {
     }
   }
 
-  // The last block of more than two rows. Also sets to zero what is negligible
-  // inside such blocks.
+  // Finds the last block of more than two rows. On the way it sets the
+  // negligible entries of e inside such blocks to zero.
   BATCHED_INLINE Block last_block(int64_t count) {
     Block block;
     Mask before = V(0) > V(0);
@@ -162,8 +166,10 @@ class BidiagonalSvd {
     return block;
   }
 
-  // The same in one pass with no division, where the signs do not hang on it.
-  // The diagonal entries stand in for the estimates of the smallest value.
+  // Finds the last block in one pass and with no division, by using the
+  // diagonal entries in place of the estimates of the smallest value. This may
+  // split blocks differently from LAPACK, so it serves only the sizes that do
+  // not keep LAPACK's signs.
   BATCHED_INLINE Block last_block_quickly(int64_t count) {
     Block block;
     Mask before = V(0) > V(0);
@@ -198,8 +204,9 @@ class BidiagonalSvd {
     }
   }
 
-  // One step of Golub and Kahan. Where a shift would spoil the smallest value,
-  // or would be lost beside the largest, it is the step without a shift.
+  // Takes one step of Golub and Kahan. The step has no shift where a shift
+  // would spoil the smallest value, or would be lost in rounding beside the
+  // largest.
   BATCHED_INLINE void sweep(const Block& block) {
     V *const d = d_, *const e = e_;
     const V top = block.top;

@@ -7,10 +7,10 @@
 namespace at::native::batched {
 
 // potrf: overwrites the lower triangle of A with L, and returns info. A matrix
-// that fails keeps the pivot that was not positive, and its input from there
-// on.
+// that fails keeps the pivot that was not positive, and the columns after that
+// pivot keep their input.
 template <typename E>
-C10_HOST_DEVICE real_t<E> cholesky(Matrix<E> A) {
+BATCHED_INLINE real_t<E> cholesky(Matrix<E> A) {
   using V = real_t<E>;
   V info(0), place(1);
   for (int64_t j = 0; j < A.cols; ++j, place = place + V(1)) {
@@ -60,35 +60,32 @@ cholesky_solve(Matrix<E> A, Triangle triangle, Matrix<E> B) {
   }
 }
 
-// potri: overwrites all of A with inv(L L^H), for its lower triangle L. W is
-// scratch of A's size.
+// Fills row i of A = W^H W up to the diagonal, and mirrors it into column i.
+// Only the lower triangle of W is read.
 template <typename E>
-C10_HOST_DEVICE void cholesky_inverse(Matrix<E> A, Matrix<E> W) {
+BATCHED_INLINE void fill_gram_row(Matrix<E> W, int64_t i, Matrix<E> A) {
   using V = real_t<E>;
-  invert_triangular(A, Triangle::Lower, W);
-  for (int64_t i = 0; i < A.rows; ++i) {
-    A(i, i) = E(sum_of_squares(&W(i, i), A.rows - i));
-    for_each_tile<kTile<E>>(0, i, [&](int64_t j, auto width) {
-      constexpr int Width = decltype(width)::value;
-      E sum[Width];
+  A(i, i) = E(sum_of_squares(&W(i, i), A.rows - i));
+  for_each_tile<kTile<E>>(0, i, [&](int64_t j, auto width) {
+    constexpr int Width = decltype(width)::value;
+    E sum[Width];
+    BATCHED_UNROLL
+    for (int t = 0; t < Width; ++t) {
+      sum[t] = E(V(0));
+    }
+    for (int64_t k = i; k < A.rows; ++k) {
+      const E w = conj(W(k, i));
       BATCHED_UNROLL
       for (int t = 0; t < Width; ++t) {
-        sum[t] = E(V(0));
+        sum[t] = fmadd(w, W(k, j + t), sum[t]);
       }
-      for (int64_t k = i; k < A.rows; ++k) {
-        const E w = conj(W(k, i));
-        BATCHED_UNROLL
-        for (int t = 0; t < Width; ++t) {
-          sum[t] = fmadd(w, W(k, j + t), sum[t]);
-        }
-      }
-      BATCHED_UNROLL
-      for (int t = 0; t < Width; ++t) {
-        A(i, j + t) = sum[t];
-        A(j + t, i) = conj(sum[t]);
-      }
-    });
-  }
+    }
+    BATCHED_UNROLL
+    for (int t = 0; t < Width; ++t) {
+      A(i, j + t) = sum[t];
+      A(j + t, i) = conj(sum[t]);
+    }
+  });
 }
 
 } // namespace at::native::batched

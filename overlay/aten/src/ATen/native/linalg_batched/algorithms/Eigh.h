@@ -39,9 +39,10 @@ BATCHED_INLINE void reflect_both_sides(const E* v, E tau, Matrix<E> A, E* w) {
 
 } // namespace detail
 
-// heevd: the rising eigenvalues d of the Hermitian matrix whose lower triangle
-// A holds and, unless Q has no rows, its eigenvectors. Destroys A. `work` has
-// 4n entries. Returns the lanes that failed, whose results are NaN.
+// heevd: finds the eigenvalues d, in rising order, of the Hermitian matrix
+// whose lower triangle A holds. It also finds the eigenvectors, unless Q has no
+// rows. It destroys A, and `work` needs 4n entries. Returns the lanes that
+// failed, whose results are NaN.
 template <typename E>
 C10_HOST_DEVICE mask_t<E> eigh(
     Matrix<E> A,

@@ -10,8 +10,9 @@
 
 namespace at::native::batched {
 
-// `diagonal(k)` gives a real entry. A diagonal with both signs has small
-// entries by chance, so it counts only when they are far smaller.
+// Whether the real entries diagonal(k) differ enough in size to be sorted. A
+// diagonal with both signs has small entries by chance, so it counts as graded
+// only when they are far smaller than the rest.
 template <typename Diagonal>
 BATCHED_INLINE auto is_graded(int64_t n, const Diagonal& diagonal) {
   using V = decltype(diagonal(0));
@@ -44,8 +45,8 @@ swap_symmetrically(mask_t<E> mask, Matrix<E> A, int64_t p, int64_t q) {
   swap_columns(mask, A.from(q + 1, 0), p, q);
 }
 
-// Sorts the diagonal in the lanes of the mask. origin[k] becomes the row that
-// row k was. `sizes` is scratch for n values.
+// Sorts the diagonal in the lanes of the mask, and leaves in origin[k] the
+// original number of row k. `sizes` is scratch memory for n values.
 template <typename E, typename V>
 C10_HOST_DEVICE void
 sort_diagonal(mask_t<E> mask, Matrix<E> A, V* origin, V* sizes) {

@@ -4,15 +4,15 @@
 #include <ATen/native/linalg_batched/algorithms/Product.h>
 #include <ATen/native/linalg_batched/algorithms/Svd.h>
 
-// Least squares. All but solve_full_rank square the entries of A, whose largest
-// has to lie between 1 and kLarge. B has max(m, n)
-// rows: the right-hand sides come in its first m, and the solutions leave in
-// its first n.
+// All these solvers but solve_full_rank square the entries of A, so its largest
+// entry has to lie between 1 and kLarge. B has max(m, n) rows. Its first m rows
+// hold the right-hand sides on entry, and its first n the solutions on return.
 
 namespace at::native::batched {
 
-// gels, from the QR factorization of a tall matrix, or of a wide one's adjoint.
-// A tall one leaves the coordinates of the residuals below the solutions.
+// Solves as gels does, from the QR factorization of a tall matrix or of the
+// adjoint of a wide one. For a tall matrix, the rows of B below the solutions
+// are left with the coordinates of the residuals.
 template <typename E>
 C10_HOST_DEVICE void
 solve_full_rank(Matrix<E> QR, const E* tau, bool wide, Matrix<E> B) {
@@ -60,8 +60,9 @@ struct ExtremeValue {
     x[0] = E(V(1));
   }
 
-  // Takes in column k, whose diagonal entry is real. The new x is a turn of the
-  // old one towards e_k, by a singular vector of [[value, alpha], [0, gamma]].
+  // Extends the block by column k, whose diagonal entry is real. The new x is
+  // the old one rotated towards e_k, by a singular vector of [[value, alpha],
+  // [0, gamma]].
   C10_HOST_DEVICE void extend(const E* column, int64_t k) {
     E alpha(V(0));
     for (int64_t i = 0; i < k; ++i) {
@@ -92,14 +93,16 @@ struct ExtremeValue {
   }
 };
 
-// gelsy: A P = Q R by column pivoting, cut to the rows of R whose leading block
-// has an estimated condition number within 1 / rcond.
+// Solves as gelsy does. It factors A P = Q R with column pivoting, and keeps as
+// many rows of R as give a leading block with an estimated condition number
+// within 1 / rcond.
 template <typename E>
 class PivotedQr {
   using V = real_t<E>;
 
  public:
-  // Keeps A, and T of n x min(m, n) entries, and 5 min(m, n) entries of `work`.
+  // The object goes on using the memory of A, of T, which is n x min(m, n), and
+  // of `work`, which has 5 min(m, n) entries.
   C10_HOST_DEVICE PivotedQr(Matrix<E> A, V rcond, Matrix<E> T, E* work)
       : A_(A),
         T_(T),
@@ -124,8 +127,9 @@ class PivotedQr {
       rank = select(growing, rank + V(1), rank);
     }
 
-    // What is kept of R is a wide system of full rank. Its other rows become
-    // unit rows, to go with zeros in B.
+    // The rows of R that are kept form a wide system of full rank. Lanes differ
+    // in rank, so the other rows are not dropped but made rows of the identity,
+    // and solve() sets their right-hand sides to zero.
     assign(T, [&](int64_t i, int64_t j) {
       return i < j ? E(V(0)) : select(rank > V(j), conj(A(j, i)), E(V(0)));
     });
@@ -149,7 +153,8 @@ class PivotedQr {
   V rank;
 
  private:
-  // Returns where it was, from 1.
+  // Exchanges column k with the longest of the remaining columns, and returns
+  // the number of that column, counted from 1.
   BATCHED_INLINE V bring_longest_column(int64_t k) const {
     const auto length = [&](int64_t j) {
       return sum_of_squares(&A_(k, j), A_.rows - k);
@@ -171,8 +176,9 @@ class PivotedQr {
   V* pivots_;
 };
 
-// gelss: for A = left diag(s) right^H, cut to `rank` values. C is scratch of
-// min(m, n) rows and B's columns.
+// Solves as gelss does, from A = left diag(s) right^H and its first `rank`
+// singular values. C is scratch memory with min(m, n) rows and as many columns
+// as B.
 template <typename E>
 C10_HOST_DEVICE void solve_by_svd(
     Matrix<E> left,

@@ -165,8 +165,9 @@ BATCHED_INLINE real_t<E> factor_column(E* a, int64_t m, int64_t k, bool pivot) {
 enum class Pivoting { None, ForU, ForLU };
 
 // getrf: overwrites A with L and U, and fills min(rows, cols) pivots. It works
-// left-looking, so that the tile in hand stays in the nearest cache. tick() is
-// called about once for every two entries of a square A, spread over the work.
+// left-looking, so that the tile in hand stays in the nearest cache. tick()
+// lets the caller prefetch during the arithmetic. It is called about once for
+// every two entries of a square A.
 template <typename E, typename Tick>
 C10_HOST_DEVICE void
 lu_factor(Matrix<E> A, real_t<E>* pivots, Pivoting pivoting, Tick tick) {
@@ -243,6 +244,27 @@ lu_solve(Matrix<E> LU, RowSwaps<real_t<E>> swaps, bool transpose, Matrix<E> B) {
     solve_triangular(LU, Triangle::Lower, Diagonal::Unit, false, B);
     solve_triangular(LU, Triangle::Upper, Diagonal::Stored, false, B);
   }
+}
+
+// Whether pivot j is so small beside the entries above it that it may be a
+// rounded zero.
+template <typename E>
+BATCHED_INLINE mask_t<E> may_be_zero(Matrix<E> LU, int64_t j) {
+  using V = real_t<E>;
+  V above(0);
+  for (int64_t i = 0; i < j; ++i) {
+    above = larger(abs1(LU(i, j)), above);
+  }
+  return !(abs1(LU(j, j)) > V(64 * LU.rows * Precision<E>::kEps) * above);
+}
+
+template <typename E>
+BATCHED_INLINE mask_t<E> may_be_singular(Matrix<E> LU) {
+  auto doubtful = may_be_zero(LU, 0);
+  for (int64_t j = 1; j < LU.cols; ++j) {
+    doubtful = doubtful | may_be_zero(LU, j);
+  }
+  return doubtful;
 }
 
 // Writes the matrix that applies the swaps: P^T, where A = P L U. `order` is

@@ -6,7 +6,7 @@ namespace at::native::batched {
 
 // Calls put(i, j, x) with each entry of A B, or of A^H B.
 template <bool Adjoint, typename E, typename Put>
-C10_HOST_DEVICE void multiply(Matrix<E> A, Matrix<E> B, const Put& put) {
+BATCHED_INLINE void multiply(Matrix<E> A, Matrix<E> B, const Put& put) {
   const auto left = [&](int64_t i, int64_t k) {
     return Adjoint ? conj(A(k, i)) : A(i, k);
   };

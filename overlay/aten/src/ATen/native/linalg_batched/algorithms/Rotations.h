@@ -67,12 +67,13 @@ struct Rotation {
 template <typename V>
 struct LastBlock {
   V first{1}, last{0};
-  // Its last 2x2: d[last], e[last] and d[last + 1].
+  // These are d[last], e[last] and d[last + 1], the last 2x2 of the block.
   V a{0}, b{1}, c{0};
   // One past the largest `last` among the lanes.
   int64_t end = 0;
 
-  // In the lanes of the mask, it now runs from `start` to `place`, which is k.
+  // In the lanes of the mask, makes the block run from `start` to k. `place` is
+  // k as a lane value.
   BATCHED_INLINE void
   extend(mask_t<V> mask, V start, V place, int64_t k, const V* d, const V* e) {
     first = select(mask, start, first);

@@ -20,8 +20,9 @@ BATCHED_INLINE V sign_of(V x) {
   return select(V(0) > x, V(-1), V(1));
 }
 
-// The phase of the first sizeable entry of a unit vector. The limit lies above
-// rounding errors, and is no number that a structured matrix is likely to give.
+// Returns the phase of the first sizeable entry of a unit vector. The limit for
+// being sizeable lies above rounding errors, and is a number that a structured
+// matrix is unlikely to produce.
 template <typename E>
 BATCHED_INLINE E leading_phase(Vectors<E> X, int64_t k) {
   using V = real_t<E>;
@@ -49,7 +50,8 @@ BATCHED_INLINE void choose_signs_as_laev2(V a, V b, V c, Vectors<V> Q) {
   const auto rises = c > a;
   const auto coupled = abs1(b) >
       V(Precision<V>::kEps) * select(abs1(a) > abs1(c), abs1(c), abs1(a));
-  // One vector leans on each axis. These are the signs that it has there.
+  // Each eigenvector is closer to one axis than to the other. These are the
+  // signs of its entry on that axis.
   const V first = select(coupled, select(a == c, sign_of(b), V(-1)), V(1));
   const V second = select(
       coupled, first * sign_of(a + c) * select(rises, V(-1), V(1)), V(1));
@@ -65,8 +67,8 @@ BATCHED_INLINE void choose_signs_as_laev2(V a, V b, V c, Vectors<V> Q) {
 } // namespace detail
 
 // Makes the first sizeable entry of each eigenvector real and positive. A real
-// matrix of two rows gets LAPACK's signs, and only then is A read: its diagonal
-// and the entry below.
+// matrix of two rows gets LAPACK's signs instead. A is read only in that case,
+// and only its lower triangle.
 template <typename E>
 C10_HOST_DEVICE void choose_eigenvector_signs(Vectors<E> A, Vectors<E> Q) {
   if constexpr (!is_complex_v<E>) {
@@ -103,9 +105,10 @@ BATCHED_INLINE bool has_lapack_signs(int64_t rows, int64_t cols) {
       (rows == cols || (starts_with_qr<E>(rows, cols) && !borderline));
 }
 
-// The sign that LAPACK's first right vector starts with, as a rule. A reflector
-// negates the first column, unless nothing lies below its first entry. A is not
-// wide, and `transposed` says that it stands for a wide matrix.
+// Returns the sign that the first entry of LAPACK's first right singular vector
+// usually has. It comes from the first reflector, which negates the first
+// column unless that is zero below its first entry. A is not wide, and
+// `transposed` says that it is the transpose of the caller's wide matrix.
 template <typename E>
 BATCHED_INLINE real_t<E> first_vector_sign(Vectors<E> A, bool transposed) {
   using V = real_t<E>;
@@ -117,8 +120,9 @@ BATCHED_INLINE real_t<E> first_vector_sign(Vectors<E> A, bool transposed) {
   return select(below > V(0), -sign, sign);
 }
 
-// For A = U diag(s) W^T, with A as above. The first sizeable entry of each
-// column of W becomes real: positive, or for the first column of `first_sign`.
+// Chooses the signs in A = U diag(s) W^T, where A is not wide. The first
+// sizeable entry of each column of W becomes real. In the first column it takes
+// `first_sign`, and in the others it is positive.
 template <typename E>
 C10_HOST_DEVICE void choose_singular_vector_signs(
     real_t<E> first_sign,

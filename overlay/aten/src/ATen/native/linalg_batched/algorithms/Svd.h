@@ -75,7 +75,8 @@ C10_HOST_DEVICE mask_t<E> svd(
   const auto stuck =
       BidiagonalSvd<E>(d, e, n, left, W).solve(sweeps_for_each_value);
   for (int64_t k = 0; k < n; ++k) {
-    // As in LAPACK, U takes the sign only if there is one column.
+    // A negative value is made positive by negating its column of W. If there
+    // is only one column, LAPACK negates that of U instead.
     scale_column(n == 1 ? left : W, k, detail::sign_of(d[k]));
     d[k] = abs1(d[k]);
   }
@@ -94,8 +95,8 @@ C10_HOST_DEVICE mask_t<E> svd(
   return failed;
 }
 
-// The same, with the signs of Note [Signs of vectors]. `transposed` says that A
-// stands for a wide matrix.
+// Computes the SVD with the signs of Note [Signs of vectors]. `transposed` says
+// that A is the transpose of the caller's wide matrix.
 template <typename E>
 BATCHED_INLINE mask_t<E> signed_svd(
     Matrix<E> A,

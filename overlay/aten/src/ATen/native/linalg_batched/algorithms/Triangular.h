@@ -70,7 +70,7 @@ C10_HOST_DEVICE void solve_triangular(
   });
 }
 
-// The same, with the conjugate of T if asked.
+// As above, but with the conjugate of T if `conjugated` is set.
 template <typename E>
 BATCHED_INLINE void solve_triangular(
     Matrix<E> A,
@@ -89,14 +89,15 @@ BATCHED_INLINE void solve_triangular(
 }
 
 // W := inv(T) for the lower triangle T of A, or inv(T^T) for the upper one. W
-// is lower triangular; what lies above its diagonal is not to be read.
+// is lower triangular, and the entries above its diagonal are left undefined.
+// If W has fewer columns than A, it gets the first columns of the inverse.
 template <typename E>
 C10_HOST_DEVICE void
 invert_triangular(Matrix<E> A, Triangle triangle, Matrix<E> W) {
-  for (int64_t j = 0; j < A.cols; j += kTile<E>) {
-    const int64_t rest = A.cols - j;
+  for (int64_t j = 0; j < W.cols; j += kTile<E>) {
+    const int64_t rest = W.cols - j;
     const Matrix<E> tile =
-        W.from(j, j).top_left(rest, rest < kTile<E> ? rest : kTile<E>);
+        W.from(j, j).top_left(W.rows - j, rest < kTile<E> ? rest : kTile<E>);
     set_identity(tile);
     solve_triangular(
         A.from(j, j),

@@ -8,16 +8,17 @@
 namespace at::native::batched {
 namespace detail {
 
-// For [[h, b], [b, -h]]: the x of largest size for which (x, b) is an
-// eigenvector.
+// There are two values of x for which (x, b) is an eigenvector of [[h, b], [b,
+// -h]]. This returns the one that is larger in size.
 template <typename V>
 BATCHED_INLINE V away_from_zero(V h, V b) {
   const V root = sqrt(fmadd(h, h, b * b));
   return h + select(V(0) > h, -root, root);
 }
 
-// An entry is measured by the geometric mean of its neighbours, so that a small
-// eigenvalue beside a large one keeps its digits.
+// Whether an off-diagonal entry is too large to be dropped. It is compared with
+// the geometric mean of its two diagonal neighbours, so that a small eigenvalue
+// beside a large one keeps its digits.
 template <typename V>
 BATCHED_INLINE mask_t<V> matters(V off_diagonal, V before, V after) {
   using P = Precision<V>;
@@ -26,7 +27,8 @@ BATCHED_INLINE mask_t<V> matters(V off_diagonal, V before, V after) {
              V(P::kSmall * P::kSmall));
 }
 
-// Also sets the negligible among the first `count` entries of e to zero.
+// Finds the last unreduced block. On the way it sets the negligible entries
+// among the first `count` of e to zero.
 template <typename V>
 BATCHED_INLINE LastBlock<V> last_block(const V* d, V* e, int64_t count) {
   LastBlock<V> block;
@@ -122,8 +124,8 @@ jacobi(V* d, const V* e, Matrix<E> Q, int64_t most_sweeps) {
 
 } // namespace detail
 
-// Leaves the eigenvalues in d, in no order, and turns the columns of Q. Returns
-// the lanes that did not converge.
+// Leaves the eigenvalues in d, in no order, and applies every rotation to the
+// columns of Q too. Returns the lanes that did not converge.
 template <typename E, typename V>
 BATCHED_INLINE mask_t<V>
 diagonalize(V* d, V* e, int64_t n, Matrix<E> Q, int64_t sweeps_for_each_value) {

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <ATen/native/linalg_batched/routing/GpuSwitch.h>
-#include <ATen/native/linalg_batched/Operands.h>
 #include <ATen/native/MayBeDifferentiated.h>
-#include <ATen/native/linalg_batched/hooks/SharedMatrix.h>
-#include <ATen/native/SharedMatrixThresholds.h>
+#include <ATen/native/linalg_batched/folding/Level.h>
+#include <ATen/native/linalg_batched/routing/GpuSwitch.h>
+#include <ATen/native/linalg_batched/routing/Problem.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 
 // Whether a call shares its matrix, and whether folding it pays.
@@ -47,20 +46,21 @@ struct Sharing {
   int64_t matrices;
   // Whether the copies that `expand` made count as one matrix.
   bool by_strides;
+  // Whether the derivative formulas would copy the matrix for each system.
   bool formulas_would_copy;
   bool on_cpu;
 };
 
 // This is on the path of every batched call, so it touches only metadata.
 inline std::optional<Sharing> find_sharing(
-    Op op,
+    const Op& op,
     Level level,
     const Tensor& A,
     const Tensor& pivots,
     const Tensor& B,
     bool left) {
   if (!may_fold(A, B) || B.dim() < 2 ||
-      (op != Op::Lstsq && A.size(-2) != A.size(-1)) ||
+      (!op.goes_by_area && A.size(-2) != A.size(-1)) ||
       A.size(-2) != B.size(left ? -2 : -1) ||
       (pivots.defined() &&
        (!is_eager(pivots) || pivots.sizes() != batch_shape(A, 1)))) {
@@ -82,7 +82,7 @@ inline std::optional<Sharing> find_sharing(
     return std::nullopt;
   }
   const Problem problem{
-      op,
+      &op,
       A.scalar_type(),
       systems,
       A.size(-2),
@@ -101,23 +101,25 @@ inline std::optional<Sharing> find_sharing(
 
 inline bool saves_enough(const Sharing& sharing) {
   const Problem& problem = sharing.problem;
-  const int64_t saving = fold_saving(
-      problem.batch - sharing.matrices, problem.rows * problem.cols);
-  return policy() != Policy::Auto ||
-      saving >= fold_rule(problem.op).least_saving;
+  // A LAPACK call costs about as much as copying this many entries.
+  constexpr int64_t kEntriesPerCall = 128;
+  const int64_t saving = (problem.batch - sharing.matrices) *
+      (problem.rows * problem.cols + kEntriesPerCall);
+  return policy() != Policy::Auto || saving >= problem.op->fold.least_saving;
 }
 
 inline bool lanes_win(const Sharing& sharing) {
   Problem problem = sharing.problem;
-  const FoldRule rule = fold_rule(problem.op);
-  // Lanes would leave the formulas to make a matrix for each system. That is
-  // borne while those take at most four times the memory of B.
-  if (!rule.lanes || problem.cols > rule.most_lane_columns || !sharing.on_cpu ||
+  const FoldRule& rule = problem.op->fold;
+  // Without a fold, such derivative formulas make a matrix for each system.
+  // That is accepted while those matrices take at most four times the memory of
+  // B.
+  if (problem.cols > rule.most_lane_columns || !sharing.on_cpu ||
       (sharing.formulas_would_copy &&
        problem.cols > 4 * problem.right_hand_sides)) {
     return false;
   }
-  problem.op = *rule.lanes;
+  problem.op = rule.rival ? rule.rival : problem.op;
   return peek_route(problem) == Route::Lanes;
 }
 

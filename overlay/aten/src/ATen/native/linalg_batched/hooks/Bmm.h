@@ -1,16 +1,12 @@
 #pragma once
 
-#include <ATen/native/DispatchStub.h>
-#include <ATen/native/linalg_batched/MatrixBatch.h>
+#include <ATen/core/Tensor.h>
 #include <c10/core/Scalar.h>
 
-// The hook and the lane kernel of bmm and baddbmm: see
+// The hook of bmm and baddbmm: see
 // Note [Batched linalg routes].
 
-namespace at::native {
-namespace batched {
-
-constexpr int64_t kMaxProductSize = 16;
+namespace at::native::batched {
 
 // C := beta C + alpha A B, where C is not read if beta is zero.
 bool try_bmm(
@@ -20,15 +16,4 @@ bool try_bmm(
     const Scalar& alpha,
     const Tensor& C);
 
-using bmm_fn = void (*)(
-    const MatrixBatch& A,
-    const MatrixBatch& B,
-    c10::complex<double> beta,
-    c10::complex<double> alpha,
-    const MatrixBatch& C);
-
-} // namespace batched
-
-DECLARE_DISPATCH(batched::bmm_fn, lanes_bmm_stub)
-
-} // namespace at::native
+} // namespace at::native::batched

@@ -1,15 +1,17 @@
 #define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include <ATen/native/linalg_batched/hooks/Cholesky.h>
 
+#include <ATen/native/linalg_batched/folding/FoldedCall.h>
 #include <ATen/native/linalg_batched/hooks/Rescue.h>
+#include <ATen/native/linalg_batched/kernels/Cholesky.h>
 #include <ATen/native/linalg_batched/lapack/Spread.h>
 
 #ifndef AT_PER_OPERATOR_HEADERS
 #include <ATen/Functions.h>
 #else
-#include <ATen/ops/_cholesky_solve_helper.h>
 #include <ATen/ops/_linalg_check_errors.h>
 #include <ATen/ops/cholesky_inverse.h>
+#include <ATen/ops/cholesky_solve.h>
 #include <ATen/ops/linalg_cholesky_ex.h>
 #endif
 
@@ -20,6 +22,26 @@ DEFINE_DISPATCH(lanes_cholesky_solve_stub);
 DEFINE_DISPATCH(lanes_cholesky_inverse_stub);
 
 namespace batched {
+namespace {
+
+const Op& kCholesky = declare("cholesky", [](Op& op) {
+  op.lane_cost = {1.1, 1.3};
+  op.gpu_side = 32;
+});
+
+const Op& kCholeskySolve = declare("cholesky_solve", [](Op& op) {
+  op.passes = 0;
+  op.lane_cost = {0.7, 0.9};
+  op.cost_with_many_sides = {1.2, 2.2};
+  op.gpu_side = 32;
+});
+
+const Op& kCholeskyInverse = declare("cholesky_inverse", [](Op& op) {
+  op.lane_cost = {0.9, 1.3};
+  op.gpu_side = 32;
+});
+
+} // namespace
 
 // Upper triangles are transposed on the way in and out. If A = U^H U, then
 // A^T = L L^H for L = U^T.
@@ -30,7 +52,7 @@ bool try_cholesky(
     bool check_errors,
     const Tensor& L,
     const Tensor& info) {
-  const Problem problem = problem_of(Op::Cholesky, {A}, {L, info});
+  const Problem problem = problem_of(kCholesky, {A}, {L, info});
   const Route route = choose_route(problem);
   if (route == Route::Stock) {
     return false;
@@ -46,7 +68,8 @@ bool try_cholesky(
         A_.device().type(),
         input(A_, 2, shape).transposed(upper),
         output(L, 2, shape).transposed(upper),
-        output(info, 0, shape));
+        output(info, 0, shape),
+        /*marks_infinite=*/!problem.on_gpu);
     rescue(
         problem,
         info,
@@ -65,34 +88,52 @@ bool try_cholesky(
   return true;
 }
 
-bool try_cholesky_solve(
-    const Tensor& B,
-    const Tensor& A,
-    bool upper,
-    const Tensor& X) {
-  if (!is_system(A, B, /*left=*/true) || batch_shape(A) != batch_shape(B)) {
-    return false;
+std::optional<Tensor>
+fold_cholesky_solve(Level level, const Tensor& B, const Tensor& A, bool upper) {
+  const auto call = try_fold(kCholeskySolve, level, A, Tensor(), B);
+  if (!call) {
+    return std::nullopt;
   }
-  Problem problem = problem_of(Op::CholeskySolve, {A, B}, {});
+  return with_layout(call->unfold(at::cholesky_solve(call->B, call->A, upper)));
+}
+
+std::optional<Tensor>
+try_cholesky_solve(const Tensor& B, const Tensor& A, bool upper) {
+  if (auto X = fold_cholesky_solve(Level::Kernel, B, A, upper)) {
+    return X;
+  }
+  // This op has one kernel for all backends and layouts.
+  const auto shape =
+      is_eager(A) && is_eager(B) && is_system(A, B, /*left=*/true)
+      ? common_batch(batch_shape(A), batch_shape(B))
+      : std::nullopt;
+  if (!shape) {
+    return std::nullopt;
+  }
+  Problem problem = problem_of(kCholeskySolve, {A, B}, {});
+  problem.batch = c10::multiply_integers(*shape);
   problem.right_hand_sides = B.size(-1);
   const Route route = choose_route(problem);
   if (route == Route::Stock) {
-    return false;
+    return std::nullopt;
   }
-  shape_output(X, B.sizes());
-  const IntArrayRef shape = batch_shape(B);
-  if (route == Route::Lapack) {
-    return spread(problem, shape, [&](Share share) {
-      share(X).copy_(at::_cholesky_solve_helper(share(B), share(A), upper));
-    });
+  const Tensor X =
+      empty_beside(
+          B, with_sides(*shape, {B.size(-1), B.size(-2)}), B.scalar_type())
+          .transpose_(-2, -1);
+  if (route == Route::Lanes) {
+    lanes_cholesky_solve_stub(
+        A.device().type(),
+        input(A, 2, *shape),
+        upper,
+        input(B, 2, *shape),
+        output(X, 2, *shape));
+  } else if (!spread(problem, *shape, [&](Share share) {
+               share(X).copy_(at::cholesky_solve(share(B), share(A), upper));
+             })) {
+    return std::nullopt;
   }
-  lanes_cholesky_solve_stub(
-      A.device().type(),
-      input(A, 2, shape),
-      upper,
-      input(B, 2, shape),
-      output(X, 2, shape));
-  return true;
+  return X;
 }
 
 bool try_cholesky_inverse(const Tensor& A, bool upper, const Tensor& X) {
@@ -100,7 +141,7 @@ bool try_cholesky_inverse(const Tensor& A, bool upper, const Tensor& X) {
       !can_hold(X, A.sizes(), A.scalar_type())) {
     return false;
   }
-  Problem problem = problem_of(Op::CholeskyInverse, {A}, {X});
+  Problem problem = problem_of(kCholeskyInverse, {A}, {X});
   if (may_overlap(A, X) && peek_route(problem) == Route::Lapack) {
     problem.obstacle = "the output lies on the input";
   }

@@ -1,8 +1,9 @@
 #define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include <ATen/native/linalg_batched/hooks/Eigh.h>
 
-#include <ATen/native/linalg_batched/lapack/LargeEigh.h>
 #include <ATen/native/linalg_batched/hooks/Failures.h>
+#include <ATen/native/linalg_batched/kernels/Eigh.h>
+#include <ATen/native/linalg_batched/lapack/LargeEigh.h>
 #include <ATen/native/linalg_batched/lapack/ScalarLanes.h>
 #include <ATen/native/linalg_batched/lapack/Spread.h>
 
@@ -20,6 +21,12 @@ DEFINE_DISPATCH(lanes_eigh_stub);
 namespace batched {
 namespace {
 
+const Op& kEigh =
+    declare("eigh", [](Op& op) { describe_iterative_op(op, {1.2, 1.5}); });
+
+const Op& kEigvalsh =
+    declare("eigvalsh", [](Op& op) { describe_iterative_op(op, {1.1, 1.1}); });
+
 bool is_upper(std::string_view uplo) {
   return uplo[0] == 'U' || uplo[0] == 'u';
 }
@@ -29,7 +36,7 @@ Problem eigh_problem(
     const Tensor& L,
     const Tensor& V,
     const Tensor& info) {
-  return problem_of(V.numel() > 0 ? Op::Eigh : Op::Eigvalsh, {A}, {L, V, info});
+  return problem_of(V.numel() > 0 ? kEigh : kEigvalsh, {A}, {L, V, info});
 }
 
 // The lower triangles of the matrices, or of their transposes.
@@ -66,7 +73,8 @@ void eigh_in_lanes(
       upper,
       output(L, 1, shape),
       vectors ? &*vectors : nullptr,
-      output(info, 0, shape));
+      output(info, 0, shape),
+      sweep_limit());
   rescue_unconverged(
       problem,
       {L, V},
@@ -145,7 +153,8 @@ bool try_eigh(
   }
   const Tensor info = number_for_each_matrix(A, kInt);
   eigh_with_info(problem, route, A, upper, L, V, info);
-  // LAPACK does not iterate on two rows, and so gives NaN but no error.
+  // LAPACK does not iterate on a matrix of two rows. If that is not finite, it
+  // gives NaN but no error.
   if (A.size(-1) > 2) {
     at::_linalg_check_errors(info, "linalg.eigh", A.dim() == 2);
   }

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <ATen/native/DispatchStub.h>
-#include <ATen/native/linalg_batched/MatrixBatch.h>
+#include <ATen/core/Tensor.h>
 
 #include <string_view>
 
-// The hook and the lane kernel of eigh: see Note [Batched linalg routes].
+// The hook of eigh: see Note [Batched linalg routes].
 
-namespace at::native {
-namespace batched {
+namespace at::native::batched {
 
 bool try_eigh(
     const Tensor& A,
@@ -27,16 +25,4 @@ void eigh_ex(
     const Tensor& V,
     const Tensor& info);
 
-// V is null for the values alone. See Note [Failures of eigh and svd].
-using eigh_fn = void (*)(
-    const MatrixBatch& A,
-    bool upper,
-    const MatrixBatch& L,
-    const MatrixBatch* V,
-    const MatrixBatch& info);
-
-} // namespace batched
-
-DECLARE_DISPATCH(batched::eigh_fn, lanes_eigh_stub)
-
-} // namespace at::native
+} // namespace at::native::batched

@@ -11,6 +11,16 @@
 
 namespace at::native::batched {
 
+// What the declarations of eigh and svd have in common.
+inline void describe_iterative_op(Op& op, LaneCost cost) {
+  op.passes = 10;
+  op.goes_by_area = true;
+  op.lane_cost = cost;
+  // On a GPU one thread iterates alone. This is an estimate of where that
+  // loses.
+  op.gpu_side = 16;
+}
+
 // Gives a matrix the results of one that failed.
 inline void
 mark_failed(const BatchElement& pick, Operands outputs, const Tensor& info) {
@@ -21,7 +31,8 @@ mark_failed(const BatchElement& pick, Operands outputs, const Tensor& info) {
 }
 
 // Gives LAPACK the finite matrices whose lanes failed: see Note [Rescuing a
-// matrix]. run(pick) is to call it with pick(tensor) for each of the tensors.
+// matrix]. run(pick) has to call LAPACK on one matrix, which
+// pick(tensor) selects from each of the op's tensors.
 template <typename IsFinite, typename F>
 void rescue_unconverged(
     const Problem& problem,
@@ -43,8 +54,9 @@ void rescue_unconverged(
 }
 
 // Runs an op whose own kernel raises on a failure, and fills `info` instead.
-// `read` is its input with zeros for what it does not read. run(A, pick) calls
-// it with pick(output) for each of its outputs.
+// `read` is the op's input, with zeros in the entries that the op does not
+// read. run(A, pick) has to call the op on A, with pick(output) for each
+// output.
 template <typename F>
 void isolate_failures(
     const Tensor& read,

@@ -1,12 +1,15 @@
 #define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include <ATen/native/linalg_batched/hooks/Lstsq.h>
 
-#include <ATen/native/linalg_batched/hooks/Rescue.h>
 #include <ATen/native/LinearAlgebraUtils.h>
+#include <ATen/native/linalg_batched/folding/FoldedCall.h>
+#include <ATen/native/linalg_batched/hooks/Rescue.h>
+#include <ATen/native/linalg_batched/lapack/LargeLstsq.h>
 
 #ifndef AT_PER_OPERATOR_HEADERS
 #include <ATen/Functions.h>
 #else
+#include <ATen/ops/_is_all_true.h>
 #include <ATen/ops/_linalg_check_errors.h>
 #include <ATen/ops/linalg_lstsq.h>
 #endif
@@ -20,6 +23,17 @@ DEFINE_DISPATCH(lanes_lstsq_stub);
 
 namespace batched {
 namespace {
+
+const Op& kLstsq = declare("lstsq", [](Op& op) {
+  op.goes_by_area = true;
+  op.lane_cost = {1.1, 1.2};
+  op.cost_with_many_sides = {1.7, 3.2};
+  op.fallback = Fallback::Lapack;
+  op.fold.least_saving = 2000;
+  // With 1,024 systems, folding runs at 0.4 of the speed of lanes for 8
+  // columns, and at 1.1 for 16.
+  op.fold.most_lane_columns = 12;
+});
 
 using Driver = LapackLstsqDriverType;
 
@@ -40,7 +54,8 @@ std::optional<Driver> find_driver(std::string name) {
   return std::nullopt;
 }
 
-// Of a result for each system, that for each matrix of A.
+// If A is broadcast, a result such as its rank has been computed once for every
+// system. The op returns one for each matrix of A, so this drops the repeats.
 Tensor once_a_matrix(Tensor result, const Tensor& A) {
   for (const auto d : c10::irange(A.dim() - 2)) {
     if (result.size(d) != A.size(d)) {
@@ -50,7 +65,91 @@ Tensor once_a_matrix(Tensor result, const Tensor& A) {
   return result;
 }
 
+bool try_fold_lstsq(
+    const Tensor& A,
+    const Tensor& B,
+    std::optional<double> rcond,
+    std::optional<std::string_view> driver,
+    const Tensor& X,
+    const Tensor& residuals,
+    const Tensor& rank,
+    const Tensor& singular_values) {
+  const ScalarType real = toRealValueType(A.scalar_type());
+  if (!may_fold(A, B) || !can_write(X, A, A.scalar_type()) ||
+      !can_write(residuals, A, real) || !can_write(rank, A, kLong) ||
+      !can_write(singular_values, A, real)) {
+    return false;
+  }
+  const auto results = fold_lstsq(Level::Kernel, A, B, rcond, driver);
+  if (results) {
+    deliver(X, std::get<0>(*results));
+    deliver(residuals, std::get<1>(*results));
+    deliver(rank, std::get<2>(*results));
+    deliver(singular_values, std::get<3>(*results));
+  }
+  return results.has_value();
+}
+
 } // namespace
+
+std::optional<FourTensors> fold_lstsq(
+    Level level,
+    const Tensor& A,
+    const Tensor& B,
+    std::optional<double> rcond,
+    std::optional<std::string_view> driver) {
+  if (!may_fold(A, B)) {
+    return std::nullopt;
+  }
+  const bool vectors = B.sizes() == batch_shape(A, 1);
+  if (vectors ? !is_expanded(A) : B.dim() != A.dim()) {
+    return std::nullopt;
+  }
+  const Tensor matrices = vectors ? B.unsqueeze(-1) : B;
+  const auto sharing =
+      find_sharing(kLstsq, level, A, Tensor(), matrices, /*left=*/true);
+  // LAPACK scales all the columns by their largest entry, so one that is not
+  // finite would spoil the other systems.
+  if (!sharing || !folding_pays(*sharing) ||
+      !at::_is_all_true(B.detach().sum().isfinite()).item<bool>()) {
+    return std::nullopt;
+  }
+  const FoldedCall call(*sharing, A, Tensor(), matrices, /*on_left=*/true);
+  FourTensors results;
+  try {
+    results = at::linalg_lstsq(call.A, call.B, rcond, driver);
+  } catch (const c10::LinAlgError&) {
+    if (call.A.sizes() == A.sizes()) {
+      throw;
+    }
+    return std::nullopt; // The message counts the copies of an expanded A.
+  }
+  auto& [X, residuals, rank, singular_values] = results;
+
+  // The solution is the top of a matrix that had room for B.
+  X = call.unfold(X);
+  const int64_t rows = std::max(A.size(-2), A.size(-1));
+  auto strides = batched_matrix_contiguous_strides(
+      with_sides(sharing->batch, {rows, call.k}), /*f_contig=*/true);
+  if (vectors) {
+    X = X.squeeze(-1);
+    strides.pop_back();
+  }
+  X = with_strides(X, strides);
+  // Which of the others are computed depends on the driver.
+  if (residuals.numel() > 0) {
+    residuals = with_layout(
+        call.unfold(residuals.unsqueeze(-2)).squeeze(-2),
+        /*column_major=*/false);
+  }
+  if (rank.numel() > 0) {
+    rank = repeated(rank, batch_shape(A));
+  }
+  if (singular_values.numel() > 0) {
+    singular_values = repeated(singular_values, batch_shape(A), 1);
+  }
+  return results;
+}
 
 bool try_lstsq(
     const Tensor& A,
@@ -61,6 +160,17 @@ bool try_lstsq(
     const Tensor& residuals,
     const Tensor& rank,
     const Tensor& singular_values) {
+  if (try_fold_lstsq(
+          A,
+          B,
+          rcond,
+          driver_name,
+          solution,
+          residuals,
+          rank,
+          singular_values)) {
+    return true;
+  }
   const auto driver = find_driver(std::string(driver_name.value_or("gelsy")));
   const ScalarType dtype = A.scalar_type(), real_dtype = toRealValueType(dtype);
   if (!driver || A.dim() < 2 || B.scalar_type() != dtype ||
@@ -92,8 +202,8 @@ bool try_lstsq(
     deliver(singular_values, values);
     return true;
   }
-  Problem problem = problem_of(
-      Op::Lstsq, {A, B}, {solution, residuals, rank, singular_values});
+  Problem problem =
+      problem_of(kLstsq, {A, B}, {solution, residuals, rank, singular_values});
   problem.batch = c10::multiply_integers(*shape);
   problem.right_hand_sides = k;
   const Route route = choose_route(problem);
@@ -129,7 +239,7 @@ bool try_lstsq(
       by_svd ? std::optional(output(values, 1, *shape)) : std::nullopt};
   const MatrixBatch matrices = input(A, 2, *shape);
   if (route == Route::Lanes) {
-    lanes_lstsq_stub(kCPU, matrices, job);
+    lanes_lstsq_stub(kCPU, matrices, job, sweep_limit());
     rescue(
         problem,
         info,
@@ -143,8 +253,7 @@ bool try_lstsq(
   const Tensor A_info = once_a_matrix(info, A);
   at::_linalg_check_errors(A_info, "torch.linalg.lstsq", A_info.numel() <= 1);
 
-  // The drivers that find a rank give residuals only if every matrix has all of
-  // it.
+  // gelsd and gelss give residuals only if every matrix has full rank.
   const int* const found = ranks.const_data_ptr<int>();
   const bool all_full = !by_svd ||
       std::all_of(found, found + ranks.numel(), [n](int r) { return r == n; });

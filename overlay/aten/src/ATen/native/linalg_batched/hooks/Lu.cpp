@@ -2,17 +2,17 @@
 #include <ATen/native/linalg_batched/hooks/Lu.h>
 
 #include <ATen/core/grad_mode.h>
-#include <ATen/native/linalg_batched/lapack/LargeLu.h>
+#include <ATen/native/linalg_batched/folding/FoldedCall.h>
 #include <ATen/native/linalg_batched/kernels/Lu.h>
-#include <ATen/native/linalg_batched/Operands.h>
-#include <ATen/native/linalg_batched/routing/Routing.h>
+#include <ATen/native/linalg_batched/lapack/LargeLu.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 
 #ifndef AT_PER_OPERATOR_HEADERS
 #include <ATen/Functions.h>
 #else
 #include <ATen/ops/_linalg_check_errors.h>
-#include <ATen/ops/linalg_inv_ex.h>
+#include <ATen/ops/linalg_lu_factor_ex.h>
+#include <ATen/ops/linalg_lu_solve.h>
 #endif
 
 namespace at::native {
@@ -27,6 +27,57 @@ DEFINE_DISPATCH(lanes_slogdet_stub);
 
 namespace batched {
 namespace {
+
+// LU and its solves amplify the routes' different rounding by the condition
+// number. In float32 a small vmap would then differ visibly from a loop. So a
+// few matrices take the same route as one, although lanes would be faster.
+int64_t fewest_systems(const Problem& problem) {
+  return problem.dtype == kFloat ? 8 : 1;
+}
+
+void describe_lu_op(Op& op, LaneCost cost, Fallback fallback) {
+  op.lane_cost = cost;
+  op.fallback = fallback;
+  op.gpu_side = 32;
+}
+
+// lu has the cost of lu_factor, so that the two agree bit for bit.
+constexpr LaneCost kFactorCost{2.7, 3.8, /*fewest=*/2};
+// The own kernels of the determinants have a large fixed cost, so lanes start
+// far ahead of them, and lose that lead faster.
+constexpr LaneCost kDeterminantCost{0.35, 1.1, /*fewest=*/1, /*growth=*/2};
+
+const Op& kLuFactor = declare("lu_factor", [](Op& op) {
+  describe_lu_op(op, kFactorCost, Fallback::Lapack);
+  op.least_batch = fewest_systems;
+});
+
+const Op& kLuSolve = declare("lu_solve", [](Op& op) {
+  describe_lu_op(op, {4.1, 3.3, /*fewest=*/3}, Fallback::Lapack);
+  op.passes = 0;
+  op.least_batch = fewest_systems;
+  // With 1,024 systems, folding runs at under half the speed of lanes.
+  op.fold.least_saving = 20000;
+});
+
+// The own kernels of the other ops are made of calls to lu_factor and lu_solve.
+
+const Op& kLu = declare("lu", [](Op& op) {
+  describe_lu_op(op, kFactorCost, Fallback::OwnKernel);
+  op.least_batch = fewest_systems;
+});
+
+const Op& kInv = declare("inv", [](Op& op) {
+  describe_lu_op(op, {1.0, 2.1}, Fallback::OwnKernel);
+});
+
+const Op& kDet = declare("det", [](Op& op) {
+  describe_lu_op(op, kDeterminantCost, Fallback::OwnKernel);
+});
+
+const Op& kSlogdet = declare("slogdet", [](Op& op) {
+  describe_lu_op(op, kDeterminantCost, Fallback::OwnKernel);
+});
 
 bool uses_A_T(bool transposes, const Tensor& A) {
   return transposes && A.is_contiguous() && !A.is_complex();
@@ -63,7 +114,7 @@ RightHandSides right_hand_sides(
 }
 
 // Anything unusual, errors included, is left to the structured kernel.
-bool determinant_alone_takes_lanes(Op op, const Tensor& A) {
+bool determinant_alone_takes_lanes(const Op& op, const Tensor& A) {
   if (!is_plain_cpu(A) || c10::impl::dispatch_mode_enabled() || A.dim() < 2 ||
       A.size(-1) != A.size(-2) ||
       (GradMode::is_enabled() && A.requires_grad()) ||
@@ -73,7 +124,50 @@ bool determinant_alone_takes_lanes(Op op, const Tensor& A) {
   return choose_lanes(problem_of(op, {A}, {}));
 }
 
+// Factors an expanded A once. This call is reached when each copy of A has a
+// derivative, so the factors are still repeated for every copy.
+bool try_factor_once(
+    const Tensor& A,
+    const Tensor& B,
+    bool left,
+    bool check_errors,
+    const Tensor& X,
+    const Tensor& LU,
+    const Tensor& pivots,
+    const Tensor& info) {
+  if (!may_fold(A, B) || !is_expanded(A)) {
+    return false;
+  }
+  // The meta function has decided whether B holds vectors.
+  const bool vectors = X.dim() < A.dim();
+  const Tensor matrices = vectors ? B.unsqueeze(-1) : B;
+  const auto call = try_fold(kSolve, Level::Kernel, A, {}, matrices, left);
+  if (!call) {
+    return false;
+  }
+  // An expanded A is not contiguous, so its derivative expects no transpose.
+  const auto [one_LU, one_pivots, one_info] = at::linalg_lu_factor_ex(call->A);
+  info.copy_(one_info);
+  if (check_errors) {
+    at::_linalg_check_errors(info, "torch.linalg.solve_ex", info.dim() == 0);
+  }
+  const Tensor solution =
+      call->unfold(at::linalg_lu_solve(one_LU, one_pivots, call->B, left));
+  X._set_conj(solution.is_conj());
+  X.copy_(vectors ? solution.squeeze(-1) : solution);
+  LU.copy_(one_LU);
+  pivots.copy_(one_pivots);
+  return true;
+}
+
 } // namespace
+
+const Op& kSolve = declare("solve", [](Op& op) {
+  describe_lu_op(op, {1.8, 3.7}, Fallback::OwnKernel);
+  op.least_batch = fewest_systems;
+  op.fold.least_saving = kLuSolve.fold.least_saving;
+  op.fold.rival = &kLuSolve;
+});
 
 bool try_lu_factor(
     const Tensor& A,
@@ -82,8 +176,10 @@ bool try_lu_factor(
     const Tensor& LU,
     const Tensor& pivots,
     const Tensor& info) {
-  Problem problem = problem_of(Op::LuFactor, {A}, {LU, pivots, info});
-  problem.pivot = pivot;
+  Problem problem = problem_of(kLuFactor, {A}, {LU, pivots, info});
+  if (!pivot) {
+    problem.without_lanes = Route::Blocked;
+  }
   const Route route = choose_route(problem);
   if (route == Route::Stock) {
     return false;
@@ -114,9 +210,7 @@ bool try_lu(
     const Tensor& P,
     const Tensor& L,
     const Tensor& U) {
-  Problem problem = problem_of(Op::Lu, {A}, {L, U, P});
-  problem.pivot = pivot;
-  if (choose_route(problem) != Route::Lanes) {
+  if (choose_route(problem_of(kLu, {A}, {L, U, P})) != Route::Lanes) {
     return false;
   }
   const Tensor source = apart_from(A, {P, L, U});
@@ -139,7 +233,16 @@ bool try_lu_solve(
     bool left,
     bool adjoint,
     const Tensor& X) {
-  Problem problem = problem_of(Op::LuSolve, {LU, pivots, B}, {X});
+  const auto solve_folded = [&](const Tensor& A,
+                                const Tensor& swaps,
+                                const Tensor& sides,
+                                Tensor& out) {
+    at::linalg_lu_solve_out(out, A, swaps, sides, left, adjoint);
+  };
+  if (try_fold_in_place(kLuSolve, LU, pivots, B, left, X, solve_folded)) {
+    return true;
+  }
+  Problem problem = problem_of(kLuSolve, {LU, pivots, B}, {X});
   const IntArrayRef shape = batch_shape(X);
   problem.batch = c10::multiply_integers(shape);
   problem.right_hand_sides = X.size(left ? -1 : -2);
@@ -156,7 +259,7 @@ bool try_lu_solve(
         input(LU_, 2, shape),
         input(pivots_, 1, shape),
         right_hand_sides(B_, X, 2, left, adjoint),
-        valid);
+        &valid);
   } else {
     // See Note [Solving from the right].
     if (!coincide(X, B_)) {
@@ -173,6 +276,22 @@ bool try_lu_solve(
   return valid;
 }
 
+std::optional<Tensor> fold_lu_solve(
+    Level level,
+    const Tensor& LU,
+    const Tensor& pivots,
+    const Tensor& B,
+    bool left,
+    bool adjoint) {
+  const auto call = try_fold(kLuSolve, level, LU, pivots, B, left);
+  if (!call) {
+    return std::nullopt;
+  }
+  const Tensor X =
+      at::linalg_lu_solve(call->A, call->pivots, call->B, left, adjoint);
+  return with_layout(call->unfold(X), left);
+}
+
 bool try_solve(
     bool transposes,
     const Tensor& A,
@@ -183,7 +302,10 @@ bool try_solve(
     const Tensor& LU,
     const Tensor& pivots,
     const Tensor& info) {
-  Problem problem = problem_of(Op::Solve, {A, B}, {X, LU, pivots, info});
+  if (try_factor_once(A, B, left, check_errors, X, LU, pivots, info)) {
+    return true;
+  }
+  Problem problem = problem_of(kSolve, {A, B}, {X, LU, pivots, info});
   // The meta function has decided whether B holds vectors.
   const int rank = X.dim() < A.dim() ? 1 : 2;
   problem.right_hand_sides = rank == 1 ? 1 : X.size(left ? -1 : -2);
@@ -218,28 +340,21 @@ bool try_inv(
     bool check_errors,
     const Tensor& X,
     const Tensor& info) {
-  const Problem problem = problem_of(Op::Inv, {A}, {X, info});
-  if (choose_route(problem) == Route::Lanes) {
-    const Tensor source = apart_from(A, {X, info}, &X);
-    const IntArrayRef shape = batch_shape(A);
-    lanes_inv_stub(
-        source.device().type(),
-        input(source, 2, shape),
-        output(X, 2, shape),
-        output(info, 0, shape),
-        uses_A_T(transposes, A));
-    if (check_errors) {
-      at::_linalg_check_errors(info, "linalg.inv_ex", A.dim() == 2);
-    }
-    return true;
+  if (choose_route(problem_of(kInv, {A}, {X, info})) != Route::Lanes) {
+    return false;
   }
-  // The op's own kernel fills X with the identity before it reads A.
-  if (!problem.obstacle && may_overlap(A, X)) {
-    Tensor X_ = X, info_ = info;
-    at::linalg_inv_ex_out(X_, info_, A.clone(), check_errors);
-    return true;
+  const Tensor source = apart_from(A, {X, info}, &X);
+  const IntArrayRef shape = batch_shape(A);
+  lanes_inv_stub(
+      source.device().type(),
+      input(source, 2, shape),
+      output(X, 2, shape),
+      output(info, 0, shape),
+      uses_A_T(transposes, A));
+  if (check_errors) {
+    at::_linalg_check_errors(info, "linalg.inv_ex", A.dim() == 2);
   }
-  return false;
+  return true;
 }
 
 bool try_det(
@@ -248,8 +363,7 @@ bool try_det(
     const Tensor& det,
     const Tensor& LU,
     const Tensor& pivots) {
-  if (choose_route(problem_of(Op::Det, {A}, {det, LU, pivots})) !=
-      Route::Lanes) {
+  if (choose_route(problem_of(kDet, {A}, {det, LU, pivots})) != Route::Lanes) {
     return false;
   }
   const Tensor source = apart_from(A, {det, LU, pivots}, &LU);
@@ -269,8 +383,8 @@ bool try_slogdet(
     const Tensor& logabsdet,
     const Tensor& LU,
     const Tensor& pivots) {
-  if (choose_route(problem_of(
-          Op::Slogdet, {A}, {sign, logabsdet, LU, pivots})) != Route::Lanes) {
+  if (choose_route(problem_of(kSlogdet, {A}, {sign, logabsdet, LU, pivots})) !=
+      Route::Lanes) {
     return false;
   }
   const Tensor source = apart_from(A, {sign, logabsdet, LU, pivots}, &LU);
@@ -285,7 +399,7 @@ bool try_slogdet(
 }
 
 std::optional<Tensor> try_det_alone(bool transposes, const Tensor& A) {
-  if (!determinant_alone_takes_lanes(Op::Det, A)) {
+  if (!determinant_alone_takes_lanes(kDet, A)) {
     return std::nullopt;
   }
   const IntArrayRef shape = batch_shape(A);
@@ -301,7 +415,7 @@ std::optional<Tensor> try_det_alone(bool transposes, const Tensor& A) {
 std::optional<std::tuple<Tensor, Tensor>> try_slogdet_alone(
     bool transposes,
     const Tensor& A) {
-  if (!determinant_alone_takes_lanes(Op::Slogdet, A)) {
+  if (!determinant_alone_takes_lanes(kSlogdet, A)) {
     return std::nullopt;
   }
   const IntArrayRef shape = batch_shape(A);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <ATen/core/Tensor.h>
-#include <ATen/native/linalg_batched/Operands.h>
+#include <ATen/native/linalg_batched/folding/Level.h>
+#include <ATen/native/linalg_batched/hooks/Rescue.h>
 
 #include <optional>
 #include <tuple>
@@ -10,11 +10,14 @@
 // arguments of its structured kernel, after the meta function has checked them
 // and made the outputs, and returns whether it has done the kernel's work.
 //
-// `transposes` says that the op factors A^T where A is real and contiguous. Its
-// derivative relies on that, so the hidden LU output has to follow, and so has
-// info. inv goes by solve.
+// `transposes` says that the op's own kernel factors A^T if A is real and
+// contiguous. The op's derivative relies on that, so the hook's LU and info
+// have to be those of A^T as well. inv takes this flag from solve, which it
+// calls.
 
 namespace at::native::batched {
+
+extern const Op& kSolve;
 
 bool try_lu_factor(
     const Tensor& A,
@@ -38,6 +41,15 @@ bool try_lu_solve(
     bool left,
     bool adjoint,
     const Tensor& X);
+
+// See Note [Fold functions].
+std::optional<Tensor> fold_lu_solve(
+    Level level,
+    const Tensor& LU,
+    const Tensor& pivots,
+    const Tensor& B,
+    bool left,
+    bool adjoint);
 
 bool try_solve(
     bool transposes,

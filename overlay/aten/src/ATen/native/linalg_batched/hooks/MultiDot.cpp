@@ -2,8 +2,8 @@
 #include <ATen/native/linalg_batched/hooks/MultiDot.h>
 
 #include <ATen/core/grad_mode.h>
-#include <ATen/native/linalg_batched/Operands.h>
 #include <ATen/native/Resize.h>
+#include <ATen/native/linalg_batched/Operands.h>
 
 #include <limits>
 #include <vector>
@@ -11,7 +11,7 @@
 namespace at::native::batched {
 namespace {
 
-// The product of the matrices from one to another, in its cheapest order.
+// The cheapest way to multiply a run of neighbouring matrices.
 struct Chain {
   DimVector batch;
   double cost = 0;

@@ -1,6 +1,8 @@
 #define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include <ATen/native/linalg_batched/hooks/Qr.h>
 
+#include <ATen/Config.h>
+#include <ATen/native/linalg_batched/kernels/Qr.h>
 #include <ATen/native/linalg_batched/lapack/Spread.h>
 
 #ifndef AT_PER_OPERATOR_HEADERS
@@ -22,6 +24,27 @@ DEFINE_DISPATCH(lanes_ormqr_stub);
 namespace batched {
 namespace {
 
+void describe_qr_op(Op& op, LaneCost cost) {
+  op.goes_by_area = true;
+  op.lane_cost = cost;
+  op.gpu_side = 32;
+}
+
+const Op& kQr = declare("qr", [](Op& op) { describe_qr_op(op, {0.9, 1.3}); });
+
+const Op& kGeqrf =
+    declare("geqrf", [](Op& op) { describe_qr_op(op, {1.0, 1.4}); });
+
+const Op& kHouseholderProduct = declare("householder_product", [](Op& op) {
+  describe_qr_op(op, {1.1, 1.5});
+});
+
+const Op& kOrmqr = declare("ormqr", [](Op& op) {
+  describe_qr_op(op, {0.4, 0.5});
+  op.passes = 0;
+  op.cost_with_many_sides = {1.4, 1.8};
+});
+
 // Whether H and tau are well formed, as reflectors from geqrf.
 bool are_reflectors(const Tensor& H, const Tensor& tau) {
   return H.dim() >= 2 && tau.dim() == H.dim() - 1 && H.dtype() == tau.dtype() &&
@@ -37,7 +60,7 @@ bool try_qr(
     const Tensor& Q,
     const Tensor& R) {
   const bool with_Q = Q.numel() > 0;
-  Problem problem = problem_of(Op::Qr, {A}, {Q, R});
+  Problem problem = problem_of(kQr, {A}, {Q, R});
   problem.cols = std::max(problem.cols, with_Q ? Q.size(-1) : 0);
   const Route route = choose_route(problem);
   if (route == Route::Stock) {
@@ -71,7 +94,15 @@ bool try_geqrf(const Tensor& A, const Tensor& QR, const Tensor& tau) {
       !can_hold(tau, tau_sizes, A.scalar_type())) {
     return false;
   }
-  const Problem problem = problem_of(Op::Geqrf, {A}, {QR, tau});
+  Problem problem = problem_of(kGeqrf, {A}, {QR, tau});
+  // At these sizes MKL's geqrf on its own threads is up to 20% faster than its
+  // serial one on ours:
+  //   aten-overlay bench --ops geqrf --sizes 100 150 200 256 --batches 2 9
+  const int64_t side = tau_sizes.back();
+  if (AT_MKL_ENABLED() && 128 <= side && side <= 224 &&
+      policy() == Policy::Auto) {
+    problem.without_lanes = Route::Stock;
+  }
   const Route route = choose_route(problem);
   if (route == Route::Stock) {
     return false;
@@ -101,7 +132,7 @@ bool try_householder_product(
       !can_hold(Q, H.sizes(), H.scalar_type())) {
     return false;
   }
-  const Problem problem = problem_of(Op::HouseholderProduct, {H, tau}, {Q});
+  const Problem problem = problem_of(kHouseholderProduct, {H, tau}, {Q});
   const Route route = choose_route(problem);
   if (route == Route::Stock) {
     return false;
@@ -138,7 +169,7 @@ bool try_ormqr(
       !can_hold(X, C.sizes(), C.scalar_type())) {
     return false;
   }
-  Problem problem = problem_of(Op::Ormqr, {H, tau, C}, {X});
+  Problem problem = problem_of(kOrmqr, {H, tau, C}, {X});
   problem.right_hand_sides = C.size(left ? -1 : -2);
   const Route route = choose_route(problem);
   if (route == Route::Stock) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ATen/native/linalg_batched/Operands.h>
+#include <ATen/native/linalg_batched/routing/Problem.h>
 
 // Note [Rescuing a matrix]
 // A lane that does not converge, or that meets a case which LAPACKs decide in
@@ -8,6 +8,19 @@
 // LAPACK, and is counted under the route "rescued".
 
 namespace at::native::batched {
+
+// Whether `info` is known to report no failure. _linalg_check_errors asks this
+// first, because its own scan takes longer than factoring a small matrix.
+inline bool all_succeeded(const Tensor& info) {
+  if (!is_plain_cpu(info) || info.scalar_type() != kInt ||
+      !info.is_contiguous() || switched_off()) {
+    return false;
+  }
+  const int32_t* data = info.const_data_ptr<int32_t>();
+  // All are zero if the first is, and each equals the next.
+  return info.numel() == 0 ||
+      (data[0] == 0 && std::equal(data + 1, data + info.numel(), data));
+}
 
 // Selects one element of a batch from any of an op's tensors.
 struct BatchElement {
@@ -26,8 +39,8 @@ struct BatchElement {
   }
 };
 
-// Calls redo(element) for each matrix for which needs_rescue(index, info)
-// holds, among those whose info is not zero. Its info is zero as redo starts.
+// Asks needs_rescue(index, info) about each matrix whose info is not zero.
+// Where the answer is yes, it resets that info to zero and calls redo(element).
 template <typename NeedsRescue, typename Redo>
 void rescue(
     Problem problem,

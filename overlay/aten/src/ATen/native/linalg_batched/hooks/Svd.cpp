@@ -1,10 +1,11 @@
 #define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include <ATen/native/linalg_batched/hooks/Svd.h>
 
+#include <ATen/native/linalg_batched/algorithms/Signs.h>
 #include <ATen/native/linalg_batched/hooks/Failures.h>
+#include <ATen/native/linalg_batched/kernels/Svd.h>
 #include <ATen/native/linalg_batched/lapack/ScalarLanes.h>
 #include <ATen/native/linalg_batched/lapack/Spread.h>
-#include <ATen/native/linalg_batched/algorithms/Signs.h>
 
 #ifndef AT_PER_OPERATOR_HEADERS
 #include <ATen/Functions.h>
@@ -20,6 +21,12 @@ DEFINE_DISPATCH(lanes_svd_stub);
 namespace batched {
 namespace {
 
+const Op& kSvd =
+    declare("svd", [](Op& op) { describe_iterative_op(op, {1.2, 1.6}); });
+
+const Op& kSvdvals =
+    declare("svdvals", [](Op& op) { describe_iterative_op(op, {1.1, 1.2}); });
+
 Problem svd_problem(
     const Tensor& A,
     bool has_driver,
@@ -29,7 +36,7 @@ Problem svd_problem(
     const Tensor& info) {
   const bool vectors = U.numel() > 0;
   Problem problem =
-      problem_of(vectors ? Op::Svd : Op::Svdvals, {A}, {U, S, Vh, info});
+      problem_of(vectors ? kSvd : kSvdvals, {A}, {U, S, Vh, info});
   if (has_driver) {
     problem.obstacle = "a driver is named";
   } else if (vectors) { // With full_matrices, the larger factor decides.
@@ -50,7 +57,7 @@ struct Decomposition {
     return {matrices, pick(U), pick(S), pick(Vh), full_matrices, driver};
   }
 
-  // A wide matrix goes as its transpose, which exchanges the factors.
+  // A wide matrix is decomposed as its transpose, which exchanges U and V.
   bool is_wide() const {
     return A.size(-2) < A.size(-1);
   }
@@ -71,7 +78,7 @@ struct Decomposition {
 
 // See Note [Signs of vectors].
 bool has_signs_to_choose(const Problem& problem, const Tensor& A) {
-  return problem.op == Op::Svd && !problem.obstacle && !problem.on_gpu &&
+  return problem.op == &kSvd && !problem.obstacle && !problem.on_gpu &&
       A.size(-2) * A.size(-1) <= kMaxLaneSize * kMaxLaneSize &&
       policy() != Policy::Stock;
 }
@@ -137,18 +144,20 @@ void svd_in_lanes(
       A,
       output(call.S, 1, shape),
       call.vectors(),
-      output(info, 0, shape));
+      output(info, 0, shape),
+      sweep_limit());
   rescue_unconverged(
       problem,
       {call.U, call.S, call.Vh},
       info,
       [&](int64_t index) { return is_finite_matrix(A, index); },
       [&](const auto& pick) {
-        call_svd(call.part(pick(call.A), pick), problem.op == Op::Svd);
+        call_svd(call.part(pick(call.A), pick), problem.op == &kSvd);
       });
 }
 
-// LAPACK refuses NaN as its fourth argument. Inf gives NaN but no error.
+// Raises the errors that LAPACK would. It rejects a matrix that holds NaN with
+// the info -4, while Inf gives results of NaN but no error.
 void check_as_lapack(const Tensor& A, const Tensor& info) {
   if (info.is_cpu() ? !all_succeeded(info) : info.any().item<bool>()) {
     info.masked_fill_(A.isinf().any(-1).any(-1), 0)

@@ -1,15 +1,13 @@
 #pragma once
 
-#include <ATen/native/DispatchStub.h>
-#include <ATen/native/linalg_batched/MatrixBatch.h>
+#include <ATen/core/Tensor.h>
 
 #include <optional>
 #include <string_view>
 
-// The hook and the lane kernel of svd: see Note [Batched linalg routes].
+// The hook of svd: see Note [Batched linalg routes].
 
-namespace at::native {
-namespace batched {
+namespace at::native::batched {
 
 bool try_svd(
     const Tensor& A,
@@ -31,21 +29,4 @@ void svd_ex(
     const Tensor& Vh,
     const Tensor& info);
 
-// A = U diag(S) W^T, where A is not wide.
-struct SingularVectors {
-  MatrixBatch U, W;
-  // Whether A is the transpose of the caller's matrix.
-  bool transposed;
-};
-// See Note [Failures of eigh and svd].
-using svd_fn = void (*)(
-    const MatrixBatch& A,
-    const MatrixBatch& S,
-    const std::optional<SingularVectors>&,
-    const MatrixBatch& info);
-
-} // namespace batched
-
-DECLARE_DISPATCH(batched::svd_fn, lanes_svd_stub)
-
-} // namespace at::native
+} // namespace at::native::batched

@@ -1,6 +1,8 @@
 #define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include <ATen/native/linalg_batched/hooks/Triangular.h>
 
+#include <ATen/native/linalg_batched/folding/FoldedCall.h>
+#include <ATen/native/linalg_batched/kernels/Triangular.h>
 #include <ATen/native/linalg_batched/lapack/Spread.h>
 
 #ifndef AT_PER_OPERATOR_HEADERS
@@ -19,8 +21,14 @@ DEFINE_DISPATCH(lanes_solve_triangular_stub);
 namespace batched {
 namespace {
 
-// The op's own kernel says once that it is deprecated, and so is given nothing
-// to solve.
+const Op& kSolveTriangular = declare("solve_triangular", [](Op& op) {
+  op.passes = 0;
+  op.lane_cost = {3.8, 3.6};
+  op.gpu_side = 32;
+});
+
+// The op's own kernel warns once that it is deprecated. Calling it on empty
+// matrices gives the user that same warning.
 void warn_as_triangular_solve(const Tensor& A) {
   static std::atomic<bool> warned{false};
   if (!warned.exchange(true) || c10::WarningUtils::get_warnAlways()) {
@@ -30,7 +38,7 @@ void warn_as_triangular_solve(const Tensor& A) {
   }
 }
 
-// Also fills A_copy, if that is given.
+// Solves for X, and also copies A to A_copy if that is not null.
 bool solve_and_copy(
     const Tensor& A,
     const Tensor& B,
@@ -52,7 +60,7 @@ bool solve_and_copy(
   // This op sees lazy conjugates, and derivatives often pass A as one.
   const Tensor A_plain = A.is_conj() ? A.conj() : A,
                B_plain = B.is_conj() ? B.resolve_conj() : B;
-  Problem problem = problem_of(Op::SolveTriangular, {A_plain, B_plain}, {X});
+  Problem problem = problem_of(kSolveTriangular, {A_plain, B_plain}, {X});
   problem.batch = c10::multiply_integers(*shape);
   problem.right_hand_sides = B.size(left ? -1 : -2);
   const Route route = choose_route(problem);
@@ -96,7 +104,77 @@ bool solve_and_copy(
   return true;
 }
 
+bool try_fold_solve_triangular(
+    const Tensor& A,
+    const Tensor& B,
+    bool upper,
+    bool left,
+    bool unitriangular,
+    const Tensor& X) {
+  if (!may_fold(A, B) || !can_write(X, A, A.scalar_type())) {
+    return false;
+  }
+  const auto solution =
+      fold_solve_triangular(Level::Kernel, A, B, upper, left, unitriangular);
+  if (solution) {
+    deliver(X, *solution);
+  }
+  return solution.has_value();
+}
+
+bool try_fold_triangular_solve(
+    const Tensor& B,
+    const Tensor& A,
+    bool upper,
+    bool transpose,
+    bool unitriangular,
+    const Tensor& X,
+    const Tensor& copy_of_A) {
+  const auto call = try_fold(kSolveTriangular, Level::Kernel, A, {}, B);
+  if (call) {
+    const auto [solution, one_copy] =
+        at::triangular_solve(call->B, call->A, upper, transpose, unitriangular);
+    X.copy_(call->unfold(solution));
+    copy_of_A.copy_(one_copy);
+  }
+  return call.has_value();
+}
+
 } // namespace
+
+std::optional<Tensor> fold_solve_triangular(
+    Level level,
+    const Tensor& A,
+    const Tensor& B,
+    bool upper,
+    bool left,
+    bool unitriangular) {
+  const auto call = try_fold(kSolveTriangular, level, A, Tensor(), B, left);
+  if (!call) {
+    return std::nullopt;
+  }
+  return with_layout(call->unfold(
+      at::linalg_solve_triangular(
+          call->A, call->B, upper, left, unitriangular)));
+}
+
+std::optional<std::tuple<Tensor, Tensor>> fold_triangular_solve(
+    Level level,
+    const Tensor& B,
+    const Tensor& A,
+    bool upper,
+    bool transpose,
+    bool unitriangular) {
+  const auto call = try_fold(kSolveTriangular, level, A, Tensor(), B);
+  if (!call) {
+    return std::nullopt;
+  }
+  auto [X, copy_of_A] =
+      at::triangular_solve(call->B, call->A, upper, transpose, unitriangular);
+  X = call->unfold(X);
+  const auto sizes = with_sides(batch_shape(X), {A.size(-2), A.size(-1)});
+  return std::make_tuple(with_layout(X), with_layout(copy_of_A.expand(sizes)));
+}
 
 bool try_solve_triangular(
     const Tensor& A,
@@ -105,8 +183,8 @@ bool try_solve_triangular(
     bool left,
     bool unitriangular,
     const Tensor& X) {
-  return solve_and_copy(
-      A, B, upper, left, unitriangular, X, /*A_copy=*/nullptr);
+  return try_fold_solve_triangular(A, B, upper, left, unitriangular, X) ||
+      solve_and_copy(A, B, upper, left, unitriangular, X, /*A_copy=*/nullptr);
 }
 
 bool try_triangular_solve(
@@ -117,6 +195,10 @@ bool try_triangular_solve(
     bool unitriangular,
     const Tensor& X,
     const Tensor& A_copy) {
+  if (try_fold_triangular_solve(
+          B, A, upper, transpose, unitriangular, X, A_copy)) {
+    return true;
+  }
   if (find_obstacle({A, B}, {X, A_copy})) {
     return false;
   }

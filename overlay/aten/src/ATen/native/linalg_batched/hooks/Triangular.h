@@ -1,13 +1,11 @@
 #pragma once
 
-#include <ATen/native/DispatchStub.h>
-#include <ATen/native/linalg_batched/MatrixBatch.h>
+#include <ATen/native/linalg_batched/folding/Level.h>
 
-// The hooks and the lane kernel of triangular solves: see
+// The hooks of triangular solves: see
 // Note [Batched linalg routes].
 
-namespace at::native {
-namespace batched {
+namespace at::native::batched {
 
 bool try_solve_triangular(
     const Tensor& A,
@@ -26,18 +24,22 @@ bool try_triangular_solve(
     const Tensor& X,
     const Tensor& A_copy);
 
-struct TriangleFlags {
-  bool upper, unit, conjugated;
-};
-using solve_triangular_fn = void (*)(
-    const MatrixBatch& A,
-    TriangleFlags,
-    const MatrixBatch& B,
-    const MatrixBatch& X,
-    const MatrixBatch* A_copy);
+// For these two, see Note [Fold functions].
 
-} // namespace batched
+std::optional<Tensor> fold_solve_triangular(
+    Level level,
+    const Tensor& A,
+    const Tensor& B,
+    bool upper,
+    bool left,
+    bool unitriangular);
 
-DECLARE_DISPATCH(batched::solve_triangular_fn, lanes_solve_triangular_stub)
+std::optional<std::tuple<Tensor, Tensor>> fold_triangular_solve(
+    Level level,
+    const Tensor& B,
+    const Tensor& A,
+    bool upper,
+    bool transpose,
+    bool unitriangular);
 
-} // namespace at::native
+} // namespace at::native::batched

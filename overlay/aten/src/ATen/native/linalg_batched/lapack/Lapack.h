@@ -2,8 +2,8 @@
 
 #include <ATen/Config.h>
 #include <ATen/Parallel.h>
-#include <ATen/native/linalg_batched/lapack/Threads.h>
 #include <ATen/native/linalg_batched/MatrixBatch.h>
+#include <ATen/native/linalg_batched/Threads.h>
 #include <ATen/native/linalg_batched/algorithms/Matrix.h>
 #include <c10/util/irange.h>
 

@@ -2,9 +2,10 @@
 #include <ATen/native/linalg_batched/lapack/LargeEigh.h>
 
 #include <ATen/native/linalg_batched/Operands.h>
-#include <ATen/native/linalg_batched/lapack/ScalarLanes.h>
 #include <ATen/native/linalg_batched/algorithms/Grading.h>
 #include <ATen/native/linalg_batched/algorithms/Signs.h>
+#include <ATen/native/linalg_batched/lapack/ScalarLanes.h>
+#include <ATen/native/linalg_batched/routing/Routing.h>
 
 #ifndef AT_PER_OPERATOR_HEADERS
 #include <ATen/Functions.h>
@@ -34,7 +35,8 @@ bool any_graded(const MatrixBatch& A) {
   return found;
 }
 
-// Solves for sorted copies of the matrices, and takes the vectors' rows back.
+// Decomposes copies of the matrices whose diagonals are sorted, and then puts
+// the rows of the eigenvectors back in their original order.
 template <typename E>
 void sorted_eigh(
     const Tensor& A,
@@ -45,7 +47,7 @@ void sorted_eigh(
   const IntArrayRef shape = batch_shape(A);
   const int64_t n = A.size(-1);
   const MatrixBatch source = input(A, 2, shape).transposed(upper);
-  // V is where the op's own kernel would put its copy.
+  // The op's own kernel would copy A into V, so the sorted copies can go there.
   const Tensor sorted =
       V.numel() > 0 ? V : empty_beside(A, A.sizes(), A.scalar_type());
   const MatrixBatch copies = output(sorted, 2, shape);

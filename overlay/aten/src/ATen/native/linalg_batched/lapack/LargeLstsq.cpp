@@ -1,5 +1,5 @@
 #define TORCH_ASSERT_NO_OPERATORS
-#include <ATen/native/linalg_batched/hooks/Lstsq.h>
+#include <ATen/native/linalg_batched/lapack/LargeLstsq.h>
 
 #include <ATen/Dispatch.h>
 #include <ATen/native/linalg_batched/lapack/Lapack.h>
@@ -75,7 +75,9 @@ void solve_range(
             ints);
       };
 
-  // Only gelsd answers for the last two. A size in a float may be rounded down.
+  // This asks LAPACK for the sizes of its three workspaces; only gelsd reports
+  // the last two. A size that is returned in a float may have been rounded
+  // down.
   scalar_t best = 0;
   T best_reals = 0;
   int best_ints = 0;

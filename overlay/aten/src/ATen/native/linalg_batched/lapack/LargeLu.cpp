@@ -4,9 +4,9 @@
 #include <ATen/Context.h>
 #include <ATen/Dispatch.h>
 #include <ATen/native/BatchLinearAlgebra.h>
+#include <ATen/native/linalg_batched/algorithms/Lu.h>
 #include <ATen/native/linalg_batched/lapack/Lapack.h>
 #include <ATen/native/linalg_batched/lapack/ScalarLanes.h>
-#include <ATen/native/linalg_batched/algorithms/Lu.h>
 
 #ifndef AT_PER_OPERATOR_HEADERS
 #include <ATen/Functions.h>
@@ -23,7 +23,8 @@ double flops(const MatrixBatch& A, int64_t third_side) {
   return (isComplexType(A.dtype) ? 4.0 : 1.0) * A.rows * A.cols * third_side;
 }
 
-// Calls f(i, matrix) over threads, with each matrix where it lies, as one lane.
+// Calls f(i, matrix) for each matrix, over threads. The matrix is not copied,
+// and its entries are plain numbers that stand for one lane.
 template <typename F>
 void for_each_in_place(const Tensor& tensor, const F& f) {
   const MatrixBatch A = output(tensor, 2, batch_shape(tensor));

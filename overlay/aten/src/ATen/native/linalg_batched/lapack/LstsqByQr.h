@@ -1,8 +1,8 @@
 #pragma once
 
 #include <ATen/native/BatchLinearAlgebra.h>
-#include <ATen/native/linalg_batched/lapack/Lapack.h>
 #include <ATen/native/linalg_batched/algorithms/Precision.h>
+#include <ATen/native/linalg_batched/lapack/Lapack.h>
 
 #include <optional>
 #include <utility>
@@ -10,10 +10,10 @@
 
 namespace at::native::batched {
 
-// The results of gelsy for one matrix at a time, mostly without its pivoting,
-// which takes longer than all the rest. A plain QR factorization shows the rank
-// if R is well conditioned up to a last block that is negligible. If it is not,
-// only R is left to pivot.
+// Gives the results of gelsy for one matrix at a time, but mostly avoids its
+// pivoting, which takes longer than all the rest. A plain QR factorization
+// shows the rank if R is well conditioned up to a last block that is
+// negligible. Otherwise gelsy is called on R, which is smaller than the matrix.
 template <typename scalar_t>
 class LstsqByQr {
   using T = typename c10::scalar_value_type<scalar_t>::type;
@@ -46,7 +46,7 @@ class LstsqByQr {
         &for_q,
         -1,
         &info_);
-    // A size in a float may be rounded down.
+    // A size that LAPACK returns in a float may have been rounded down.
     work_.resize(1.001 * std::max({std::real(for_qr), std::real(for_q), T(1)}));
   }
 
@@ -73,7 +73,8 @@ class LstsqByQr {
           whole.longest < Precision<T>::kLarge)) {
       return std::nullopt;
     }
-    // What gelsy cuts above the level of rounding errors depends on its pivots.
+    // If rcond is above the level of rounding errors, the part that gelsy drops
+    // depends on its pivots.
     const double negligible =
         whole.longest * std::min(rcond_, 2.0 * Precision<T>::kEps * long_);
     int rank = 0;
@@ -135,7 +136,8 @@ class LstsqByQr {
     return static_cast<int>(work_.size());
   }
 
-  // Of the columns of R, from its row and column `first` on.
+  // Measures the columns of the trailing block of R that starts at (first,
+  // first).
   Lengths lengths_from(int first) const {
     double longest = 0, all = 0;
     for (const auto j : c10::irange(first, short_)) {
@@ -221,7 +223,7 @@ class LstsqByQr {
   }
 
   // With R = [R1 R2], every x = (inv(R1) (c - R2 z), z) solves R x = c. This
-  // finds the z of the shortest, and leaves (c - R2 z, z) in X.
+  // finds the z that makes x shortest, and leaves (c - R2 z, z) in X.
   void choose_free_unknowns(int rank, scalar_t* X) {
     const int n = short_, free = n - rank;
     // z is the least squares solution of [inv(R1) R2; I] z = [inv(R1) c; 0].

@@ -2,7 +2,7 @@
 
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/native/linalg_batched/lapack/Lapack.h>
-#include <ATen/native/linalg_batched/Operands.h>
+#include <ATen/native/linalg_batched/routing/Problem.h>
 
 namespace at::native::batched {
 
@@ -12,7 +12,8 @@ struct Share {
   int64_t dim;
   int64_t begin, end;
 
-  // For a tensor whose elements have this rank, as in MatrixBatch.
+  // Returns this share of a tensor. `rank` is 2 if the tensor holds matrices, 1
+  // for columns and 0 for numbers.
   Tensor operator()(const Tensor& tensor, int rank = 2) const {
     const int64_t own = tensor.dim() - rank - dim;
     if (tensor.numel() == 0) {
@@ -29,7 +30,8 @@ struct Share {
 // and the kernel then runs on the whole batch, to name that matrix.
 template <typename F>
 bool spread(const Problem& problem, IntArrayRef shape, const F& run) {
-  // The outermost dimension that has enough for all keeps the shares dense.
+  // Shares stay dense if the batch is cut along its outermost dimension, so the
+  // first dimension that is long enough for all threads is cut.
   const auto* size = std::find_if(shape.begin(), shape.end(), [](int64_t n) {
     return n >= 4 * at::get_num_threads();
   });

@@ -1,5 +1,5 @@
 #define TORCH_ASSERT_NO_OPERATORS
-#include <ATen/native/linalg_batched/lapack/Threads.h>
+#include <ATen/native/linalg_batched/Threads.h>
 
 #include <mutex>
 

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <ATen/native/linalg_batched/algorithms/Product.h>
+#include <ATen/native/linalg_batched/kernels/Plan.h>
+
+// See Note [Kernels and plans].
+
+namespace at::native {
+namespace batched {
+
+template <typename E>
+BATCHED_INLINE E in_every_lane(c10::complex<double> z) {
+  if constexpr (is_complex_v<E>) {
+    return {real_t<E>(z.real()), real_t<E>(z.imag())};
+  } else {
+    return E(z.real());
+  }
+}
+
+// C := beta C + alpha A B, where C is not read if beta is zero.
+template <typename Plan>
+void apply_bmm(
+    const MatrixBatch& A,
+    const MatrixBatch& B,
+    c10::complex<double> beta,
+    c10::complex<double> alpha,
+    const MatrixBatch& C) {
+  using E = typename Plan::Entry;
+  const bool adds = beta != 0.0, scales = alpha != 1.0;
+  Plan plan(C.count, /*side=*/1);
+  const Region left = plan.load(A), right = plan.load(B),
+               result = adds ? plan.load(C) : plan.add(C.rows, C.cols);
+  plan.store(result, C);
+  plan.launch(A.rows * A.cols * B.cols, [=] BATCHED_DEVICE(auto team, E* slab) {
+    if (!team.leads()) {
+      return;
+    }
+    const Matrix<E> c = result.in(slab);
+    if (!adds && !scales) {
+      multiply<false>(
+          left.in(slab), right.in(slab), [=](int64_t i, int64_t j, E x) {
+            c(i, j) = x;
+          });
+      return;
+    }
+    const E old_share = in_every_lane<E>(beta),
+            new_share = in_every_lane<E>(alpha);
+    multiply<false>(
+        left.in(slab), right.in(slab), [&](int64_t i, int64_t j, E x) {
+          x = scales ? new_share * x : x;
+          c(i, j) = adds ? fmadd(old_share, c(i, j), x) : x;
+        });
+  });
+}
+
+} // namespace batched
+
+DECLARE_LANE_KERNEL(apply_bmm, lanes_bmm_stub)
+
+} // namespace at::native

@@ -1,8 +1,0 @@
-// The dispatcher registrations.
-#include "../FactorizationHooks.cpp"
-#include "../Install.cpp"
-#include "../Lapack.cpp"
-#include "../LuHooks.cpp"
-#include "../ProductHooks.cpp"
-#include "../SharedHooks.cpp"
-#include "../SolverHooks.cpp"
