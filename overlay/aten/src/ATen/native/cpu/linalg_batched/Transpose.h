@@ -1,7 +1,7 @@
 #pragma once
 
-#include <ATen/native/linalg_batched/algorithms/Lane.h>
 #include <ATen/native/cpu/linalg_batched/Isa.h>
+#include <ATen/native/linalg_batched/algorithms/Lane.h>
 
 #include <cstring>
 #include <utility>

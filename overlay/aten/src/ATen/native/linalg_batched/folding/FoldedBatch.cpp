@@ -3,8 +3,8 @@
 
 #include <ATen/ExpandUtils.h>
 #include <ATen/TensorSubclassLikeUtils.h>
-#include <ATen/native/linalg_batched/routing/Routing.h>
 #include <ATen/native/MayBeDifferentiated.h>
+#include <ATen/native/linalg_batched/routing/Routing.h>
 #include <c10/util/irange.h>
 
 #include <algorithm>
