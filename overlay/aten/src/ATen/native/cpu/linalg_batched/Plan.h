@@ -134,11 +134,15 @@ class Plan {
     choose_what_to_prefetch();
     // Tiny matrices take less time than the loops over the transfers. So
     // several groups are loaded, then worked on, then stored, while their slabs
-    // fit well in the nearest cache.
-    constexpr int64_t kRunBytes = 12 * 1024, kMostGroups = 16;
+    // fit well in the nearest cache. The slabs also stay small beside the batch
+    // itself.
+    constexpr int64_t kRunBytes = 12 * 1024, kMostGroups = 16, kFewestRuns = 8;
     const int64_t size = layout_.size;
-    const auto groups =
-        std::clamp<int64_t>(kRunBytes / (size * sizeof(E)), 1, kMostGroups);
+    const auto groups = std::clamp<int64_t>(
+        std::min<int64_t>(
+            kRunBytes / (size * sizeof(E)), count_ / (kFewestRuns * V::kLanes)),
+        1,
+        kMostGroups);
     run_ = groups * V::kLanes;
     for_each_share<E>(
         count_,
