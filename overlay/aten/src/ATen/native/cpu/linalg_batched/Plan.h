@@ -136,7 +136,7 @@ class Plan {
     // several groups are loaded, then worked on, then stored, while their slabs
     // fit well in the nearest cache. The slabs also stay small beside the batch
     // itself.
-    constexpr int64_t kRunBytes = 12 * 1024, kMostGroups = 16, kFewestRuns = 8;
+    constexpr int64_t kRunBytes = 12 * 1024, kMostGroups = 16, kFewestRuns = 32;
     const int64_t size = layout_.size;
     const auto groups = std::clamp<int64_t>(
         std::min<int64_t>(
