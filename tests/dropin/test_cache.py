@@ -101,6 +101,13 @@ def test_the_units_include_each_source_once():
     assert sorted(included) == sorted(f.name for f in files if f.parent.parent.name != "cuda")
 
 
+def test_the_cuda_unit_includes_each_source():
+    from aten_overlay.dropin.cuda import UNIT
+
+    files = [*toolchain.NATIVE.glob("cuda/**/*.cu"), *toolchain.NATIVE.glob("cuda/**/*.cpp")]
+    assert sorted(re.findall(r"([\w.]+)>", UNIT.read_text())) == sorted(f.name for f in files)
+
+
 def test_no_compiler(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(OverlayError, match=r"'no-such-compiler' does not run\. Install GCC"):
