@@ -7,7 +7,7 @@ value, and so shows a loss among small entries.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -31,6 +31,8 @@ class Op:
     square: bool = True
     has_info: bool = False
     largest_side: int = 65
+    # The route that is forced for the op's kernel.
+    kernel: str = "lanes"
 
 
 def precise(x):
@@ -83,8 +85,8 @@ def alone(A):
     return (A,)
 
 
-def with_right_hand_sides(A):
-    return A, A.nan_to_num(0, 0, 0) @ torch.randn(len(A), A.size(-1), 2, dtype=A.dtype)
+def with_right_hand_sides(A, count=2):
+    return A, A.nan_to_num(0, 0, 0) @ torch.randn(len(A), A.size(-1), count, dtype=A.dtype)
 
 
 def hermitian(A):
@@ -193,6 +195,30 @@ def pinv_errors(A, X):
     A, X = precise(A), precise(X)
     size = norm(A) * (1 + norm(A) * norm(X)) * max(A.shape[-2:])
     return (over(norm(A @ X @ A - A), size),)
+
+
+def eig_errors(A, L, V):
+    """Balancing bounds the error in a scaled basis, so a graded matrix may have a large one."""
+    A, L, V = precise(A), precise(L), precise(V)
+    error = over(norm(A @ V - V * L[:, None]), norm(A) * norm(V) * A.shape[-1])
+    return 0 * error, error
+
+
+def of_modest_norm(A):
+    size = A.nan_to_num(0, 0, 0).abs().sum(-2).amax(-1).clamp(min=1e-30)
+    return (
+        A / size[:, None, None] * torch.logspace(-2, 1, 7)[torch.arange(len(A)) % 7, None, None],
+    )
+
+
+def exponential_errors(A, X):
+    A, eye = precise(A), np.eye(A.size(-1))
+    expected = eye
+    for k in range(16, 0, -1):
+        expected = eye + A @ expected / (32 * k)
+    for _ in range(5):
+        expected = expected @ expected
+    return (over(norm(precise(X) - expected), norm(expected) * (1 + norm(A))),)
 
 
 def add(name, arguments, call, errors, route=None, **options):
@@ -326,4 +352,20 @@ add(
     lambda A, B, C: solve_errors(*map(precise, (A, B, C))),
     square=False,
     largest_side=17,
+)
+add("eig", alone, linalg.eig, eig_errors, largest_side=32)
+add(
+    "matrix_exp",
+    of_modest_norm,
+    lambda A: (linalg.matrix_exp(A),),
+    exponential_errors,
+    largest_side=17,
+)
+OPS["tiled_bmm"] = replace(OPS["bmm"], kernel="tiled", largest_side=64)
+OPS["tiled_lu_solve"] = replace(OPS["lu_solve"], kernel="tiled")
+OPS["tiled_cholesky_solve"] = replace(OPS["cholesky_solve"], kernel="tiled")
+OPS["tiled_solve_triangular"] = replace(
+    OPS["solve_triangular"],
+    kernel="tiled",
+    arguments=lambda A: with_right_hand_sides(triangular(A), 19),
 )

@@ -93,7 +93,7 @@ def is_nearly_singular(A):
 
 def rounding_decides(name, A, *outcomes):
     """The matrices whose info, or whose finite result, hangs on a rounding error."""
-    if not (OPS[name].has_info or name == "lu_solve"):
+    if not (OPS[name].has_info or name.endswith("lu_solve")):
         return np.zeros(len(A), bool)
     undecided = is_nearly_singular(A[..., : A.size(-2)])
     if name == "cholesky":  # Any leading block may be the singular one.
@@ -103,9 +103,13 @@ def rounding_decides(name, A, *outcomes):
     return undecided
 
 
-def fits_in_lanes(name, d):
+def has_a_kernel(name, d):
     if name == "bmm":
         return d.side <= 16
+    if name == "tiled_bmm":
+        return not d.dtype.is_complex
+    if name == "matrix_exp":
+        return d.side > 1
     return d.side <= 64 if name in ("lu", "lu_factor") else d.m * d.n <= 64 * 64
 
 
@@ -157,12 +161,12 @@ class TestAgainstStock(TestCase):
     def runs(self, name, d, arguments):
         """All the matrices at once, and then some in batches on both sides of the threshold."""
         op, count = OPS[name], len(arguments[0])
-        if not fits_in_lanes(name, d):
+        if not has_a_kernel(name, d):
             yield "as routed", slice(None), outcome_of(op, arguments)
             return
-        with taking("lanes", op.route):
+        with taking(op.kernel, op.route):
             outcome = outcome_of(op, arguments)
-        yield "in lanes", slice(None), outcome
+        yield op.kernel, slice(None), outcome
         threshold = lanes_threshold(op, arguments)
         some = torch.randperm(count)[: max(threshold, 8, count // 100)].numpy()
         for batch in {max(1, threshold - 1), threshold}:
@@ -190,7 +194,7 @@ class TestAgainstStock(TestCase):
                 regular = ~is_nearly_singular(A)
                 A, labels = A[regular], labels[regular]
             arguments = from_stock(op.arguments, A)
-            matrices = A if name == "lu_solve" else arguments[0]
+            matrices = A if name.endswith("lu_solve") else arguments[0]
             stock = self.reference(name, arguments)
             with without_rescues():
                 runs = list(self.runs(name, d, arguments))
@@ -205,13 +209,13 @@ class TestAgainstStock(TestCase):
 
     @onlyCPU
     @dtypes(*DTYPES)
-    @parametrize("name", OPS)
+    @parametrize("name", [name for name in OPS if name != "eig"])  # eig raises for the whole batch.
     def test_entries_that_are_not_finite(self, device, dtype, name):
         """Where stock shows that something is wrong, so do we."""
         op, draws = self.cases(name, dtype)
         for d in (d for d in draws if d.side <= 9):
             arguments = from_stock(op.arguments, not_finite(Draw(6, d.m, d.n, dtype)))
-            with policy("lanes"):
+            with policy(op.kernel):
                 ours = outcome_of(op, arguments)
             # Stock's lstsq hits an internal assertion, and some LAPACKs' SVD never returns.
             if op.route in ("lstsq", "svd", "svdvals") and name != "matrix_rank":

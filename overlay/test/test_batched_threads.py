@@ -40,7 +40,8 @@ class TestThreads(TestCase):
             for number in (1, 2, 3):
                 with threads(number):
                     results, routes = routes_of(op.call, *arguments)
-                outcomes.append([bits(x).tolist() for x in results] if "lanes" in routes else None)
+                is_ours = "lanes" in routes or "tiled" in routes
+                outcomes.append([bits(x).tolist() for x in results] if is_ours else None)
             self.assertTrue(outcomes[0] == outcomes[1] == outcomes[2])
             in_lanes += outcomes[0] is not None
         self.assertGreater(in_lanes, 0)

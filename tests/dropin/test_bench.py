@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import aten_overlay
-from aten_overlay.bench import options, thresholds
+from aten_overlay.bench import options, programs, thresholds
 from aten_overlay.bench.measure import Case
 from aten_overlay.bench.ops import OPS, tensors_of
 from aten_overlay.cli import main
@@ -52,13 +52,42 @@ def test_smallest_batch(wins_from, expected, monkeypatch):
     assert thresholds.smallest_batch("inv", "float32", 4, 1, 1) == expected
 
 
+def test_whole_programs(capsys):
+    before = aten_overlay.route_counts().get("bmm.tiled", 0)
+    assert main([*QUICK, "--programs"]) == 0
+    rows = [line.split(" | ")[0] for line in capsys.readouterr().out.splitlines()[2:]]
+    assert rows == [*(f"| {program.__name__}" for program in programs.PROGRAMS), "| Geometric mean"]
+    assert aten_overlay.route_counts()["bmm.tiled"] > before
+
+
+def test_out_leaves_only_scratch_to_allocate(capsys):
+    flags = ["--out", "--ops", "bmm", "inv", "elementwise", "--sizes", "7", "--dtypes", "float32"]
+    assert main([*QUICK, *flags, "--json"]) == 0
+    peaks = [row["overlay_peak_bytes"] for row in json.loads(capsys.readouterr().out)["rows"]]
+    assert [peak < 10**5 for peak in peaks] == [True, True, False]
+
+
 def test_table_json_and_plot(tmp_path, capsys):
     flags = ["--sizes", "2-3", "--batches", "1,9kB", "--dtypes", "Float32", "complex128"]
     flags += ["--peers", "numpy", "--route", "lanes", "--json", "--plot", str(tmp_path / "p.png")]
     assert main([*QUICK, *flags]) == 0
     output = capsys.readouterr()
     rows = json.loads(output.out)["rows"]
-    assert len(rows) == len(OPS) * 2 * 2 * 2 and {row["route"] for row in rows} == {"lanes"}
+    assert len(rows) == len(OPS) * 2 * 2 * 2 and {row["route"] for row in rows} == {
+        "lanes",
+        "tiled",
+        "stock",
+    }
+    without_lanes = {row["op"] for row in rows if row["route"] != "lanes"}
+    assert without_lanes <= {
+        "bmm_tall",
+        "bmm_gram",
+        "mm",
+        "tril",
+        "elementwise",
+        "transposed_copy",
+        "sum",
+    }
     row = next(r for r in rows if (r["op"], r["n"], r["batch"]) == ("inv", 3, 250))
     assert row["speedup"] == row["stock_ns"] / row["overlay_ns"] and "numpy" in row["peers_ns"]
     assert 9000 < row["overlay_peak_bytes"] < 2 * 9000 < row["stock_peak_bytes"]

@@ -28,7 +28,7 @@ BORROWED_KERNELS = {
     "baddbmm": "bmm",
 }
 # Results that are unique only up to a phase. overlay/test checks their residuals.
-PHASED = {"linalg.eigh": (1,), "linalg.svd": (0, 2)}
+PHASED = {"linalg.eig": (1,), "linalg.eigh": (1,), "linalg.svd": (0, 2)}
 
 
 def call(op, sample, **keywords):
@@ -40,6 +40,17 @@ def tensors(result):
 
 
 def invariants(name, results):
+    if name == "matrix_exp" and results[0].numel():  # Its errors scale with its largest entry.
+        return (
+            results[0] / results[0].abs().amax((-2, -1), keepdim=True),
+            results[0].abs().amax((-2, -1)),
+        )
+    if name in ("linalg.eig", "linalg.eigvals"):  # The order of the values is not determined.
+        order = (results[0].real + 0.37 * results[0].imag).argsort()
+        results = [
+            results[0].gather(-1, order),
+            *(V.take_along_dim(order[..., None, :], -1) for V in results[1:]),
+        ]
     if name == "linalg.svd" and results[1].numel():
         k = results[1].size(-1)
         results = (results[0][..., :k], results[1], results[2][..., :k, :])
@@ -52,12 +63,17 @@ def kernels(name):
     return [kernel] if f"{kernel}.lanes" in aten_overlay.route_counts() else []
 
 
+def backward_kernels(name):
+    kernel = name.removeprefix("linalg.").removesuffix("_ex") + "_backward"
+    return [kernel] if f"{kernel}.lanes" in aten_overlay.route_counts() else []
+
+
 def lanes(name):
     return taking("lanes", *kernels(name))
 
 
 def op_with_lanes(name):
-    if not kernels(name):
+    if not kernels(name) + backward_kernels(name):
         pytest.skip("The op has no lane kernel.")
     return OPS[name]
 
@@ -71,6 +87,8 @@ def seeded_and_enabled():
 
 def test_the_patches_name_an_opinfo_for_each_lane_kernel():
     reached = {f"{kernel}.lanes" for name in OPS for kernel in kernels(name)}
+    # test_gradients reaches the kernel of each gradient.
+    reached |= {f"{kernel}.lanes" for name in OPS for kernel in backward_kernels(name)}
     assert reached == {key for key in aten_overlay.route_counts() if key.endswith(".lanes")}
 
 
@@ -78,6 +96,8 @@ def test_the_patches_name_an_opinfo_for_each_lane_kernel():
 @pytest.mark.parametrize("name", OPS)
 def test_samples(name, dtype):
     op = OPS[name]
+    if not op.supports_dtype(dtype, "cpu"):
+        pytest.skip("The op does not take this dtype.")
     samples = list(op.sample_inputs("cpu", dtype))
     samples += [sample.noncontiguous() for sample in samples]
     with aten_overlay.enabled(False):
@@ -132,7 +152,12 @@ def test_gradients(name, dtype):
         op_with_lanes(name),
     )
     # A derivative of the values needs the vectors.
-    with lanes({"linalg.eigvalsh": "linalg.eigh", "linalg.svdvals": "linalg.svd"}.get(name, name)):
+    name = {
+        "linalg.eigvalsh": "linalg.eigh",
+        "linalg.svdvals": "linalg.svd",
+        "linalg.eigvals": "linalg.eig",
+    }.get(name, name)
+    with taking("lanes", *kernels(name), *backward_kernels(name)):
         for sample in op.sample_inputs("cpu", dtype, requires_grad=True):
             arguments = (sample.input, *sample.args)
 

@@ -183,8 +183,8 @@ def test_larger_products_are_left_to_mkl_on_intel():
         batches = [torch.ones(500, n, n, dtype=torch.float64) for n in (8, 9)]
         routes = [aten_overlay.explain(torch.bmm, X, X).route for X in batches]
     assert routes == [
-        "lanes",
-        "stock" if on_intel and torch.backends.mkl.is_available() else "lanes",
+        "tiled",
+        "stock" if on_intel and torch.backends.mkl.is_available() else "tiled",
     ]
 
 

@@ -1,6 +1,7 @@
 """Measures one row of the table."""
 
 import functools
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -24,6 +25,8 @@ class Case:
     batch: int
     rhs: int = 1
     device: str = "cpu"
+    # Whether the results go to `out=`, if the op has it.
+    out: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,10 @@ def _on_host(result: Any) -> list[torch.Tensor]:
 
 def measure(case: Case, route: str, peers: Sequence[str], rounds: int) -> Row:
     system, call = prepare(case)
+    # Torch's own functions have `out=`, and the benchmark's compositions of them do not.
+    if case.out and inspect.isbuiltin(call.func):
+        with enabled():
+            call = functools.partial(call, out=call())
     settings: dict[str, Callable[[], AbstractContextManager[None]]] = {
         "stock": stock,
         "overlay": functools.partial(forced, route),

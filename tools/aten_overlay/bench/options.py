@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 OP_NAMES = op_names()
 DTYPES = ("float32", "float64", "complex64", "complex128")
-PEERS = ("numpy", "jax", "mkl")
+PEERS = ("numpy", "jax", "mkl", "libxsmm")
 DEFAULT_SIZES = (3, 8, 16, 32)
 LARGEST_SIDE = 8192
 LARGEST_INPUT_BYTES = 2 * 10**9
@@ -80,7 +80,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--batches",
         _batch,
         "counts, or sizes of A, such as 1 100 8MB (default: 1MB; with no --sizes either, "
-        "also a sweep from 1 matrix to 256 MB)",
+        "also 64MB for the ops that wait for memory, and a sweep from 1 matrix to 256 MB)",
     )
     add_list("--dtypes", _one_of(DTYPES), f"from {', '.join(DTYPES)} (default: all)")
     add_list("--peers", _one_of(PEERS), f"also time these, where installed: {', '.join(PEERS)}")
@@ -89,7 +89,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=positive, help="default: torch's own choice")
     parser.add_argument("--rounds", type=positive, default=9, help="samples a row (default: 9)")
     parser.add_argument(
-        "--route", choices=("auto", "lanes", "lapack"), default="auto", help="force a route"
+        "--route",
+        choices=("auto", "lanes", "tiled", "lapack"),
+        default="auto",
+        help="force a route",
     )
     parser.add_argument(
         "--json",
@@ -106,6 +109,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="draw speed-up against size (default FILE: speedup.png); needs matplotlib",
     )
+    parser.add_argument(
+        "--out",
+        action="store_true",
+        help="write the results to tensors that are there already, for the ops that take out=",
+    )
+    parser.add_argument("--programs", action="store_true", help="instead, time whole programs")
     parser.add_argument(
         "--shared",
         action="store_true",

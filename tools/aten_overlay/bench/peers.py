@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from . import peer_products
 from .ops import OPS
 from .systems import System
 
@@ -108,8 +109,27 @@ def _mkl_compact(op: str, system: System) -> Call | None:
     return call
 
 
+def _mkl_products(op: str, system: System) -> Call | None:
+    mkl = _mkl_library()
+    if mkl is None:
+        return None
+    mkl.MKL_Set_Num_Threads(torch.get_num_threads())
+    return peer_products.by_mkl(mkl, *OPS[op].arguments(system))
+
+
 def peer_call(peer: str, op: str, system: System) -> tuple[Call, System] | None:
     """The peer's call and the system that it solves, if it is installed and has the op."""
+    if op in peer_products.OPS and peer in ("mkl", "libxsmm"):
+        if system.A.is_complex():
+            return None
+        product = (
+            _mkl_products(op, system)
+            if peer == "mkl"
+            else peer_products.by_libxsmm(*OPS[op].arguments(system))
+        )
+        return (product, system) if product else None
+    if peer == "libxsmm":
+        return None
     if peer == "mkl":
         # Without pivoting it needs a dominant diagonal. Its time does not depend on the values.
         n = system.A.shape[-1]

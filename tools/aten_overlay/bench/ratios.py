@@ -129,6 +129,37 @@ def cond(s: System, result: Tensor) -> Tensor:
     return _wide(error / (2 * s.A.shape[-2] * _eps(s.A)))
 
 
+def eig(s: System, result: Any) -> Tensor:
+    L, V = map(_wide, result)
+    A = _wide(s.A).to(V.dtype)
+    residual = _norm(A @ V - V * L[:, None]) / (A.shape[-1] * _norm(A) * _norm(V))
+    return residual / _eps(s.A)
+
+
+def eigvals(s: System, L: Tensor) -> Tensor:
+    """A value is right if it makes the shifted matrix singular. The first and last are tried."""
+    A, n = _wide(s.A), L.shape[-1]
+    shifted = A[:, None] - _wide(L)[:, [0, -1], None, None].nan_to_num(1e9) * torch.eye(n)
+    return linalg.svdvals(shifted)[..., -1].amax(-1) / (n * _norm(A) * _eps(s.A))
+
+
+def precise(
+    function: Callable[..., Tensor],
+    arguments: Callable[[System], tuple[Tensor, ...]],
+    slack: float = 1,
+) -> Ratio:
+    """Against the same function in double precision. `slack` allows for its conditioning."""
+
+    def ratio(s: System, result: Tensor) -> Tensor:
+        expected = _wide(function(*arguments(System(_wide(s.A), _wide(s.B)))))
+        columns = (len(result), -1, 1)
+        size = _norm(expected.reshape(columns)) + _norm(s.A)
+        error = _norm((_wide(result) - expected).reshape(columns))
+        return error / (slack * s.A.shape[-1] * size * _eps(s.A))
+
+    return ratio
+
+
 def product(s: System, C: Tensor, addend: Tensor | int = 0) -> Tensor:
     error = _wide(C) - _wide(s.A) @ _wide(s.B) - addend
     return _norm(error) / (s.A.shape[-1] * _norm(s.A) * (1 + _norm(s.B)) * _eps(C))

@@ -15,7 +15,7 @@ JSON_FORMAT = 1
 BANDS = ((2, 16), (17, 32))
 
 HEADER = (
-    f"{'op':21}{'dtype':11}{'n':>4}{'batch':>9}  {'route':8}{'stock ns':>10}{'ours ns':>10}"
+    f"{'op':26}{'dtype':11}{'n':>4}{'batch':>9}  {'route':8}{'stock ns':>10}{'ours ns':>10}"
     f"{'speed-up':>10}{'stock MB':>10}{'ours MB':>9}{'x limit':>9}"
 )
 
@@ -24,7 +24,7 @@ def line(row: Row) -> str:
     case = row.case
     peers = "".join(f"  {peer} {ns:.1f}" for peer, ns in row.peers_ns.items())
     return (
-        f"{case.op:21}{case.dtype:11}{case.n:4}{case.batch:9}  {row.route:8}"
+        f"{case.op:26}{case.dtype:11}{case.n:4}{case.batch:9}  {row.route:8}"
         f"{row.stock_ns:10.1f}{row.overlay_ns:10.1f}{row.speedup:9.2f}x"
         f"{row.stock_peak_bytes / 1e6:10.3f}{row.overlay_peak_bytes / 1e6:9.3f}"
         f"{row.times_limit:9.1f} {row.limited_by}{peers}"

@@ -13,12 +13,15 @@ from typing import Any
 import torch
 
 from .. import OverlayError, enabled
-from . import report, shared, thresholds
+from . import report, shared, thresholds, whole
 from .measure import Case, measure
+from .ops import OPS
 from .options import DEFAULT_SIZES, DTYPES, LARGEST_INPUT_BYTES, OP_NAMES, Batch
 from .timing import copy_bandwidth, fma_rate
 
 MEGABYTE = Batch(10**6, in_bytes=True)
+# Past the last cache, and at a size whose rows fit no register.
+OUT_OF_CACHE, ODD_SIZE = Batch(64 * 10**6, in_bytes=True), 7
 # At n = 8 in float32 the last is 256 MB.
 SWEEP = [Batch(10**power) for power in range(7)]
 
@@ -37,7 +40,7 @@ def _cases(
                         f"a batch of {count} at n = {n} in {dtype} is over the benchmark's limit "
                         f"of {LARGEST_INPUT_BYTES / 1e9:g} GB an input. Choose smaller --batches."
                     )
-                cases += [Case(op, dtype, n, count, args.rhs, args.device) for op in ops]
+                cases += [Case(op, dtype, n, count, args.rhs, args.device, args.out) for op in ops]
     return cases
 
 
@@ -79,7 +82,10 @@ def run(args: argparse.Namespace) -> None:
     cases = _cases(args, ops, dtypes, args.sizes or DEFAULT_SIZES, args.batches or [MEGABYTE])
     sweep = []
     if not (args.sizes or args.batches or args.rhs > 1):
-        sweep = _cases(args, ["solve" if "solve" in ops else ops[0]], ["float32"], [8], SWEEP)
+        # With more arithmetic than this, an op waits for that and not for memory.
+        light = [op for op in ops if OPS[op].fmas(ODD_SIZE, 1) <= ODD_SIZE**3]
+        sweep = _cases(args, light, ["float32"], [ODD_SIZE], [OUT_OF_CACHE])
+        sweep += _cases(args, ["solve" if "solve" in ops else ops[0]], ["float32"], [8], SWEEP)
     if args.threads:
         torch.set_num_threads(args.threads)
     with enabled():  # Compiles now, and not in the middle of the table.
@@ -87,6 +93,10 @@ def run(args: argparse.Namespace) -> None:
     if args.shared:
         for case in cases:
             shared.print_shared(case.n, case.batch, args.rhs, args.rounds, args.device)
+        return
+    if args.programs:
+        for text in whole.table(args.rounds):
+            print(text, flush=True)
         return
     if args.thresholds:
         sizes = args.sizes or thresholds.SIZE_TIERS

@@ -51,6 +51,13 @@ def square_pair(s: System) -> System:
     return System(s.A, s.A.flip(-1).contiguous())
 
 
+def separated(s: System) -> System:
+    """Its eigenvalues and its singular values lie apart, so that gradients are well conditioned."""
+    n = s.A.shape[-1]
+    ramp = torch.arange(1, n + 1, device=s.A.device) / (n / 2) + 0.5
+    return System(s.A / (8 * n * n) + ramp.diag(), s.B)
+
+
 def unit_tau(H: Tensor) -> Tensor:
     """The factors that make reflectors of the columns below H's diagonal."""
     tau: Tensor = 2 / (1 + H.tril(-1).abs().square().sum(-2))

@@ -33,7 +33,9 @@ def _seconds(call: Callable[[], Any], repeats: int, device: str) -> float:
     return (time.perf_counter() - start) / repeats
 
 
-def interleaved(contenders: Mapping[str, Contender], rounds: int, device: str) -> dict[str, float]:
+def interleaved(
+    contenders: Mapping[str, Contender], rounds: int, device: str, slow_samples: int = 3
+) -> dict[str, float]:
     """The median seconds of a call. Contenders take turns, so that drift hits all alike."""
     repeats, slow = {}, set()
     for name, contender in contenders.items():
@@ -48,7 +50,7 @@ def interleaved(contenders: Mapping[str, Contender], rounds: int, device: str) -
     for _ in range(rounds):
         turns.reverse()
         for name, contender in turns:
-            if name in slow and len(samples[name]) == 3:
+            if name in slow and len(samples[name]) == slow_samples:
                 continue
             with contender.setting():
                 if name not in slow:  # Switching the routes leaves caches cold and threads asleep.

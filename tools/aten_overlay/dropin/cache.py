@@ -53,7 +53,7 @@ def compile_library(target: Target, library: Path, lock: int) -> None:
 def run_builder(what: str, library: Path, lock: int, **arguments: list[str]) -> None:
     print(
         f"aten-overlay: compiling {what}. "
-        f"This happens once and takes a minute or two; they are kept in {library.parent}",
+        f"This happens once and takes a few minutes; they are kept in {library.parent}",
         file=sys.stderr,
         flush=True,
     )

@@ -157,7 +157,7 @@ def enabled(on: bool = True) -> Iterator[None]:
 def forced(route: str) -> Iterator[None]:
     """Enables the routes for a block, and overrides the thresholds: for tests and benchmarks.
 
-    "lanes" takes the lane kernels wherever they can run, and "lapack" never does.
+    "lanes" and "tiled" take those kernels wherever they can run, and "lapack" takes neither.
     """
     with enabled():
         set_policy = import_torch().ops.batched_linalg.set_policy

@@ -13,7 +13,8 @@ from ..resources import PACKAGE, PROJECT
 from .units import unit
 
 OLDEST_TORCH = (2, 6)
-INCLUDE = PROJECT / "overlay/aten/src"
+OVERLAY = PROJECT / "overlay"
+INCLUDE = OVERLAY / "aten/src"
 NATIVE = INCLUDE / "ATen/native"
 GLUE = PACKAGE / "dropin/csrc"
 
@@ -27,9 +28,12 @@ ISA_FLAGS = {
 
 def sources() -> list[Path]:
     """The routes, the registrations, and each of the CPU's kernels."""
+    # It includes all of torch's operators, which the others are spared.
+    gradients = GLUE / "GradientHooks.cpp"
     return [
         unit("Routes.cpp", INCLUDE, NATIVE.glob("linalg_batched/**/*.cpp")),
-        unit("Hooks.cpp", GLUE, GLUE.glob("*.cpp")),
+        unit("Hooks.cpp", GLUE, set(GLUE.glob("*.cpp")) - {gradients}),
+        gradients,
         *sorted(NATIVE.glob("cpu/linalg_batched/*.cpp")),
     ]
 
@@ -46,6 +50,7 @@ def compile_flags(isa: str) -> list[str]:
         f"-DCPU_CAPABILITY_{isa}",
         *ISA_FLAGS[isa],
         f"-I{INCLUDE}",
+        f"-I{OVERLAY}",
         f"-I{GLUE}",
         f"-include{GLUE / 'SingleIsaDispatch.h'}",
         *shlex.split(os.environ.get("ATEN_OVERLAY_CXXFLAGS", "")),
@@ -109,12 +114,12 @@ def current_target() -> Target:
     isa = capability if capability in ISA_FLAGS else "DEFAULT"
     # Paths stay out, so that a checkout and an installed copy share a library.
     flags = [
-        flag for flag in compile_flags(isa) if not any(str(p) in flag for p in (INCLUDE, GLUE))
+        flag for flag in compile_flags(isa) if not any(str(p) in flag for p in (OVERLAY, GLUE))
     ]
     torch_build = [torch.__version__, torch.version.git_version, torch.__config__.show()]
     python = sys.implementation.cache_tag
     digest = hashlib.sha256(repr([torch_build, python, describe_compiler(), flags]).encode())
-    for folder in (INCLUDE, GLUE):
+    for folder in (INCLUDE, OVERLAY / "torch", GLUE):
         for path in sorted([*folder.rglob("*.h"), *folder.rglob("*.cpp")]):
             digest.update(f"\0{path.relative_to(folder)}\0".encode() + path.read_bytes())
     return Target(torch.__version__, isa, digest.hexdigest()[:16])

@@ -205,19 +205,28 @@ inline Tensor differentiable_adjugate(const Tensor& A) {
   return pick(parts, at::cat({regular, others}).argsort()).reshape(A.sizes());
 }
 
-// adj(A) for a nonempty A, from the outputs of _linalg_det.
+// adj(A) for a nonempty A, from the outputs of _linalg_det. `use_A_T` says that
+// those are the factors of A^T.
+inline Tensor adjugate(
+    const Tensor& A,
+    const Tensor& det,
+    const Tensor& LU,
+    const Tensor& pivots,
+    bool use_A_T) {
+  at::NoTF32Guard disable_tf32;
+  if (needs_derivatives(A)) {
+    return differentiable_adjugate(A);
+  }
+  const auto result = constant_adjugate(det, LU, pivots);
+  return use_A_T ? result.mT() : result;
+}
+
 inline Tensor adjugate(
     const Tensor& A,
     const Tensor& det,
     const Tensor& LU,
     const Tensor& pivots) {
-  at::NoTF32Guard disable_tf32;
-  if (needs_derivatives(A)) {
-    return differentiable_adjugate(A);
-  }
-  const bool use_A_T = A.is_contiguous() && !A.is_complex();
-  const auto result = constant_adjugate(det, LU, pivots);
-  return use_A_T ? result.mT() : result;
+  return adjugate(A, det, LU, pivots, A.is_contiguous() && !A.is_complex());
 }
 
 } // namespace torch::autograd::cofactors

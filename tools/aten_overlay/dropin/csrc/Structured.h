@@ -5,8 +5,10 @@
 #include "Install.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/TensorIterator.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/native/Resize.h>
+#include <ATen/native/linalg_batched/Operands.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_strided.h>
 #include <torch/library.h>
@@ -35,16 +37,18 @@ struct WithOutputs final : Kernel {
       IntArrayRef sizes,
       IntArrayRef strides,
       TensorOptions options,
-      Names...) override {
+      Names... names) override {
     set(i, sizes, strides, options, /*exact_strides=*/true);
+    tell_iterator(i, sizes, strides, options, names...);
   }
   void set_output_raw_strided(
       int64_t i,
       IntArrayRef sizes,
       IntArrayRef strides,
       TensorOptions options,
-      Names...) override {
+      Names... names) override {
     set(i, sizes, strides, options, /*exact_strides=*/false);
+    tell_iterator(i, sizes, strides, options, names...);
   }
 
   // Fills each `out=` tensor for which a stand-in took the result.
@@ -57,6 +61,14 @@ struct WithOutputs final : Kernel {
   }
 
  private:
+  // An elementwise op is a TensorIterator, which keeps its own note of outputs.
+  template <typename... Args>
+  void tell_iterator([[maybe_unused]] const Args&... args) {
+    if constexpr (std::is_base_of_v<at::TensorIteratorBase, Kernel>) {
+      Kernel::set_output_raw_strided(args...);
+    }
+  }
+
   void set(
       int64_t i,
       IntArrayRef sizes,
@@ -111,6 +123,25 @@ using Repeat = T;
 
 template <typename Kernel, auto Hook, typename Outputs, typename... Args>
 struct Hooked;
+
+// For an op that every program calls. The host's own wrapper takes each call
+// that fails a quick test, and so all those with names or unusual outputs.
+template <typename Kernel, auto Hook, auto Test, typename... Args>
+struct RarelyHooked {
+  using Op = Hooked<Kernel, Hook, std::index_sequence<0>, Args...>;
+
+  template <Tensor (*Host)(Args...)>
+  static Tensor functional(Args... args) {
+    return is_on() && Test(args...) ? Op::functional(args...) : Host(args...);
+  }
+
+  template <Tensor& (*Host)(Args..., Tensor&)>
+  static Tensor& out(Args... args, Tensor& out) {
+    return is_on() && Test(args...) && at::native::batched::is_plain_cpu(out)
+        ? Op::out(args..., out)
+        : Host(args..., out);
+  }
+};
 
 template <typename Kernel, auto Hook, size_t... I, typename... Args>
 struct Hooked<Kernel, Hook, std::index_sequence<I...>, Args...> {

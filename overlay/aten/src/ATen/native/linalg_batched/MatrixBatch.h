@@ -80,6 +80,12 @@ struct MatrixBatch {
     return static_cast<T*>(data) + offset(index);
   }
 
+  // The number of elements from the first to the last, with any gaps.
+  int64_t span() const {
+    return offset(count - 1) + (rows - 1) * row_stride +
+        (cols - 1) * col_stride + 1;
+  }
+
   MatrixBatch transposed(bool transpose = true) const {
     MatrixBatch result = *this;
     if (transpose) {

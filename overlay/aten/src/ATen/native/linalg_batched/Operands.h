@@ -21,7 +21,7 @@ using Operands = std::initializer_list<std::reference_wrapper<const Tensor>>;
 
 // Hooks that are not CPU kernels also meet subclasses, functorch's wrappers and
 // lazy conjugates. Each of those has a dispatch key that a plain tensor lacks.
-inline bool is_plain_cpu(const Tensor& tensor) {
+inline bool is_plain_cpu(const TensorBase& tensor) {
   constexpr DispatchKeySet kPlain(
       {DispatchKey::CPU,
        DispatchKey::ADInplaceOrView,
@@ -111,11 +111,11 @@ inline void deliver(const Tensor& out, const Tensor& result) {
 }
 
 // Whether the two address ranges meet.
-inline bool may_overlap(const Tensor& a, const Tensor& b) {
-  const auto begin = [](const Tensor& t) {
+inline bool may_overlap(const TensorBase& a, const TensorBase& b) {
+  const auto begin = [](const TensorBase& t) {
     return reinterpret_cast<uintptr_t>(t.const_data_ptr());
   };
-  const auto end = [&](const Tensor& t) {
+  const auto end = [&](const TensorBase& t) {
     const IntArrayRef sizes = t.sizes(), strides = t.strides();
     int64_t last = 0;
     for (const auto d : c10::irange(sizes.size())) {
@@ -127,7 +127,7 @@ inline bool may_overlap(const Tensor& a, const Tensor& b) {
       begin(b) < end(a);
 }
 
-inline bool coincide(const Tensor& a, const Tensor& b) {
+inline bool coincide(const TensorBase& a, const TensorBase& b) {
   return a.const_data_ptr() == b.const_data_ptr() && a.dtype() == b.dtype() &&
       a.sizes() == b.sizes() && a.strides() == b.strides();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ATen/Parallel.h>
+#include <ATen/native/cpu/linalg_batched/Pages.h>
 #include <ATen/native/cpu/linalg_batched/Transfer.h>
 #include <ATen/native/linalg_batched/Limits.h>
 #include <ATen/native/linalg_batched/kernels/Plan.h>
@@ -89,6 +90,22 @@ class Prefetcher {
 
   uintptr_t input_, output_;
 };
+
+// Fetches the group that starts at `first`, if the matrices are packed.
+template <typename E>
+C10_ALWAYS_INLINE void prefetch_group(const MatrixBatch& batch, int64_t first) {
+  constexpr uintptr_t kCacheLine = 64;
+  const int64_t entries = batch.rows * batch.cols,
+                size = elementSize(batch.dtype);
+  if (batch.dims[0].stride == entries) {
+    uintptr_t at =
+        reinterpret_cast<uintptr_t>(batch.data) + batch.offset(first) * size;
+    const uintptr_t end = at + entries * size * real_t<E>::kLanes;
+    for (; at < end; at += kCacheLine) {
+      __builtin_prefetch(reinterpret_cast<const void*>(at), 0, /*locality=*/2);
+    }
+  }
+}
 
 // Lays out a thread's scratch memory before there is any.
 struct ScratchLayout {

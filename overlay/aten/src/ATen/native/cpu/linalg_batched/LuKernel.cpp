@@ -11,6 +11,9 @@
 namespace at::native::batched {
 inline namespace CPU_CAPABILITY {
 
+template <typename E>
+constexpr bool prefetches_itself<LuWork<Plan<E>>> = true;
+
 // The code that is made for one number of rows, up to as many as 16 registers
 // hold. See LuFixed.h.
 template <typename E>

@@ -14,6 +14,10 @@ inline namespace CPU_CAPABILITY {
 template <typename E>
 class Plan;
 
+// Whether a kernel's work calls its team's prefetcher during its arithmetic.
+template <typename Work>
+constexpr bool prefetches_itself = false;
+
 // One thread, with the group that it has in hand.
 template <typename E>
 struct Team {
@@ -99,6 +103,7 @@ class Plan {
   }
 
   void store(Region region, const MatrixBatch& batch, Part part = Part::All) {
+    prepare_pages(batch);
     add_move(stores_, batch, region, part);
   }
 
@@ -113,6 +118,7 @@ class Plan {
       const MatrixBatch& X,
       Part of_B = Part::All,
       Part of_X = Part::All) {
+    prepare_pages(X);
     sides_.emplace(B, X, of_B, of_X);
     entries_moved_ += 2 * B.rows * B.cols;
     return add(B.rows, std::min(kPanel, B.cols));
@@ -144,6 +150,13 @@ class Plan {
         1,
         kMostGroups);
     run_ = groups * V::kLanes;
+    // Past the last cache, a group is fetched while others are worked on. A
+    // larger burst would stall for as long as the misses that it saves.
+    constexpr int64_t kCacheBytes = 16 << 20, kLargestBurst = 8 * 1024;
+    const int64_t group_bytes = entries_moved_ * sizeof(E);
+    const bool prefetches = !prefetches_itself<Work> &&
+        group_bytes <= kLargestBurst &&
+        count_ / V::kLanes * group_bytes > kCacheBytes;
     for_each_share<E>(
         count_,
         groups * size,
@@ -155,6 +168,9 @@ class Plan {
             run.for_each([&](Group group, E* slab) {
               slab[kZero] = E(V(0));
               slab[kOne] = E(V(1));
+              if (prefetches) {
+                prefetch(group);
+              }
               work(Team<E>{*this, group}, slab);
             });
             store_run(run);
@@ -268,6 +284,16 @@ class Plan {
       if (size(&move.transfer.batch()) >= size(largest_output_)) {
         largest_output_ = &move.transfer.batch();
       }
+    }
+  }
+
+  // Fetches the outputs of a group, and the inputs of the next run's.
+  C10_NOINLINE void prefetch(Group group) const {
+    for (const EntryMove& move : loads_.entries) {
+      prefetch_group<E>(move.transfer.batch(), group.first + run_);
+    }
+    for (const EntryMove& move : stores_.entries) {
+      prefetch_group<E>(move.transfer.batch(), group.first);
     }
   }
 

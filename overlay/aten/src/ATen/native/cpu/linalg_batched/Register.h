@@ -17,7 +17,12 @@
     });                                                                        \
   }                                                                            \
   ALSO_REGISTER_AVX512_DISPATCH(stub, &kernel##_by_dtype)
+// Registers a function that has no plan.
+#define REGISTER_TILED_KERNEL(stub, function) \
+  ALSO_REGISTER_AVX512_DISPATCH(stub, &batched::function)
 #else
+#define REGISTER_TILED_KERNEL(stub, function) \
+  ALSO_REGISTER_AVX512_DISPATCH(stub, nullptr)
 #define REGISTER_LANE_KERNEL(stub, kernel) \
   ALSO_REGISTER_AVX512_DISPATCH(stub, nullptr)
 #endif

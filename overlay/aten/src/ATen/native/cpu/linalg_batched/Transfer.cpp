@@ -93,11 +93,11 @@ struct RawTransfer<T, W>::Moves {
     for (int64_t line = 0; line < t.lines_; ++line, slots += length) {
       T* const start = base + line * t.line_stride_;
       if (t.step_ != t.parts_ || length < kShortRun) {
-        const bool adjacent = even && lanes[1] == 1;
+        const int64_t apart = even ? lanes[1] : -1;
         for (int64_t e = 0; e < length; ++e) {
           const int64_t at =
               t.parts_ == 1 ? e * t.step_ : (e >> 1) * t.step_ + (e & 1);
-          move_one(start + at, lanes, adjacent, at_slot(regs, slots[e]));
+          move_one(start + at, lanes, apart, at_slot(regs, slots[e]));
         }
       } else {
         move_line(t, start, lanes, slots, regs);
@@ -171,11 +171,12 @@ struct RawTransfer<T, W>::Moves {
     }
   }
 
+  // `apart` is the distance between lanes, or -1 if that is uneven.
   template <typename R>
   static C10_ALWAYS_INLINE void
-  move_one(T* at, const int64_t* lanes, bool adjacent, R& reg) {
+  move_one(T* at, const int64_t* lanes, int64_t apart, R& reg) {
     if constexpr (std::is_const_v<R>) {
-      if (adjacent) {
+      if (apart == 1) {
         std::memcpy(at, &reg, sizeof(reg));
         return;
       }
@@ -185,6 +186,10 @@ struct RawTransfer<T, W>::Moves {
       for (int lane = 0; lane < W; ++lane) {
         at[lanes[lane]] = values[lane];
       }
+    } else if (apart == 1) {
+      std::memcpy(&reg, at, sizeof(reg));
+    } else if (apart == 0) {
+      reg = *at - Reg{};
     } else {
       reg = gather(at, lanes, std::make_integer_sequence<int, W>{});
     }

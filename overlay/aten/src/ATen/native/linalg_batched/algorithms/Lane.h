@@ -101,6 +101,16 @@ constexpr bool is_complex_v = !std::is_same_v<E, real_t<E>>;
 template <typename E>
 using mask_t = decltype(real_t<E>(0) == real_t<E>(0));
 
+// Turns a plain number into an entry. An entry stays as it is.
+template <typename E, typename S>
+BATCHED_INLINE E in_every_lane(S x) {
+  if constexpr (is_complex_v<S>) {
+    return {real_t<E>(x.re), real_t<E>(x.im)};
+  } else {
+    return E(real_t<E>(x));
+  }
+}
+
 template <typename Mask, typename V>
 BATCHED_INLINE Complex<V> select(Mask mask, Complex<V> yes, Complex<V> no) {
   return {select(mask, yes.re, no.re), select(mask, yes.im, no.im)};

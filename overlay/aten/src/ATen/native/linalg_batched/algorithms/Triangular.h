@@ -22,10 +22,11 @@ BATCHED_INLINE real_t<E> first_zero_on_diagonal(Matrix<E> A) {
 }
 
 // B := inv(T) B, or inv(T^T) B, where T is one triangle of the square matrix A.
-// Nothing outside T is read.
-template <typename E>
+// Nothing outside T is read. A may hold plain numbers, which then serve every
+// lane of B.
+template <typename S, typename E>
 C10_HOST_DEVICE void solve_triangular(
-    Matrix<E> A,
+    Matrix<S> A,
     Triangle triangle,
     Diagonal diagonal,
     bool transpose,
@@ -39,41 +40,56 @@ C10_HOST_DEVICE void solve_triangular(
   const int64_t right = step * (transpose ? 1 : A.ld);
 
   for_each_tile<kTile<E>>(0, B.cols, [&](int64_t j, auto width) {
-    constexpr int Width = decltype(width)::value;
-    for (int64_t i = 0; i < n; ++i) {
-      const E* row = &A(corner, corner) + i * down;
+    for_each_tile<2>(0, n, [&](int64_t i, auto height) {
+      constexpr int Width = decltype(width)::value;
+      constexpr int Height = decltype(height)::value;
+      const S* a = &A(corner, corner) + i * down;
       E* x = &B(corner, j);
-      E sum[Width];
+      E sum[Height][Width];
+      const auto subtract_from = [&](int top, const auto& solved) {
+        BATCHED_UNROLL
+        for (int h = top; h < Height; ++h) {
+          const E factor = in_every_lane<E>(a[h * down]);
+          BATCHED_UNROLL
+          for (int t = 0; t < Width; ++t) {
+            sum[h][t] = fnmadd(factor, solved(t), sum[h][t]);
+          }
+        }
+      };
       BATCHED_UNROLL
-      for (int t = 0; t < Width; ++t) {
-        sum[t] = x[i * step + t * B.ld];
+      for (int t = 0; t < Height * Width; ++t) {
+        sum[t / Width][t % Width] =
+            x[(i + t / Width) * step + t % Width * B.ld];
       }
-      for (int64_t k = 0; k < i; ++k, x += step) {
-        const E a = row[k * right];
+      for (int64_t k = 0; k < i; ++k, x += step, a += right) {
+        subtract_from(0, [&](int t) { return x[t * B.ld]; });
+      }
+      BATCHED_UNROLL
+      for (int h = 0; h < Height; ++h) {
+        if (diagonal == Diagonal::Stored) {
+          const Divisor<E> divisor(in_every_lane<E>(a[h * down]));
+          BATCHED_UNROLL
+          for (int t = 0; t < Width; ++t) {
+            sum[h][t] = divisor.divide(sum[h][t]);
+          }
+        }
         BATCHED_UNROLL
         for (int t = 0; t < Width; ++t) {
-          sum[t] = fnmadd(a, x[t * B.ld], sum[t]);
+          x[h * step + t * B.ld] = sum[h][t];
+        }
+        if (h + 1 < Height) {
+          subtract_from(h + 1, [&](int t) { return sum[h][t]; });
+          a += right;
         }
       }
-      if (diagonal == Diagonal::Stored) {
-        const Divisor<E> divisor(row[i * right]);
-        BATCHED_UNROLL
-        for (int t = 0; t < Width; ++t) {
-          sum[t] = divisor.divide(sum[t]);
-        }
-      }
-      BATCHED_UNROLL
-      for (int t = 0; t < Width; ++t) {
-        x[t * B.ld] = sum[t];
-      }
-    }
+    });
   });
 }
 
 // As above, but with the conjugate of T if `conjugated` is set.
-template <typename E>
+template <typename S, typename E>
 BATCHED_INLINE void solve_triangular(
-    Matrix<E> A,
+    Matrix<S> A,
     Triangle triangle,
     Diagonal diagonal,
     bool transpose,

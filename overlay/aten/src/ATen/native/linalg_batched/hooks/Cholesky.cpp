@@ -3,6 +3,7 @@
 
 #include <ATen/native/linalg_batched/folding/FoldedCall.h>
 #include <ATen/native/linalg_batched/hooks/Rescue.h>
+#include <ATen/native/linalg_batched/hooks/TiledSolve.h>
 #include <ATen/native/linalg_batched/kernels/Cholesky.h>
 #include <ATen/native/linalg_batched/lapack/Spread.h>
 
@@ -112,7 +113,7 @@ try_cholesky_solve(const Tensor& B, const Tensor& A, bool upper) {
   }
   Problem problem = problem_of(kCholeskySolve, {A, B}, {});
   problem.batch = c10::multiply_integers(*shape);
-  problem.right_hand_sides = B.size(-1);
+  set_right_hand_sides(problem, B.size(-1));
   const Route route = choose_route(problem);
   if (route == Route::Stock) {
     return std::nullopt;
@@ -128,6 +129,21 @@ try_cholesky_solve(const Tensor& B, const Tensor& A, bool upper) {
         upper,
         input(B, 2, *shape),
         output(X, 2, *shape));
+  } else if (route == Route::Tiled) {
+    const auto step = [&](bool adjoint) {
+      return Substitution{
+          upper ? Triangle::Upper : Triangle::Lower,
+          Diagonal::Stored,
+          adjoint,
+          adjoint};
+    };
+    tiled_solve_stub(
+        kCPU,
+        TiledSolve{
+            input(A, 2, *shape),
+            input(B, 2, *shape),
+            output(X, 2, *shape),
+            {step(upper), step(!upper)}});
   } else if (!spread(problem, *shape, [&](Share share) {
                share(X).copy_(at::cholesky_solve(share(B), share(A), upper));
              })) {

@@ -3,6 +3,7 @@
 
 #include <ATen/core/grad_mode.h>
 #include <ATen/native/linalg_batched/folding/FoldedCall.h>
+#include <ATen/native/linalg_batched/hooks/TiledSolve.h>
 #include <ATen/native/linalg_batched/kernels/Lu.h>
 #include <ATen/native/linalg_batched/lapack/LargeLu.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
@@ -111,6 +112,36 @@ RightHandSides right_hand_sides(
       /*transpose_A=*/adjoint == left,
       /*conjugate_B=*/adjoint,
       /*conjugate_X=*/adjoint == left};
+}
+
+// Returns false if a pivot is out of range.
+bool solve_in_tiles(
+    const MatrixBatch& LU,
+    const MatrixBatch& pivots,
+    const RightHandSides& sides) {
+  for (const auto index : c10::irange(pivots.count)) {
+    const int32_t* const rows = pivots.matrix<int32_t>(index);
+    for (const auto k : c10::irange(LU.rows)) {
+      const int32_t row = rows[k * pivots.row_stride];
+      if (row < 1 || row > LU.rows) {
+        return false;
+      }
+    }
+  }
+  const bool transpose = sides.transpose_A;
+  const Substitution lower{Triangle::Lower, Diagonal::Unit, transpose},
+      upper{Triangle::Upper, Diagonal::Stored, transpose};
+  tiled_solve_stub(
+      kCPU,
+      TiledSolve{
+          LU,
+          sides.B,
+          sides.X,
+          {transpose ? upper : lower, transpose ? lower : upper},
+          sides.conjugate_B,
+          sides.conjugate_X,
+          &pivots});
+  return true;
 }
 
 // Anything unusual, errors included, is left to the structured kernel.
@@ -245,7 +276,7 @@ bool try_lu_solve(
   Problem problem = problem_of(kLuSolve, {LU, pivots, B}, {X});
   const IntArrayRef shape = batch_shape(X);
   problem.batch = c10::multiply_integers(shape);
-  problem.right_hand_sides = X.size(left ? -1 : -2);
+  set_right_hand_sides(problem, X.size(left ? -1 : -2));
   const Route route = choose_route(problem);
   if (route == Route::Stock) {
     return false;
@@ -260,6 +291,11 @@ bool try_lu_solve(
         input(pivots_, 1, shape),
         right_hand_sides(B_, X, 2, left, adjoint),
         &valid);
+  } else if (route == Route::Tiled) {
+    valid = solve_in_tiles(
+        input(LU_, 2, shape),
+        input(pivots_, 1, shape),
+        right_hand_sides(B_, X, 2, left, adjoint));
   } else {
     // See Note [Solving from the right].
     if (!coincide(X, B_)) {

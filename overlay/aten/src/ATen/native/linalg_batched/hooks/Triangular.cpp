@@ -2,6 +2,7 @@
 #include <ATen/native/linalg_batched/hooks/Triangular.h>
 
 #include <ATen/native/linalg_batched/folding/FoldedCall.h>
+#include <ATen/native/linalg_batched/hooks/TiledSolve.h>
 #include <ATen/native/linalg_batched/kernels/Triangular.h>
 #include <ATen/native/linalg_batched/lapack/Spread.h>
 
@@ -62,7 +63,7 @@ bool solve_and_copy(
                B_plain = B.is_conj() ? B.resolve_conj() : B;
   Problem problem = problem_of(kSolveTriangular, {A_plain, B_plain}, {X});
   problem.batch = c10::multiply_integers(*shape);
-  problem.right_hand_sides = B.size(left ? -1 : -2);
+  set_right_hand_sides(problem, B.size(left ? -1 : -2));
   const Route route = choose_route(problem);
   if (route == Route::Stock) {
     return false;
@@ -91,15 +92,30 @@ bool solve_and_copy(
       }
     });
   }
+  // X A = B is A^T X^T = B^T.
+  const MatrixBatch T = input(A_, 2, *shape).transposed(!left),
+                    sides = input(B_, 2, *shape).transposed(!left),
+                    solution = output(X, 2, *shape).transposed(!left);
+  if (route == Route::Tiled) {
+    const Substitution step{
+        upper == left ? Triangle::Upper : Triangle::Lower,
+        unitriangular ? Diagonal::Unit : Diagonal::Stored,
+        /*transpose=*/false,
+        A.is_conj()};
+    tiled_solve_stub(kCPU, TiledSolve{T, sides, solution, {step}});
+    if (A_copy) {
+      A_copy->copy_(A_);
+    }
+    return true;
+  }
   const auto copy =
       A_copy ? std::optional(output(*A_copy, 2, *shape)) : std::nullopt;
-  // X A = B is A^T X^T = B^T.
   lanes_solve_triangular_stub(
       A_.device().type(),
-      input(A_, 2, *shape).transposed(!left),
+      T,
       TriangleFlags{upper == left, unitriangular, A.is_conj()},
-      input(B_, 2, *shape).transposed(!left),
-      output(X, 2, *shape).transposed(!left),
+      sides,
+      solution,
       copy ? &*copy : nullptr);
   return true;
 }

@@ -9,7 +9,7 @@ namespace at::native {
 namespace batched {
 
 template <typename E>
-BATCHED_INLINE E in_every_lane(c10::complex<double> z) {
+BATCHED_INLINE E as_entry(c10::complex<double> z) {
   if constexpr (is_complex_v<E>) {
     return {real_t<E>(z.real()), real_t<E>(z.imag())};
   } else {
@@ -43,8 +43,7 @@ void apply_bmm(
           });
       return;
     }
-    const E old_share = in_every_lane<E>(beta),
-            new_share = in_every_lane<E>(alpha);
+    const E old_share = as_entry<E>(beta), new_share = as_entry<E>(alpha);
     multiply<false>(
         left.in(slab), right.in(slab), [&](int64_t i, int64_t j, E x) {
           x = scales ? new_share * x : x;

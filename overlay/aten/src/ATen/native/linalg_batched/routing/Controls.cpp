@@ -15,7 +15,7 @@ std::string set_policy_by_name(const std::string& name) {
       std::find(std::begin(kPolicyNames), std::end(kPolicyNames), name);
   TORCH_CHECK_VALUE(
       found != std::end(kPolicyNames),
-      "Expected the policy auto, lanes, lapack or stock, but got ",
+      "Expected the policy auto, lanes, tiled, lapack or stock, but got ",
       name);
   return kPolicyNames[static_cast<int>(
       set_policy(static_cast<Policy>(found - kPolicyNames)))];
@@ -26,6 +26,9 @@ c10::Dict<std::string, int64_t> route_counts() {
   c10::Dict<std::string, int64_t> counts;
   for (const Op& op : declared_ops()) {
     for (const auto route : c10::irange(std::size(kRouteNames))) {
+      if (static_cast<Route>(route) == Route::Lanes && !op.has_lanes()) {
+        continue;
+      }
       counts.insert(
           c10::str(op.name, ".", kRouteNames[route]),
           op.calls_by_route[route].load());

@@ -1,7 +1,9 @@
 #define TORCH_ASSERT_NO_OPERATORS
 #include <ATen/native/linalg_batched/routing/CostModel.h>
 
+#include <ATen/Config.h>
 #include <ATen/Version.h>
+#include <ATen/native/linalg_batched/Limits.h>
 
 #include <algorithm>
 #include <cmath>
@@ -33,6 +35,14 @@ const InstructionSet& instruction_set() {
 }
 
 } // namespace
+
+bool has_mkl_on_intel() {
+#if AT_MKL_ENABLED() && AT_BATCHED_LANES_ENABLED()
+  return __builtin_cpu_is("intel");
+#else
+  return false;
+#endif
+}
 
 double flops(const Problem& problem) {
   const double depth = 2.0 * problem.right_hand_sides +

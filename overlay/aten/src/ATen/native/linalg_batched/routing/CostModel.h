@@ -30,4 +30,7 @@ int64_t smallest_batch(const Problem& problem, const LaneCost& cost);
 // The same for all that the problem's op has declared.
 int64_t smallest_batch(const Problem& problem);
 
+// MKL has code for small matrices that it uses only on Intel's processors.
+bool has_mkl_on_intel();
+
 } // namespace at::native::batched

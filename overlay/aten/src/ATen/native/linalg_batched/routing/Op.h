@@ -29,9 +29,10 @@ enum class Route {
   Blocked, // LU without pivoting, by matrix products
   Folded, // a batch that shares its matrix, as more right-hand sides
   Rescued, // one matrix, from its lane to LAPACK: Note [Rescuing a matrix]
+  Tiled, // vector registers hold neighbouring entries of one matrix
 };
 constexpr const char* kRouteNames[] =
-    {"stock", "lanes", "lapack", "blocked", "folded", "rescued"};
+    {"stock", "lanes", "lapack", "blocked", "folded", "rescued", "tiled"};
 
 // What an op does with a call that does not take lanes.
 enum class Fallback {
@@ -80,7 +81,10 @@ struct Op {
   // Whether lanes take any shape whose entries fit their scratch memory. If
   // not, the longer side counts.
   bool goes_by_area = false;
+  // An op can hold its lanes to shorter sides than their scratch memory does.
+  int64_t longest_side = std::numeric_limits<int64_t>::max();
 
+  // An op that has no lane kernel leaves this at zero.
   LaneCost lane_cost;
   // With more than two right-hand sides, the higher of the two costs counts.
   LaneCost cost_with_many_sides;
@@ -93,6 +97,14 @@ struct Op {
 
   FoldRule fold;
 
+  // An op that others call all the time, such as copy_, appears in a trace only
+  // if no other op does.
+  bool is_minor = false;
+
+  bool has_lanes() const {
+    return lane_cost.real > 0;
+  }
+
   mutable std::atomic<int64_t> calls_by_route[std::size(kRouteNames)]{};
 };
 
@@ -100,6 +112,9 @@ struct Op {
 const Op& declare(const char* name, void (*describe)(Op&));
 
 TORCH_API const std::list<Op>& declared_ops();
+
+// How the op's tiled kernel would fare on a call.
+enum class Tiling { Unable, Slow, BeatsLibrary, BeatsLanes };
 
 // One call of an op, as far as its route depends on it.
 struct Problem {
@@ -112,6 +127,7 @@ struct Problem {
   const char* obstacle = nullptr;
   // A hook can name the route that replaces the op's fallback for this call.
   std::optional<Route> without_lanes = std::nullopt;
+  Tiling tiling = Tiling::Unable;
 };
 
 } // namespace at::native::batched

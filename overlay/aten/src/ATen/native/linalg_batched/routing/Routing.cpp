@@ -16,7 +16,10 @@ namespace {
 std::atomic<Policy> current_policy{Policy::Auto};
 std::atomic<int64_t> current_sweep_limit{kSweepsForEachValue};
 std::atomic<GpuRouter> gpu_router{nullptr};
-thread_local std::optional<std::vector<std::string>> trace;
+struct Trace {
+  std::vector<std::string> major, minor;
+};
+thread_local std::optional<Trace> trace;
 thread_local int stock_guards = 0;
 
 struct Decision {
@@ -73,16 +76,36 @@ Decision decide(const Problem& problem) {
   if (problem.on_gpu) {
     return decide_on_gpu(problem, policy);
   }
-  const Route otherwise = route_without_lanes(problem, policy);
+  Route otherwise = route_without_lanes(problem, policy);
   if (!AT_BATCHED_LANES_ENABLED()) {
     return {otherwise, "this compiler cannot build the lane kernels"};
+  }
+  if (problem.tiling != Tiling::Unable && policy != Policy::Lapack) {
+    if (policy == Policy::Tiled) {
+      return {Route::Tiled, "the route is forced"};
+    }
+    if (policy == Policy::Auto && problem.tiling == Tiling::BeatsLanes) {
+      return {Route::Tiled, "tiles win at this shape"};
+    }
+    if (policy == Policy::Lanes || problem.tiling != Tiling::Slow) {
+      otherwise = Route::Tiled;
+    }
+  }
+  if (!problem.op->has_lanes()) {
+    return {
+        otherwise,
+        otherwise == Route::Tiled ? "the route is forced"
+                                  : "tiles do not win at this shape"};
+  }
+  if (std::max(problem.rows, problem.cols) > problem.op->longest_side) {
+    return {otherwise, "lanes take sides up to ", problem.op->longest_side};
   }
   if (size_of(problem) > kMaxLaneSize) {
     return problem.op->goes_by_area
         ? Decision{otherwise, "lanes take a number of entries up to ", kMaxLaneSize * kMaxLaneSize}
         : Decision{otherwise, "lanes take sides up to ", kMaxLaneSize};
   }
-  if (policy != Policy::Auto) {
+  if (policy == Policy::Lanes || policy == Policy::Lapack) {
     return {
         policy == Policy::Lanes ? Route::Lanes : otherwise,
         "the route is forced"};
@@ -124,8 +147,9 @@ void record_route(
   const auto route = static_cast<int>(chosen);
   problem.op->calls_by_route[route].fetch_add(1, std::memory_order_relaxed);
   if (C10_UNLIKELY(trace)) {
-    trace->insert(
-        trace->end(),
+    auto& words = problem.op->is_minor ? trace->minor : trace->major;
+    words.insert(
+        words.end(),
         {problem.op->name,
          kRouteNames[route],
          c10::str(
@@ -200,8 +224,8 @@ void start_trace() {
 }
 
 std::vector<std::string> stop_trace() {
-  return std::exchange(trace, std::nullopt)
-      .value_or(std::vector<std::string>{});
+  Trace done = std::exchange(trace, std::nullopt).value_or(Trace{});
+  return std::move(done.major.empty() ? done.minor : done.major);
 }
 
 } // namespace at::native::batched

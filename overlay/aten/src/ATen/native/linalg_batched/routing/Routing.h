@@ -21,10 +21,12 @@ namespace at::native::batched {
 // LAPACK's limit on the sweeps of eigh and svd.
 constexpr int64_t kSweepsForEachValue = 30;
 
-// Lanes forces them wherever they can run, Lapack forbids them, and Stock turns
-// every route off.
-enum class Policy { Auto, Lanes, Lapack, Stock };
-constexpr const char* kPolicyNames[] = {"auto", "lanes", "lapack", "stock"};
+// Lanes forces them wherever they can run, and tiles elsewhere. Tiled forces
+// tiles wherever they can run. Lapack forbids both, and Stock turns every route
+// off.
+enum class Policy { Auto, Lanes, Lapack, Stock, Tiled };
+constexpr const char* kPolicyNames[] =
+    {"auto", "lanes", "lapack", "stock", "tiled"};
 
 // Chooses the route of a call, and counts and traces it.
 Route choose_route(const Problem& problem);
@@ -50,6 +52,12 @@ using GpuRouter = const char* (*)(const Problem&);
 TORCH_API void set_gpu_router(GpuRouter router);
 
 TORCH_API Policy policy();
+
+// Whether tiled kernels are to take even those calls that they make no faster.
+inline bool forces_tiles() {
+  const Policy now = policy();
+  return now == Policy::Tiled || now == Policy::Lanes;
+}
 
 // Sets the policy of the whole process, and returns the one that held before.
 Policy set_policy(Policy next);

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <ATen/Parallel.h>
+#include <ATen/native/linalg_batched/MatrixBatch.h>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#include <unistd.h>
+#endif
+
+namespace at::native::batched {
+
+// Readies the memory of an output that is about to be written in full. The
+// first write to each fresh page faults, which costs more than the arithmetic
+// on it. So this asks for huge pages, and has the small pages at both ends
+// mapped by one call each. A system that refuses loses nothing.
+inline void prepare_pages(
+    [[maybe_unused]] void* data,
+    [[maybe_unused]] size_t bytes) {
+#if defined(__linux__) && defined(MADV_HUGEPAGE)
+  constexpr uintptr_t kFewestBytes = 256 << 10, kHugePage = 2 << 20;
+  if (bytes < kFewestBytes) {
+    return;
+  }
+  static const uintptr_t kPage = sysconf(_SC_PAGESIZE);
+  const auto address = reinterpret_cast<uintptr_t>(data);
+  const uintptr_t begin = (address + kPage - 1) / kPage * kPage,
+                  end = (address + bytes) / kPage * kPage;
+  // An allocator's heap grows and shrinks at its end. If the last page is
+  // there, the others most likely are too.
+  unsigned char is_mapped = 0;
+  if (mincore(reinterpret_cast<void*>(end - kPage), kPage, &is_mapped) != 0 ||
+      (is_mapped & 1)) {
+    return;
+  }
+  const auto advise = [](uintptr_t from, uintptr_t to, int advice) {
+    return from < to &&
+        madvise(reinterpret_cast<void*>(from), to - from, advice) == 0;
+  };
+  const uintptr_t first = (begin + kHugePage - 1) / kHugePage * kHugePage,
+                  last = end / kHugePage * kHugePage;
+  advise(first, last, MADV_HUGEPAGE);
+#ifdef MADV_POPULATE_WRITE
+  // Several threads take their faults side by side, which is faster still.
+  if (at::get_num_threads() == 1) {
+    advise(begin, first < last ? first : end, MADV_POPULATE_WRITE);
+    advise(first < last ? last : end, end, MADV_POPULATE_WRITE);
+  }
+#endif
+#endif
+}
+
+// An output with gaps is left alone, since this would fill them.
+inline void prepare_pages(const MatrixBatch& output) {
+  const int64_t entries = output.count * output.rows * output.cols;
+  if (entries == output.span()) {
+    prepare_pages(output.data, entries * elementSize(output.dtype));
+  }
+}
+
+} // namespace at::native::batched

@@ -1,0 +1,211 @@
+#pragma once
+
+#include <ATen/native/linalg_batched/algorithms/Balance.h>
+#include <ATen/native/linalg_batched/algorithms/Grading.h>
+#include <ATen/native/linalg_batched/algorithms/Schur.h>
+
+// Note [Phases of eig]
+// As in LAPACK, a vector has unit norm and its largest entry is real. The sign
+// that LAPACK gives a real matrix's vector depends on how many sweeps it took.
+// Here that entry is positive, on every route. A real 2x2 matrix needs no
+// sweep, and its real vectors keep LAPACK's signs.
+
+namespace at::native::batched {
+namespace detail {
+
+// Finds the eigenvalues of a real Schur form H. Unless Q has no rows, it also
+// turns T and Q, which are complex copies of H and of its basis, until T is
+// triangular.
+template <typename V>
+BATCHED_INLINE void split_pairs(
+    Matrix<V> H,
+    Complex<V>* values,
+    Matrix<Complex<V>> T,
+    Matrix<Complex<V>> Q) {
+  using C = Complex<V>;
+  const int64_t n = H.rows;
+  for (int64_t k = 0; k < n; ++k) {
+    values[k] = C(H(k, k));
+  }
+  for (int64_t k = 0; k + 1 < n; ++k) {
+    const auto pair = !(H(k + 1, k) == V(0));
+    if (!any(pair)) {
+      continue;
+    }
+    const V a = H(k, k), b = H(k, k + 1), c = H(k + 1, k), d = H(k + 1, k + 1);
+    const V scale =
+                scale_for(binade(abs1(a - d) + sqrt(abs1(b)) * sqrt(abs1(c)))),
+            factor = V(1) / scale;
+    const V half_gap = (a - d) * (factor * V(0.5));
+    const V product =
+        select(b == V(0), b, rounded_product(b * factor, c * factor));
+    const V square = rounded_product(half_gap, half_gap) + product;
+    const V root = sqrt(abs1(square));
+    const auto is_real = !(V(0) > square);
+    // The first eigenvalue is d + z, and its vector is (z, c).
+    const V sum = half_gap + select(V(0) > half_gap, -root, root);
+    const C z = select(is_real, C(sum), C(half_gap, root)) * scale;
+    const C first = select(is_real, C(d) + z, C((a + d) * V(0.5), z.im));
+    const V offset = select(sum == V(0), sum, product / sum * scale);
+    values[k] = select(pair, first, values[k]);
+    values[k + 1] = select(
+        pair, select(is_real, C(d - offset), conj(first)), values[k + 1]);
+    if (Q.rows == 0) {
+      continue;
+    }
+    const V shrink = V(1) / scale_for(binade(abs1(z) + abs1(c)));
+    const V length = sqrt(add_square(c * shrink, squared_modulus(z * shrink)));
+    const C cosine = select(pair, z * shrink / length, C(V(1)));
+    const V sine = select(pair, c * shrink / length, V(0));
+    const auto turn = [&](C& x, C& y, C by) {
+      const C turned = x * by + y * sine;
+      y = y * conj(by) - x * sine;
+      x = turned;
+    };
+    for (int64_t j = k; j < n; ++j) {
+      turn(T(k, j), T(k + 1, j), conj(cosine));
+    }
+    for (int64_t i = 0; i <= k; ++i) {
+      turn(T(i, k), T(i, k + 1), cosine);
+    }
+    for (int64_t i = 0; i < n; ++i) {
+      turn(Q(i, k), Q(i, k + 1), cosine);
+    }
+  }
+}
+
+// trevc: Q := Q Y, where Y holds the eigenvectors of the triangular matrix that
+// has `values` on its diagonal and T's entries above. `y` is scratch for one.
+template <typename V>
+BATCHED_INLINE void back_substitute(
+    Matrix<Complex<V>> T,
+    const Complex<V>* values,
+    Matrix<Complex<V>> Q,
+    Complex<V>* y) {
+  using C = Complex<V>;
+  const V most(1 << 20);
+  for (int64_t k = T.rows - 1; k > 0; --k) {
+    // A smaller gap is within the rounding error of the eigenvalue.
+    const V least = larger(
+        abs1(values[k]) * V(2 * Precision<V>::kEps),
+        V(Precision<V>::kSmallSquare));
+    y[k] = C(V(1));
+    for (int64_t i = k - 1; i >= 0; --i) {
+      C sum = T(i, k) * y[k];
+      for (int64_t j = k - 1; j > i; --j) {
+        sum = fmadd(T(i, j), y[j], sum);
+      }
+      C gap = values[k] - values[i];
+      gap = select(least > abs1(gap), C(-least), gap);
+      // The vector shrinks before it can overflow.
+      const auto grows = abs1(sum) > abs1(gap) * most;
+      if (C10_UNLIKELY(any(grows))) {
+        const V of_sum = select(grows, abs1(sum), V(1)),
+                of_gap = select(grows, abs1(gap), V(1));
+        sum = sum / of_sum;
+        gap = gap / of_gap;
+        for (int64_t j = i + 1; j <= k; ++j) {
+          y[j] = y[j] * (of_gap / of_sum);
+        }
+      }
+      y[i] = Divisor<C>(gap).divide(sum);
+    }
+    for (int64_t i = 0; i < Q.rows; ++i) {
+      C sum = Q(i, k) * y[k];
+      for (int64_t j = 0; j < k; ++j) {
+        sum = fmadd(Q(i, j), y[j], sum);
+      }
+      Q(i, k) = sum;
+    }
+  }
+}
+
+// See Note [Phases of eig].
+template <typename V>
+BATCHED_INLINE void
+normalize_vector(Complex<V>* x, int64_t n, mask_t<V> keeps_sign) {
+  using C = Complex<V>;
+  const V shrink = V(1) / scale_for(largest_binade(x, n, V(0)));
+  V sum(0), largest(-1), where(0), place(0);
+  C pivot = x[0];
+  for (int64_t i = 0; i < n; ++i, place = place + V(1)) {
+    x[i] = x[i] * shrink;
+    const V square = squared_modulus(x[i]);
+    const auto is_larger = square > largest;
+    pivot = select(is_larger, x[i], pivot);
+    where = select(is_larger, place, where);
+    largest = larger(square, largest);
+    sum = sum + square;
+  }
+  const V size = sqrt(largest), length = sqrt(sum);
+  const C phase = select(keeps_sign, C(V(1)), conj(pivot) / size);
+  place = V(0);
+  for (int64_t i = 0; i < n; ++i, place = place + V(1)) {
+    x[i] = x[i] * phase / length;
+    x[i].im = select(where == place, V(0), x[i].im);
+  }
+}
+
+} // namespace detail
+
+// geev: finds the eigenvalues of A, and its eigenvectors unless Q has no rows.
+// It destroys A. A complex A is also T, and its Z is Q. For a real A those are
+// scratch of its size. `work` needs 3n entries. Returns the lanes that failed.
+template <typename E, typename C = Complex<real_t<E>>>
+C10_HOST_DEVICE mask_t<E> eig(
+    Matrix<E> A,
+    Matrix<E> Z,
+    Matrix<C> T,
+    C* values,
+    Matrix<C> Q,
+    C* work,
+    int64_t sweeps_for_each_value) {
+  using V = real_t<E>;
+  const int64_t n = A.rows;
+  V* const origin = reinterpret_cast<V*>(work + n);
+  V *const scales = origin + n, *const inside = scales + n;
+  const Normalized<V> input = normalize(A, 1, Precision<E>::kLarge);
+  balance(A, origin, scales, inside);
+  const V scale = normalize(A, 1, Precision<E>::kLarge).scale;
+  reduce_to_hessenberg(A, Z, reinterpret_cast<E*>(work));
+  auto failed = reduce_to_schur(A, Z, sweeps_for_each_value) | !input.finite;
+
+  if constexpr (is_complex_v<E>) {
+    for (int64_t k = 0; k < n; ++k) {
+      values[k] = A(k, k);
+    }
+  } else {
+    assign(T, [&](int64_t i, int64_t j) { return C(A(i, j)); });
+    assign(Q, [&](int64_t i, int64_t j) { return C(Z(i, j)); });
+    detail::split_pairs(A, values, T, Q);
+  }
+  if (Q.rows > 0) {
+    detail::back_substitute(T, values, Q, work);
+    assign(Q, [&](int64_t i, int64_t j) { return Q(i, j) * scales[i]; });
+    restore_rows(origin, Q);
+  }
+  // Adding zero clears the signs of zeros: see Note [Iterating in lanes].
+  const C zero = C(V(0));
+  for (int64_t k = 0; k < Q.cols; ++k) {
+    const auto is_real = values[k].im == V(0);
+    C* const x = Q.column(k);
+    for (int64_t i = 0; !is_complex_v<E> && i < n; ++i) {
+      x[i].im = select(is_real, V(0), x[i].im);
+    }
+    detail::normalize_vector(
+        x, n, is_real & (V(!is_complex_v<E> && n == 2) > V(0)));
+    for (int64_t i = 0; i < n; ++i) {
+      if (!is_complex_v<E> && k > 0) {
+        x[i] = select(V(0) > values[k].im, conj(Q(i, k - 1)), x[i]);
+      }
+      x[i] = x[i] + zero;
+    }
+    failed = failed | !(V(Precision<E>::kInf) > abs1(x[0]));
+  }
+  for (int64_t k = 0; k < n; ++k) {
+    values[k] = values[k] * scale * input.scale + zero;
+  }
+  return failed;
+}
+
+} // namespace at::native::batched

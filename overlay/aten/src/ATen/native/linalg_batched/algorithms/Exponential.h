@@ -1,0 +1,184 @@
+#pragma once
+
+#include <ATen/native/linalg_batched/algorithms/Multiply.h>
+#include <ATen/native/linalg_batched/algorithms/Scaling.h>
+
+// Note [The exponential in lanes]
+// Each matrix is halved until its own 1-norm is small. A Taylor polynomial of
+// the result is then squared as many times. The polynomial is evaluated by
+// Paterson and Stockmeyer's scheme: as one in X^p, whose coefficients are
+// polynomials of a lower degree in X.
+//
+// The Frechet derivative in a direction follows each product by the product
+// rule, and so triples the work.
+
+namespace at::native::batched {
+
+template <typename E>
+struct TaylorScheme {
+  static constexpr bool kSingle = sizeof(typename Precision<E>::T) == 4;
+  static constexpr int kPowers = kSingle ? 3 : 4, kBlocks = 4;
+  // Up to this norm, the first term that the derivative of the polynomial
+  // lacks is below the unit of rounding.
+  static constexpr double kLargestNorm = kSingle ? 1.3 : 0.68;
+  // The powers after the first, and two matrices that take turns as the result.
+  static constexpr int kMatrices = kPowers + 1;
+
+  static C10_HOST_DEVICE constexpr double coefficient(int degree) {
+    return degree == 0 ? 1 : coefficient(degree - 1) / degree;
+  }
+};
+
+namespace detail {
+
+// A matrix and its derivative, which has no rows if none is asked for.
+template <typename E>
+struct Dual {
+  Matrix<E> value, slope;
+};
+
+template <typename E>
+BATCHED_INLINE void update(Dual<E> C, Update how, Dual<E> A, Dual<E> B) {
+  batched::update(C.value, how, A.value, B.value);
+  if (C.slope.rows > 0) {
+    batched::update(C.slope, how, A.slope, B.value);
+    batched::update(C.slope, Update::Add, A.value, B.slope);
+  }
+}
+
+template <typename E>
+BATCHED_INLINE real_t<E> one_norm(Matrix<E> A) {
+  using V = real_t<E>;
+  V norm(0), total(0);
+  for (int64_t j = 0; j < A.cols; ++j) {
+    V sum(0);
+    for (int64_t i = 0; i < A.rows; ++i) {
+      if constexpr (is_complex_v<E>) {
+        // This is at most 12% above the modulus.
+        sum = sum + (abs1(A(i, j)) + scale_of(A(i, j))) * V(0.5);
+      } else {
+        sum = sum + abs1(A(i, j));
+      }
+    }
+    norm = larger(sum, norm);
+    total = fmadd(sum, V(0), total);
+  }
+  // The total is NaN if a sum is not finite, and zero if not.
+  return norm + total;
+}
+
+// C := the terms of one block of the polynomial. A derivative has no constant.
+template <int Block, typename E>
+BATCHED_INLINE void
+taylor_block(Matrix<E> C, const Matrix<E>* powers, bool has_constant) {
+  using V = real_t<E>;
+  using Scheme = TaylorScheme<E>;
+  constexpr int kFirst = Block * Scheme::kPowers;
+  constexpr double kFactors[] = {
+      Scheme::coefficient(kFirst),
+      Scheme::coefficient(kFirst + 1),
+      Scheme::coefficient(kFirst + 2),
+      Scheme::coefficient(kFirst + 3),
+      Scheme::coefficient(kFirst + 4)};
+  // The last block also takes the highest term, which saves a product.
+  constexpr int kTerms = Scheme::kPowers - (Block + 1 < Scheme::kBlocks);
+  assign(C, [&](int64_t i, int64_t j) {
+    E sum = powers[kTerms - 1](i, j) * V(kFactors[kTerms]);
+    BATCHED_UNROLL
+    for (int p = kTerms - 1; p > 0; --p) {
+      sum = sum + powers[p - 1](i, j) * V(kFactors[p]);
+    }
+    return sum;
+  });
+  for (int64_t i = 0; has_constant && i < C.rows; ++i) {
+    C(i, i) = C(i, i) + E(V(kFactors[0]));
+  }
+}
+
+} // namespace detail
+
+// Turns A into exp(A), and `direction` into the derivative of exp at A along
+// it, unless that has no rows. Both become NaN if A is not finite. `scratch`
+// has A's rows, and kMatrices times its columns for each of the two.
+template <typename E>
+C10_HOST_DEVICE void
+exponential(Matrix<E> A, Matrix<E> direction, Matrix<E> scratch) {
+  using V = real_t<E>;
+  using Scheme = TaylorScheme<E>;
+  using detail::Dual;
+  constexpr int kPowers = Scheme::kPowers;
+  const int64_t n = A.rows;
+  const bool has_slope = direction.rows > 0;
+  const auto spare = [&](int64_t index) {
+    const int64_t other = has_slope ? index + Scheme::kMatrices : index;
+    return Dual<E>{
+        scratch.from(0, index * n).top_left(n, n),
+        scratch.from(0, other * n).top_left(direction.rows, direction.cols)};
+  };
+
+  const V norm = detail::one_norm(A);
+  const auto is_finite = V(Precision<E>::kInf) > norm;
+  V pieces = select(
+      is_finite & (norm > V(Scheme::kLargestNorm)),
+      scale_for(binade(norm * V(2 / Scheme::kLargestNorm))),
+      V(1));
+  const V share = V(1) / pieces;
+  assign(A, [&](int64_t i, int64_t j) { return A(i, j) * share; });
+
+  Matrix<E> values[kPowers] = {A}, slopes[kPowers] = {direction};
+  for (int p = 1; p < kPowers; ++p) {
+    const Dual<E> power = spare(p - 1);
+    detail::update<E>(
+        power, Update::Product, {values[p - 1], slopes[p - 1]}, {A, direction});
+    values[p] = power.value;
+    slopes[p] = power.slope;
+  }
+  Dual<E> result = spare(kPowers - 1), next = spare(kPowers);
+  const auto take_turns = [&] {
+    const Dual<E> old = result;
+    result = next;
+    next = old;
+  };
+  const auto add_block = [&](auto block) {
+    constexpr int kBlock = decltype(block)::value;
+    detail::taylor_block<kBlock>(next.value, values, /*has_constant=*/true);
+    detail::taylor_block<kBlock>(next.slope, slopes, /*has_constant=*/false);
+    if (kBlock + 1 < Scheme::kBlocks) {
+      detail::update<E>(
+          next,
+          Update::Add,
+          result,
+          {values[kPowers - 1], slopes[kPowers - 1]});
+    }
+    take_turns();
+  };
+  static_assert(Scheme::kBlocks == 4);
+  add_block(std::integral_constant<int, 3>{});
+  add_block(std::integral_constant<int, 2>{});
+  add_block(std::integral_constant<int, 1>{});
+  add_block(std::integral_constant<int, 0>{});
+
+  // The direction is halved here and not with A, where it could underflow.
+  for (; any(pieces > V(1)); pieces = pieces * V(0.5)) {
+    const auto squares = pieces > V(1);
+    detail::update(next, Update::Product, result, result);
+    if (any(!squares)) {
+      assign(next.value, [&](int64_t i, int64_t j) {
+        return select(squares, next.value(i, j), result.value(i, j));
+      });
+    }
+    assign(next.slope, [&](int64_t i, int64_t j) {
+      return select(squares, next.slope(i, j) * V(0.5), result.slope(i, j));
+    });
+    take_turns();
+  }
+  const E nan = E(V(Precision<E>::kNaN));
+  assign(A, [&](int64_t i, int64_t j) {
+    return select(is_finite, result.value(i, j), nan);
+  });
+  assign(direction, [&](int64_t i, int64_t j) {
+    return select(is_finite, result.slope(i, j), nan);
+  });
+}
+
+} // namespace at::native::batched

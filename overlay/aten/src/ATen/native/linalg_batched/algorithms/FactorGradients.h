@@ -1,0 +1,131 @@
+#pragma once
+
+#include <ATen/native/linalg_batched/algorithms/Lu.h>
+#include <ATen/native/linalg_batched/algorithms/Multiply.h>
+
+// The gradients of the factorizations that do not iterate, and of pinv.
+// A name such as gQ is the gradient with respect to Q, and has no rows
+// where there is none. Unless a function says otherwise, it may destroy its
+// arguments, and S and T are scratch matrices.
+
+namespace at::native::batched {
+
+// B := inv(T^H) B, for a triangle T of A.
+template <typename E>
+BATCHED_INLINE void
+solve_adjoint(Matrix<E> A, Triangle triangle, Diagonal diagonal, Matrix<E> B) {
+  solve_triangular(
+      A, triangle, diagonal, /*transpose=*/true, /*conjugated=*/true, B);
+}
+
+// Sets to zero what lies outside a triangle, and its diagonal if that is unit.
+template <typename E>
+BATCHED_INLINE void keep(Triangle triangle, Diagonal diagonal, Matrix<E> A) {
+  const int64_t kept = diagonal == Diagonal::Stored ? 1 : 0;
+  for (int64_t j = 0; j < A.cols; ++j) {
+    const bool upper = triangle == Triangle::Upper;
+    for (int64_t i = upper ? j + kept : 0; i < (upper ? A.rows : j + 1 - kept);
+         ++i) {
+      A(i, j) = E(real_t<E>(0));
+    }
+  }
+}
+
+// S := the transpose of gA = inv(L^H) sym(L^H gL) inv(L), where sym halves the
+// lower triangle and mirrors it.
+template <typename E>
+BATCHED_INLINE void cholesky_gradient(Matrix<E> L, Matrix<E> gL, Matrix<E> S) {
+  update(S, Update::Product, adjoint(L), gL);
+  for (int64_t j = 0; j < S.cols; ++j) {
+    for (int64_t i = j; i < S.rows; ++i) {
+      const E half = S(i, j) * real_t<E>(0.5);
+      S(j, i) = conj(half);
+      S(i, j) = half;
+    }
+  }
+  solve_adjoint(L, Triangle::Lower, Diagonal::Stored, S);
+  transpose(S);
+  solve_triangular(L, Triangle::Lower, Diagonal::Stored, /*transpose=*/true, S);
+}
+
+// G := gA = P inv(L^H) (strictly lower(L^H gL) + upper(gU U^H)) inv(U^H), where
+// G holds gL and gU as the square matrix LU holds L and U.
+template <typename E>
+BATCHED_INLINE void
+lu_gradient(Matrix<E> LU, RowSwaps<real_t<E>> swaps, Matrix<E> G) {
+  const int64_t n = LU.rows;
+  // Each entry takes only those below it, or to its right.
+  for (int64_t i = 0; i < n; ++i) {
+    for (int64_t j = 0; j < n; ++j) {
+      E sum = j < i ? G(i, j) : G(i, j) * conj(LU(j, j));
+      if (j < i) {
+        for (int64_t k = i + 1; k < n; ++k) {
+          sum = fmadd(conj(LU(k, i)), G(k, j), sum);
+        }
+      } else {
+        for (int64_t k = j + 1; k < n; ++k) {
+          sum = fmadd(G(i, k), conj(LU(j, k)), sum);
+        }
+      }
+      G(i, j) = sum;
+    }
+  }
+  transpose(G);
+  solve_triangular(
+      LU, Triangle::Upper, Diagonal::Stored, false, /*conjugated=*/true, G);
+  transpose(G);
+  solve_adjoint(LU, Triangle::Lower, Diagonal::Unit, G);
+  swap_rows(swaps, /*undo=*/true, G);
+}
+
+// T := the adjoint of gA = (gQ + Q sym(gR R^H - Q^H gQ)) inv(R^H), where R is
+// square, and sym mirrors the upper triangle.
+template <typename E>
+BATCHED_INLINE void qr_gradient(
+    Matrix<E> Q,
+    Matrix<E> R,
+    Matrix<E> gQ,
+    Matrix<E> gR,
+    Matrix<E> S,
+    Matrix<E> T) {
+  if (gR.rows > 0) {
+    update(S, Update::Product, gR, adjoint(R));
+  }
+  if (gQ.rows > 0) {
+    update(
+        S, gR.rows > 0 ? Update::Subtract : Update::Negative, adjoint(Q), gQ);
+    assign(T, [&](int64_t i, int64_t j) { return conj(gQ(j, i)); });
+  }
+  for (int64_t j = 0; j < S.cols; ++j) {
+    S(j, j) = E(real_part(S(j, j)));
+    for (int64_t i = 0; i < j; ++i) {
+      S(j, i) = conj(S(i, j));
+    }
+  }
+  update(T, gQ.rows > 0 ? Update::Add : Update::Product, S, adjoint(Q));
+  solve_triangular(R, Triangle::Upper, Diagonal::Stored, false, T);
+}
+
+// The gradient of P = pinv(A), where A is not wide. With K = P G^H, it is
+//   gA = P^H (K (I - P A) - K^H) + (G^H - A K) P P^H,
+// which has no square of the longer side. Gh holds G^H, and A becomes gA. K, S
+// and T are square.
+template <typename E>
+BATCHED_INLINE void pinv_gradient(
+    Matrix<E> A,
+    Matrix<E> P,
+    Matrix<E> Gh,
+    Matrix<E> K,
+    Matrix<E> S,
+    Matrix<E> T) {
+  update(K, Update::Product, P, Gh);
+  update(Gh, Update::Subtract, A, K);
+  update(S, Update::Product, P, A);
+  assign(T, [&](int64_t i, int64_t j) { return K(i, j) - conj(K(j, i)); });
+  update(T, Update::Subtract, K, S);
+  update(S, Update::Product, P, adjoint(P));
+  update(A, Update::Product, Gh, S);
+  update(A, Update::Add, adjoint(P), T);
+}
+
+} // namespace at::native::batched

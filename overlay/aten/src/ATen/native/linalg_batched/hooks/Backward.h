@@ -1,0 +1,95 @@
+#pragma once
+
+#include <ATen/native/MayBeDifferentiated.h>
+#include <ATen/native/linalg_batched/routing/Problem.h>
+#include <c10/core/impl/TorchDispatchModeTLS.h>
+
+// Note [Fused gradients]
+// A derivative formula is a chain of ops, each of which passes over the batch
+// and allocates its result. The formula therefore first offers its arguments to
+// a try_OP_backward hook, whose kernel makes one pass in lanes. That kernel has
+// no derivative, and tracers cannot see it. So a hook declines wherever its
+// result may be differentiated or traced, and the formula runs.
+
+namespace at::native::batched {
+
+// Whether a kernel may read a tensor in place of ops that would be recorded.
+inline bool is_plain_constant(const Tensor& tensor) {
+  return is_plain_cpu(tensor.is_conj() ? tensor.conj() : tensor) &&
+      !may_be_differentiated(tensor);
+}
+
+// Formulas and kernels alike are a few products and solves, so one cost serves.
+inline void describe_backward_op(Op& op) {
+  op.goes_by_area = true;
+  op.lane_cost = {0.6, 0.9, /*fewest=*/1, /*growth=*/2};
+  op.fallback = Fallback::OwnKernel;
+}
+
+// Whether a gradient takes lanes. The `others` may be undefined, and have to
+// be of the batch of `matrices` if they are not. The largest tensor counts.
+inline bool
+backward_takes_lanes(const Op& op, const Tensor& matrices, Operands others) {
+  if (policy() == Policy::Stock || c10::impl::dispatch_mode_enabled() ||
+      !is_plain_constant(matrices) || !has_kernels(matrices.scalar_type()) ||
+      matrices.numel() == 0) {
+    return false;
+  }
+  const IntArrayRef shape = batch_shape(matrices);
+  const auto batch = c10::multiply_integers(shape);
+  const ScalarType real = toRealValueType(matrices.scalar_type());
+  Problem problem{
+      &op, matrices.scalar_type(), batch, matrices.size(-2), matrices.size(-1)};
+  for (const Tensor& other : others) {
+    if (!other.defined()) {
+      continue;
+    }
+    const int64_t rank = other.dim() - (matrices.dim() - 2);
+    if (!is_plain_constant(other) || other.numel() == 0 || rank < 0 ||
+        rank > 2 || batch_shape(other, rank) != shape ||
+        (other.scalar_type() != kInt &&
+         toRealValueType(other.scalar_type()) != real)) {
+      return false;
+    }
+    problem.cols = std::max(problem.cols, other.numel() / batch / problem.rows);
+  }
+  return choose_route(problem) == Route::Lanes;
+}
+
+// Describes the tensors of one kernel call, which have the batch of `matrices`.
+class BackwardCall {
+ public:
+  explicit BackwardCall(const Tensor& matrices) : matrices_(matrices) {}
+
+  MatrixBatch read(const Tensor& tensor) {
+    const IntArrayRef shape = batch_shape(matrices_);
+    const Tensor& plain =
+        tensor.is_conj() ? copies_.emplace_back(tensor.resolve_conj()) : tensor;
+    return input(plain, static_cast<int>(tensor.dim() - shape.size()), shape);
+  }
+
+  std::optional<MatrixBatch> read_if_defined(
+      const Tensor& tensor,
+      bool transposed = false) {
+    return tensor.defined() ? std::optional(read(tensor).transposed(transposed))
+                            : std::nullopt;
+  }
+
+  // Makes a contiguous gradient with these sides for each matrix.
+  MatrixBatch write(Tensor& gradient, IntArrayRef sides) const {
+    const IntArrayRef shape = batch_shape(matrices_);
+    gradient = empty_beside(
+        matrices_, with_sides(shape, sides), matrices_.scalar_type());
+    return output(gradient, static_cast<int>(sides.size()), shape);
+  }
+
+ private:
+  const Tensor& matrices_;
+  c10::SmallVector<Tensor, 2> copies_;
+};
+
+inline IntArrayRef sides_of(const Tensor& tensor, int64_t rank = 2) {
+  return tensor.sizes().slice(tensor.dim() - rank);
+}
+
+} // namespace at::native::batched

@@ -1,0 +1,140 @@
+#define TORCH_ASSERT_ONLY_METHOD_OPERATORS
+#include <ATen/native/linalg_batched/hooks/QrGradients.h>
+
+#include <ATen/Context.h>
+#include <ATen/native/linalg_batched/hooks/Backward.h>
+#include <ATen/native/linalg_batched/kernels/QrGradients.h>
+
+#ifndef AT_PER_OPERATOR_HEADERS
+#include <ATen/Functions.h>
+#else
+#include <ATen/ops/linalg_pinv.h>
+#endif
+
+namespace at::native {
+
+DEFINE_DISPATCH(lanes_qr_backward_stub);
+DEFINE_DISPATCH(lanes_pinv_backward_stub);
+DEFINE_DISPATCH(lanes_lstsq_backward_stub);
+
+namespace batched {
+namespace {
+
+const Op& kQrBackward = declare("qr_backward", describe_backward_op);
+const Op& kPinvBackward = declare("pinv_backward", describe_backward_op);
+const Op& kLstsqBackward = declare("lstsq_backward", describe_backward_op);
+
+bool is_tall(const Tensor& A) {
+  return policy() != Policy::Stock && A.is_cpu() && A.sym_numel() > 0 &&
+      A.sym_size(-2) > A.sym_size(-1) * 2;
+}
+
+// pinv_gradient, in ops that can be differentiated and traced. A formula that
+// passes through the square of the longer side is far slower.
+Tensor tall_pinv_gradient(const Tensor& gP, const Tensor& P, const Tensor& A) {
+  const NoTF32Guard full_precision;
+  const Tensor K = P.matmul(gP.mH());
+  return P.mH()
+      .matmul(K.sub(K.mH()).sub(K.matmul(P.matmul(A))))
+      .add(gP.mH().sub(A.matmul(K)).matmul(P.matmul(P.mH())));
+}
+
+GradientPair tall_lstsq_gradients(
+    const Tensor& gX,
+    const Tensor& A,
+    const Tensor& B,
+    std::array<bool, 2> wanted) {
+  const bool has_vectors = B.dim() < A.dim();
+  if (!wanted[0] || !is_tall(A) || B.dim() < A.dim() - 1 ||
+      B.sym_sizes().slice(0, B.dim() - (has_vectors ? 1 : 2)) !=
+          A.sym_sizes().slice(0, A.dim() - 2)) {
+    return std::nullopt;
+  }
+  const NoTF32Guard full_precision;
+  const Tensor P = at::linalg_pinv(A), G = has_vectors ? gX.unsqueeze(-1) : gX,
+               sides = has_vectors ? B.unsqueeze(-1) : B;
+  Tensor gB = wanted[1] ? P.mH().matmul(G) : Tensor();
+  return std::make_tuple(
+      tall_pinv_gradient(G.matmul(sides.mH()), P, A),
+      wanted[1] && has_vectors ? gB.squeeze(-1) : gB);
+}
+
+} // namespace
+
+std::optional<Tensor> try_qr_backward(
+    const Tensor& gQ,
+    const Tensor& gR,
+    const Tensor& Q,
+    const Tensor& R) {
+  // Without Q, or with a complete one, the formula raises.
+  if ((!gQ.defined() && !gR.defined()) || !is_plain_cpu(R) ||
+      Q.dim() != R.dim() || R.size(-2) != R.size(-1) ||
+      !backward_takes_lanes(kQrBackward, Q, {gQ, gR, R})) {
+    return std::nullopt;
+  }
+  BackwardCall call(Q);
+  Tensor gA;
+  lanes_qr_backward_stub(
+      kCPU,
+      call.read(Q),
+      call.read(R),
+      call.read_if_defined(gQ),
+      call.read_if_defined(gR),
+      call.write(gA, sides_of(Q)));
+  return gA;
+}
+
+std::optional<Tensor>
+try_pinv_backward(const Tensor& gP, const Tensor& P, const Tensor& A) {
+  if (!gP.defined()) {
+    return std::nullopt;
+  }
+  if (!backward_takes_lanes(kPinvBackward, A, {gP, P})) {
+    return is_tall(A) ? std::optional(tall_pinv_gradient(gP, P, A))
+                      : std::nullopt;
+  }
+  BackwardCall call(A);
+  Tensor gA;
+  const bool is_wide = A.size(-2) < A.size(-1);
+  lanes_pinv_backward_stub(
+      kCPU,
+      call.read(A).transposed(is_wide),
+      call.read(P).transposed(is_wide),
+      call.read(gP).transposed(is_wide),
+      call.write(gA, sides_of(A)).transposed(is_wide));
+  return gA;
+}
+
+GradientPair try_lstsq_backward(
+    const Tensor& gX,
+    const Tensor& A,
+    const Tensor& B,
+    std::array<bool, 2> wanted) {
+  if (!gX.defined() || gX.dim() != B.dim()) {
+    return std::nullopt;
+  }
+  if (!is_plain_cpu(A) || A.size(-2) < A.size(-1) ||
+      !backward_takes_lanes(kLstsqBackward, A, {gX, B})) {
+    return tall_lstsq_gradients(gX, A, B, wanted);
+  }
+  BackwardCall call(A);
+  Tensor gA, gB;
+  const auto write = [&](bool is_wanted, Tensor& gradient, IntArrayRef sides) {
+    return is_wanted ? std::optional(call.write(gradient, sides))
+                     : std::nullopt;
+  };
+  std::atomic<bool> valid{true};
+  lanes_lstsq_backward_stub(
+      kCPU,
+      call.read(A),
+      call.read(B),
+      call.read(gX),
+      write(wanted[0], gA, sides_of(A)),
+      write(wanted[1], gB, sides_of(B, B.dim() - A.dim() + 2)),
+      &valid);
+  return valid ? GradientPair({std::move(gA), std::move(gB)})
+               : tall_lstsq_gradients(gX, A, B, wanted);
+}
+
+} // namespace batched
+} // namespace at::native

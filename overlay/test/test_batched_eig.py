@@ -1,0 +1,183 @@
+# Owner(s): ["module: linear algebra"]
+"""eig and eigvals in lanes."""
+
+import itertools
+import math
+
+import torch
+from torch import linalg
+from torch.testing._internal.common_device_type import (
+    dtypes,
+    instantiate_device_type_tests,
+    onlyCPU,
+)
+from torch.testing._internal.common_utils import TestCase, run_tests
+
+from batched_linalg_layouts import check_layouts
+from batched_linalg_utils import (
+    DOUBLES,
+    DTYPES,
+    assert_accurate,
+    assert_neighbours_do_not_matter,
+    eps,
+    norm,
+    policy,
+    rescues,
+    taking,
+    threads,
+    wide,
+    without_rescues,
+)
+
+
+def hard_matrices(n, dtype, count=4):
+    A, eye = torch.randn(count, n, n, dtype=dtype), torch.eye(n, dtype=dtype)
+    Q = linalg.qr(A).Q
+    shift = eye.roll(1, 1).triu().expand_as(A) * (n > 1)
+    companion = shift.mT.clone()
+    companion[:, 0] = A[:, 0]
+    grades = torch.logspace(0, 9, n)[torch.randperm(n)]
+    order = torch.rand(count, n).argsort()
+    return {
+        "gaussian": A,
+        "companion": companion,
+        "defective": Q @ (shift + 3 * eye) @ Q.mH,
+        "jordan": shift.mT - 2 * eye,
+        "nilpotent": A.triu(1),
+        "cycle": eye.roll(1, 0).expand_as(A),
+        "permutation": eye[order],
+        "rotation": Q,
+        "skew": A - A.mH,
+        "badly scaled": A * grades / grades[:, None],
+        "sparse": A * (torch.rand(count, n, n) < 0.3),
+        "ones": torch.ones_like(A),
+        "zero": 0 * A,
+    }
+
+
+def residual_ratio(A, L, V):
+    precision, A, L, V = eps(A), wide(A), wide(L), wide(V)
+    scale = A.abs().amax((-2, -1), keepdim=True).clamp(min=1e-300)
+    residual = (A / scale).to(V.dtype) @ V - V * (L[:, None] / scale)
+    return norm(residual) / (A.size(-1) ** 1.5 * precision)
+
+
+def distance(L, others):
+    """The farthest that a value is from its nearest in the other set."""
+    gaps = (wide(L)[..., None] - wide(others)[..., None, :]).abs()
+    return gaps.amin(-1).amax(-1).maximum(gaps.amin(-2).amax(-1))
+
+
+class TestEig(TestCase):
+    def assert_conventions(self, A, L, V):
+        ones = torch.ones_like(L.real)
+        self.assertEqual(linalg.vector_norm(V, dim=-2), ones)
+        largest_real = (V.real.abs() * (V.imag == 0)).amax(-2)
+        self.assertEqual(largest_real, V.abs().amax(-2))
+        if A.is_complex():
+            return
+        first, second = L.imag > 0, L.imag < 0
+        self.assertTrue(first.roll(1, -1).equal(second) and not second[:, 0].any())
+        self.assertTrue(L[first].conj().equal(L[second]))
+        self.assertTrue(V.mT[first].conj().equal(V.mT[second]))
+        self.assertFalse(V.mT[L.imag == 0].imag.any())
+
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_hard_matrices_at_odd_scales(self, device, dtype):
+        for n, scale in itertools.product((1, 2, 3, 4, 5, 8, 13, 33), (1, 3e-21, 7e18)):
+            kinds = hard_matrices(n, dtype)
+            A = scale * torch.cat(list(kinds.values()))
+            with taking("lanes", "eig", "eigvals"), without_rescues():
+                (L, V), values = linalg.eig(A), linalg.eigvals(A)
+            self.assertTrue(L.equal(values))
+            self.assert_conventions(A, L, V)
+            ratios = residual_ratio(A, L, V).view(len(kinds), -1)
+            for name, ratio in zip(kinds, ratios, strict=True):
+                assert_accurate(ratio, f"{name} {n} {scale}")
+
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_balancing_keeps_the_values(self, device, dtype):
+        for n in (2, 3, 7):
+            Q = linalg.qr(torch.randn(50, n, n, dtype=dtype)).Q
+            grades = 2.0 ** torch.randint(-25, 25, (50, n, 1))
+            T = torch.randn(50, n, n, dtype=dtype).tril()
+            order = torch.randperm(n)
+            with taking("lanes", "eigvals"):
+                gaps = distance(linalg.eigvals(Q * grades / grades.mT), linalg.eigvals(wide(Q)))
+                self.assertLess(gaps.max(), 100 * n * eps(Q))
+                exact = linalg.eigvals(T[:, order][:, :, order])
+                self.assertFalse(distance(exact, T.diagonal(0, -2, -1)).any())
+
+    @onlyCPU
+    @dtypes(*DOUBLES)
+    def test_vectors_have_one_phase_on_every_route(self, device, dtype):
+        for n in (2, 3, 6, 12):
+            A = torch.randn(200, n, n, dtype=dtype)
+            with taking("lanes", "eig"):
+                L, V = linalg.eig(A)
+            with threads(2), taking("lapack", "eig"):
+                others, W = linalg.eig(A)
+            nearest = (L[:, :, None] - others[:, None]).abs().argmin(-1)
+            self.assertEqual(V, W.take_along_dim(nearest[:, None], -1), atol=1e-6, rtol=0)
+
+    @onlyCPU
+    @dtypes(torch.float32, torch.float64)
+    def test_small_real_matrices_are_as_on_stock(self, device, dtype):
+        for rows in (
+            [[1, 2], [3, 4]],
+            [[2, 1], [1, 2]],
+            [[0, -1], [1, 0]],
+            [[1, 0], [2, 3]],
+            [[3, 0], [0, 1]],
+        ):
+            A = torch.tensor(rows, dtype=dtype)
+            with policy("stock"):
+                expected = linalg.eig(A)
+            with taking("lanes", "eig"):
+                self.assertEqual(linalg.eig(A), expected)
+
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_neighbours(self, device, dtype):
+        A = torch.cat(list(hard_matrices(6, dtype, 23).values()))
+        assert_neighbours_do_not_matter("eig", linalg.eig, A, bad=(0, 1e-20, 1e9))
+
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_a_lane_that_does_not_converge_is_rescued(self, device, dtype):
+        A = torch.randn(9, 5, 5, dtype=dtype)
+        A[0] = A[0].triu()
+        before, limit = rescues(), torch.ops.batched_linalg.set_sweep_limit(0)
+        try:
+            with taking("lanes", "eig"):
+                L, V = linalg.eig(A)
+        finally:
+            torch.ops.batched_linalg.set_sweep_limit(limit)
+        self.assertEqual(rescues() - before, 8)
+        assert_accurate(residual_ratio(A, L, V))
+
+    @onlyCPU
+    def test_entries_that_are_not_finite_raise_as_on_stock(self, device):
+        for bad in (math.nan, math.inf):
+            A = torch.randn(40, 3, 3)
+            A[17, 1, 2] = bad
+            with taking("lanes", "eig"), self.assertRaisesRegex(RuntimeError, "infs or NaNs"):
+                linalg.eig(A)
+
+    @onlyCPU
+    def test_layouts(self, device):
+        def call(case):
+            # The order of a triangular matrix's values is that of its diagonal.
+            T = case.randn(case.n, case.n).triu(1) / 99 + torch.arange(case.n).diag()
+            return (T,), {}
+
+        check_layouts(self, "lanes", "eig", linalg.eig, call)
+        check_layouts(self, "lanes", "eigvals", linalg.eigvals, call)
+
+
+instantiate_device_type_tests(TestEig, globals(), only_for=("cpu", "cuda"))
+
+if __name__ == "__main__":
+    run_tests()

@@ -1,0 +1,125 @@
+# Owner(s): ["module: linear algebra"]
+"""matrix_exp and its derivative in lanes."""
+
+import itertools
+import math
+
+import torch
+from torch import linalg
+from torch.autograd import gradcheck, gradgradcheck
+from torch.testing._internal.common_device_type import (
+    dtypes,
+    instantiate_device_type_tests,
+    onlyCPU,
+)
+from torch.testing._internal.common_utils import TestCase, run_tests
+
+from batched_linalg_utils import (
+    DOUBLES,
+    DTYPES,
+    assert_neighbours_do_not_matter,
+    eps,
+    norm,
+    policy,
+    taking,
+    wide,
+)
+
+
+def generators(n, dtype, count=6):
+    """Each has a 1-norm of 1."""
+    A = torch.randn(count, n, n, dtype=dtype)
+    rates = A.abs().to(dtype) * (1 - torch.eye(n))
+    kinds = {
+        "gaussian": A,
+        "skew": A - A.mH,
+        "rates": rates - rates.sum(-1).diag_embed(),
+        "nilpotent": A.triu(1),
+        "decaying": -A @ A.mH - torch.eye(n),
+        "diagonal": A * torch.eye(n),
+    }
+    return {name: x / norm(x)[:, None, None] for name, x in kinds.items()}
+
+
+def precise_exp(A):
+    """A long series of a small part of A, squared back."""
+    A, result = wide(A), torch.eye(A.size(-1))
+    halvings = max(0, math.ceil(math.log2(norm(A).max())))
+    for k in range(24, 0, -1):
+        result = torch.eye(A.size(-1)) + A / (k * 2**halvings) @ wide(result).to(A.dtype)
+    return linalg.matrix_power(result, 2**halvings)
+
+
+def error(result, expected):
+    return (norm(wide(result) - expected) / norm(expected)).max() / eps(result)
+
+
+def gradient(A, G):
+    A = A.detach().requires_grad_()
+    return torch.autograd.grad(linalg.matrix_exp(A), A, G)[0]
+
+
+class TestMatrixExp(TestCase):
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_accuracy_from_tiny_norms_to_the_edge_of_overflow(self, device, dtype):
+        edge = 0.97 * math.log(torch.finfo(dtype).max)
+        for n, size in itertools.product((2, 3, 5, 8, 17), (1e-8, 3e-3, 0.67, 1.29, 7.7, edge)):
+            for name, A in generators(n, dtype).items():
+                A = size * A
+                with taking("lanes", "matrix_exp"):
+                    result = linalg.matrix_exp(A)
+                with policy("stock"):
+                    expected, stock = precise_exp(A), linalg.matrix_exp(A)
+                allowed = max(4 * error(stock, expected), 12 * (1 + size))
+                self.assertLess(error(result, expected), allowed, f"{n} {size} {name}")
+
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_gradient_is_a_block_of_a_larger_exponential(self, device, dtype):
+        for n, size in itertools.product((2, 3, 7), (1e-8, 0.67, 1.29, 30)):
+            for name, A in generators(n, dtype).items():
+                A, G = size * A, torch.randn_like(A)
+                with policy("stock"):
+                    block = torch.cat(
+                        [torch.cat([A.mH, G / 64], -1), torch.cat([0 * A, A.mH], -1)], -2
+                    )
+                    expected = 64 * precise_exp(block)[:, :n, n:]
+                # The cotangent's own size changes nothing.
+                for scale in (1, 2.0**-40, 2.0**40):
+                    with taking("lanes", "matrix_exp_backward"):
+                        result = gradient(A, scale * G) / scale
+                    self.assertLess(error(result, expected), 30 * (1 + size), f"{n} {size} {name}")
+
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_exact_values(self, device, dtype):
+        N = torch.tensor([[0, 3], [0, 0]], dtype=dtype)
+        with taking("lanes", "matrix_exp"):
+            self.assertTrue(linalg.matrix_exp(0 * N).equal(torch.eye(2, dtype=dtype)))
+            self.assertTrue(linalg.matrix_exp(N).equal(torch.eye(2) + N))
+            self.assertTrue(linalg.matrix_exp(-1e30 * torch.eye(2, dtype=dtype)).eq(0).all())
+            for bad in (math.nan, math.inf, -math.inf):
+                self.assertTrue(linalg.matrix_exp(N.masked_fill(N != 0, bad)).isnan().all())
+
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_neighbours(self, device, dtype):
+        A, G = torch.randn(2, 301, 4, 4, dtype=dtype)
+        bad = (0, math.nan, math.inf, 1e3)
+        assert_neighbours_do_not_matter("matrix_exp", linalg.matrix_exp, A, bad=bad)
+        assert_neighbours_do_not_matter("matrix_exp_backward", gradient, A, G, bad=bad)
+
+    @onlyCPU
+    @dtypes(*DOUBLES)
+    def test_higher_derivatives(self, device, dtype):
+        A = torch.randn(2, 3, 3, dtype=dtype).mT.requires_grad_()
+        with taking("lanes", "matrix_exp", "matrix_exp_backward"):
+            self.assertTrue(gradcheck(linalg.matrix_exp, A, check_forward_ad=True))
+            self.assertTrue(gradgradcheck(linalg.matrix_exp, A, fast_mode=True))
+
+
+instantiate_device_type_tests(TestMatrixExp, globals(), only_for=("cpu", "cuda"))
+
+if __name__ == "__main__":
+    run_tests()

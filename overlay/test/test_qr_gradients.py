@@ -1,0 +1,91 @@
+# Owner(s): ["module: linear algebra"]
+"""The fused gradients of qr, pinv and lstsq."""
+
+import torch
+from torch import linalg
+from torch.autograd import gradcheck, gradgradcheck
+from torch.testing._internal.common_device_type import (
+    dtypes,
+    instantiate_device_type_tests,
+    onlyCPU,
+)
+from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
+
+from batched_linalg_gradients import check_against_formula, check_derivatives, check_memory, regular
+from batched_linalg_utils import (
+    DOUBLES,
+    DTYPES,
+    largest_allocation,
+)
+
+
+def qr(batch, n, dtype):
+    for m in (n, n + 3):
+        yield linalg.qr, (regular(*batch, m, n, dtype=dtype),)
+
+
+def pinv(batch, n, dtype):
+    for sides in ((n, n), (n + 3, n), (n, n + 2)):
+        yield linalg.pinv, (regular(*batch, *sides, dtype=dtype),)
+
+
+def lstsq(batch, n, dtype):
+    for m in (n + 3, n):
+        A, B = regular(*batch, m, n, dtype=dtype), torch.randn(*batch, m, 2, dtype=dtype)
+        for sides in (B, B[..., 0]):
+            yield (lambda A, B: linalg.lstsq(A, B).solution), (A, sides)
+
+
+CALLS = {call.__name__: call for call in (qr, pinv, lstsq)}
+
+
+class TestQrGradients(TestCase):
+    @onlyCPU
+    @dtypes(*DTYPES)
+    @parametrize("op", CALLS)
+    def test_kernel_matches_formula(self, device, dtype, op):
+        for n, batch in ((1, (9,)), (2, ()), (3, (2, 11)), (5, (1,)), (8, (19,)), (17, (3,))):
+            for function, inputs in CALLS[op](batch, n, dtype):
+                check_against_formula(self, f"{op}_backward", function, inputs)
+
+    @onlyCPU
+    @dtypes(*DOUBLES)
+    @parametrize("op", CALLS)
+    def test_finite_differences(self, device, dtype, op):
+        for function, inputs in CALLS[op]((2,), 3, dtype):
+            check_derivatives(self, f"{op}_backward", function, inputs)
+
+    @onlyCPU
+    @parametrize("op", CALLS)
+    def test_a_step_takes_no_more_memory_than_stocks(self, device, op):
+        check_memory(self, f"{op}_backward", *next(CALLS[op]((2000,), 4, torch.float32)))
+
+    @onlyCPU
+    @dtypes(*DOUBLES)
+    def test_deficient_matrices(self, device, dtype):
+        A, B = regular(9, 6, 3, dtype=dtype), torch.randn(9, 6, 2, dtype=dtype)
+        A[4, :, 2] = A[4, :, 0]
+        check_against_formula(self, "pinv_backward", linalg.pinv, (A,))
+        check_against_formula(
+            self, "lstsq_backward", lambda A, B: linalg.lstsq(A, B, driver="gelsd").solution, (A, B)
+        )
+
+    @onlyCPU
+    @dtypes(*DOUBLES)
+    def test_matrices_too_tall_for_lanes(self, device, dtype):
+        A, B = regular(2, 1500, 3, dtype=dtype), torch.randn(2, 1500, dtype=dtype)
+        for function, inputs in (
+            (linalg.pinv, (A,)),
+            (lambda *x: linalg.lstsq(*x).solution, (A, B)),
+        ):
+            inputs = [x.detach().requires_grad_() for x in inputs]
+            self.assertTrue(gradcheck(function, inputs, fast_mode=True))
+            self.assertTrue(gradgradcheck(function, inputs, fast_mode=True))
+            largest = largest_allocation(lambda f=function, x=inputs: f(*x).abs().sum().backward())
+            self.assertLessEqual(largest, 8 * A.nbytes)
+
+
+instantiate_device_type_tests(TestQrGradients, globals(), only_for=("cpu", "cuda"))
+
+if __name__ == "__main__":
+    run_tests()
