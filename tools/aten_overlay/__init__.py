@@ -8,6 +8,7 @@ from .dropin.ex import eigh_ex, svd_ex
 from .dropin.explain import Explanation, Step, explain
 from .dropin.switch import disable, enable, enabled, forced, is_enabled, route_counts
 from .errors import OverlayError
+from .functions import matrix_logh, matrix_powh, matrix_sqrth, polar
 
 __version__ = "0.1.0"
 
@@ -22,6 +23,10 @@ __all__ = [
     "explain",
     "forced",
     "is_enabled",
+    "matrix_logh",
+    "matrix_powh",
+    "matrix_sqrth",
+    "polar",
     "route_counts",
     "svd_ex",
 ]

@@ -1,0 +1,138 @@
+"""polar, matrix_sqrth, matrix_logh and matrix_powh."""
+
+import math
+from functools import partial
+
+import pytest
+import torch
+from torch import linalg
+from torch.autograd import gradcheck, gradgradcheck
+from torch.func import hessian, jacfwd, jacrev, vmap
+from torch.testing import assert_close
+
+import aten_overlay
+from aten_overlay import matrix_logh, matrix_powh, matrix_sqrth, polar
+from batched_linalg_utils import DOUBLES, DTYPES, taking
+
+HERMITIAN = {
+    "sqrth": matrix_sqrth,
+    "logh": matrix_logh,
+    "powh": partial(matrix_powh, exponent=-0.3),
+}
+SPECTRA = ([3.3, 3.3, 3.3], [0.5, 2, 2], [1, 1 + 1e-13, 4], [0.1, 1, 7])
+
+
+@pytest.fixture(autouse=True)
+def seeded_and_enabled():
+    torch.manual_seed(0)
+    with aten_overlay.enabled():
+        yield
+
+
+def with_values(values, dtype, rows=None):
+    n = len(values)
+    Q = linalg.qr(torch.randn(2, n, n, dtype=dtype)).Q
+    left = linalg.qr(torch.randn(2, rows, n, dtype=dtype)).Q if rows else Q
+    return left * torch.tensor(values, dtype=dtype) @ Q.mH
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("n", [0, 1, 3, 70])
+def test_values(n, dtype):
+    close = partial(assert_close, atol=200 * torch.finfo(dtype).eps, rtol=0)
+    A = with_values(torch.linspace(0.5, 2, n).tolist(), dtype)
+    lower = A.tril() + torch.full_like(A, math.nan).triu(1)
+    root = matrix_sqrth(lower)
+    close(root @ root, A)
+    assert root.equal(root.mH)
+    close(linalg.matrix_exp(matrix_logh(lower)), A)
+    close(matrix_powh(lower, -1.5) @ A @ root, torch.eye(n, dtype=dtype).expand_as(A))
+    Q = linalg.qr(torch.randn(2, n + 2, n, dtype=dtype)).Q
+    close(tuple(polar(Q @ A)), (Q, A))
+
+
+def test_batches_take_lanes():
+    A = torch.randn(100, 3, 3)
+    with taking("lanes", "eigh", "svd"):
+        assert_close(
+            matrix_sqrth(A.mT @ A + torch.eye(3)),
+            polar(torch.cat([A, torch.eye(3).expand_as(A)], -2)).H,
+        )
+
+
+@pytest.mark.parametrize("dtype", DOUBLES, ids=str)
+@pytest.mark.parametrize("values", SPECTRA, ids=str)
+def test_derivatives_at_and_near_ties(values, dtype):
+    options = {"fast_mode": True, "check_batched_grad": False}
+    cases = [(polar, with_values(values, dtype, rows), True) for rows in (3, 5)]
+    for name, function in HERMITIAN.items():
+        cases.append(
+            (lambda A, f=function: f((A + A.mH) / 2), with_values(values, dtype), name == "sqrth")
+        )
+    for function, A, twice in cases:
+        assert gradcheck(function, A.requires_grad_(), check_forward_ad=True, **options)
+        assert not twice or gradgradcheck(function, A, check_fwd_over_rev=True, **options)
+
+
+@pytest.mark.parametrize("name", HERMITIAN)
+def test_gradients_keep_their_digits_near_a_tie(name):
+    G = torch.randn(3, 3)
+    for gap in (0, 1e-7, 1e-6, 1e-4, 1e-2):
+        A = torch.tensor([3, 3 + 3 * gap, 9e3]).diag()
+        found, expected = (
+            jacrev(lambda A: (HERMITIAN[name](A) * G).sum())(x) for x in (A, A.double())
+        )
+        assert_close(found.double(), expected, atol=0, rtol=2e-6)
+
+
+def test_transforms_at_the_identity():
+    def energy(F):
+        return (F - polar(F).U).square().sum()
+
+    eye = torch.eye(3, dtype=torch.float64)
+    expected = hessian(lambda F: ((F + F.mT) / 2 - eye).square().sum())(eye)
+    for second in (
+        hessian(energy),
+        jacrev(jacrev(energy)),
+        jacrev(jacfwd(energy)),
+        jacfwd(jacfwd(energy)),
+    ):
+        assert_close(vmap(second)(eye[None])[0], expected)
+
+
+def test_an_unknown_second_derivative_raises():
+    for outer in (jacrev, jacfwd):
+        for inner in (jacrev, jacfwd):
+            with pytest.raises(NotImplementedError, match="no second derivative"):
+                outer(inner(matrix_logh))(torch.eye(2))
+
+
+def test_the_edge_of_the_domain():
+    v = torch.randn(50, 4, 1)
+    for root in (matrix_sqrth(v @ v.mT), matrix_powh(v @ v.mT, 0.5)):
+        assert_close(root @ root, v @ v.mT)
+    indefinite = torch.tensor([[1.0, 2], [2, 1]])
+    assert all(function(indefinite).isnan().all() for function in HERMITIAN.values())
+    assert_close(matrix_powh(indefinite, 3), indefinite @ indefinite @ indefinite)
+    assert gradcheck(lambda A: matrix_powh(A + A.mT, -2), indefinite.double().requires_grad_())
+
+
+def test_out():
+    A, out = torch.randn(4, 3, 2), (torch.empty(0), torch.empty(4, 2, 2))
+    assert all(x is y for x, y in zip(polar(A, out=out), out, strict=True))
+    assert_close(out, tuple(polar(A)))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: polar(torch.ones(2, 3)), "at least as many rows"),
+        (lambda: matrix_sqrth(torch.ones(3, 2)), "square matrices"),
+        (lambda: matrix_logh(torch.ones(3)), "square matrices"),
+        (lambda: matrix_logh(torch.eye(3).long()), "floating point or complex"),
+        (lambda: matrix_powh(torch.eye(3), torch.ones(1)), "a number as the exponent"),
+    ],
+)
+def test_bad_input(call, message):
+    with pytest.raises((RuntimeError, TypeError), match=message):
+        call()

@@ -1,0 +1,120 @@
+"""The square root and the polar factors.
+
+Their derivatives solve H X + X H = C, and so does the derivative of that solution. No order of
+derivative thus divides by a gap between values. The spectrum of H goes along as a constant.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, linalg
+
+from .spectrum import Function, compose, hermitian_part, weigh, without_rounded_negatives
+
+
+def _save(ctx: Any, *tensors: Tensor) -> None:
+    ctx.save_for_backward(*tensors)
+    ctx.save_for_forward(*tensors)
+
+
+class _Sylvester(Function):
+    @staticmethod
+    def forward(C: Tensor, H: Tensor, values: Tensor, vectors: Tensor) -> Tensor:
+        sums = values.unsqueeze(-1) + values.unsqueeze(-2)
+        # Within the null space of H there is no solution, and the derivative is taken as zero.
+        return weigh(C, sums.reciprocal().masked_fill(sums == 0, 0), vectors)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        _save(ctx, output, *inputs[1:])
+
+    @staticmethod
+    def backward(ctx: Any, gX: Tensor) -> tuple[Tensor | None, ...]:
+        X, *root = ctx.saved_tensors
+        gC = _solve(gX, root)
+        return gC, -(gC @ X.mH + X.mH @ gC), None, None
+
+    @staticmethod
+    def jvp(ctx: Any, dC: Tensor, dH: Tensor, *_: Tensor) -> Tensor:
+        X, *root = ctx.saved_tensors
+        return _solve(dC - dH @ X - X @ dH, root)
+
+
+def _solve(C: Tensor, root: Sequence[Tensor]) -> Tensor:
+    """`root` is H, its values and its vectors."""
+    X: Tensor = _Sylvester.apply(C, *root)
+    return X
+
+
+class _SquareRoot(Function):
+    @staticmethod
+    def forward(A: Tensor, values: Tensor, vectors: Tensor) -> Tensor:
+        return compose(values, vectors)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        _save(ctx, output, *inputs[1:])
+
+    @staticmethod
+    def backward(ctx: Any, gH: Tensor) -> tuple[Tensor | None, ...]:
+        return _solve(hermitian_part(gH), ctx.saved_tensors), None, None
+
+    @staticmethod
+    def jvp(ctx: Any, dA: Tensor, *_: Tensor) -> Tensor:
+        return _solve(hermitian_part(dA), ctx.saved_tensors)
+
+
+def _turn(K: Tensor, root: Sequence[Tensor]) -> Tensor:
+    """How U turns within its span, where K is U^H dA."""
+    Y = _solve(K - K.mH, root)
+    return (Y - Y.mH) / 2
+
+
+def _plus_rest(inside: Tensor, M: Tensor, U: Tensor, root: Sequence[Tensor]) -> Tensor:
+    """U inside + (I - U U^H) M inv(H). The second term is zero if U is square."""
+    if U.size(-2) == U.size(-1):
+        return U @ inside
+    twice = 2 * torch.eye(U.size(-1), dtype=U.dtype, device=U.device).expand_as(inside)
+    return U @ inside + (M - U @ (U.mH @ M)) @ _solve(twice, root)
+
+
+class _Polar(Function):
+    @staticmethod
+    def forward(A: Tensor, left: Tensor, values: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
+        return left @ right.mH, compose(values, right)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: tuple[Tensor, Tensor]) -> None:
+        _save(ctx, *output, *inputs[2:])
+
+    @staticmethod
+    def backward(ctx: Any, gU: Tensor, gH: Tensor) -> tuple[Tensor | None, ...]:
+        U, *root = ctx.saved_tensors
+        gH = hermitian_part(gH)
+        inside = _turn(U.mH @ gU - gH @ root[0], root) + gH
+        return _plus_rest(inside, gU, U, root), None, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, dA: Tensor, *_: Tensor) -> tuple[Tensor, Tensor]:
+        U, *root = ctx.saved_tensors
+        K = U.mH @ dA
+        turn = _turn(K, root)
+        return _plus_rest(turn, dA, U, root), hermitian_part(K - turn @ root[0])
+
+
+def square_root(A: Tensor) -> Tensor:
+    values, vectors = linalg.eigh(A.detach())
+    H: Tensor = _SquareRoot.apply(A, without_rounded_negatives(values).sqrt(), vectors)
+    return H
+
+
+def polar(A: Tensor) -> tuple[Tensor, Tensor]:
+    left, values, adjoint = linalg.svd(A.detach(), full_matrices=False)
+    U, H = _Polar.apply(A, left, values, adjoint.mH)
+    return U, H
+
+
+def deliver(results: Sequence[Tensor], out: Sequence[Tensor]) -> list[Tensor]:
+    """Torch's own op checks and resizes each tensor, and refuses one that needs a gradient."""
+    return [torch.mul(result, 1, out=to) for result, to in zip(results, out, strict=True)]

@@ -1,0 +1,33 @@
+"""What the matrix functions have in common."""
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+if TYPE_CHECKING:
+    # Each subclass gives its methods arguments of its own, which torch's types do not allow.
+    Function: Any
+else:
+
+    class Function(torch.autograd.Function):
+        generate_vmap_rule = True
+
+
+def hermitian_part(M: Tensor) -> Tensor:
+    return (M + M.mH) / 2
+
+
+def compose(values: Tensor, vectors: Tensor) -> Tensor:
+    return hermitian_part((vectors * values.unsqueeze(-2)) @ vectors.mH)
+
+
+def weigh(M: Tensor, weights: Tensor, vectors: Tensor) -> Tensor:
+    """Multiplies M entry by entry, in the basis of the vectors."""
+    return vectors @ (vectors.mH @ M @ vectors * weights) @ vectors.mH
+
+
+def without_rounded_negatives(values: Tensor) -> Tensor:
+    """A semidefinite matrix has zeros that rounding moves below zero. The values are sorted."""
+    noise = values[..., -1:] * (-4 * values.size(-1) * torch.finfo(values.dtype).eps)
+    return values.masked_fill((noise <= values) & (values < 0), 0)
