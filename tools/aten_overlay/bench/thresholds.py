@@ -13,7 +13,7 @@ from statistics import geometric_mean
 
 import torch
 
-from .. import explain, forced
+from .. import Step, explain, forced
 from .measure import Case, prepare, stock
 from .timing import Contender, interleaved
 
@@ -53,16 +53,22 @@ class Sample:
         return (lanes if in_lanes else self.other_seconds) / min(lanes, self.other_seconds)
 
 
+def _own_step(case: Case, call: Callable[[], object]) -> Step:
+    """A gradient's step comes after that of its op."""
+    steps = explain(call).steps
+    return next((step for step in steps if step.op == case.op), steps[0])
+
+
 def sample(case: Case, rounds: int) -> Sample | None:
     """Times lanes against LAPACK on threads and the op's own kernel, whichever is faster."""
     _, call = prepare(case)
     with forced("lanes"):
-        step = explain(call).steps[0]
+        step = _own_step(case, call)
     sides = re.search(r"(\d+)x(\d+)", step.reason)
     if step.route != "lanes" or not sides:
         return None
     with forced("auto"):
-        routed = explain(call).steps[0].route == "lanes"
+        routed = _own_step(case, call).route == "lanes"
     routes = {
         name: Contender(call, functools.partial(forced, name)) for name in ("lanes", "lapack")
     }
