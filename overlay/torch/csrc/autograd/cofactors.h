@@ -205,6 +205,24 @@ inline Tensor differentiable_adjugate(const Tensor& A) {
   return pick(parts, at::cat({regular, others}).argsort()).reshape(A.sizes());
 }
 
+// Whether A is one small matrix for which regular_adjugate loses few digits.
+// The general way takes far longer on it than this test does.
+inline bool is_plainly_regular(const Tensor& A, const Tensor& det) {
+  if (A.dim() != 2 || !A.is_cpu() || at::isTensorSubclassLike(A) ||
+      A.size(-1) > 16) {
+    return false;
+  }
+  // The determinant is the product of the singular values, and the mean of
+  // their squares is known. So this ratio is 1 only if they are all equal, and
+  // it bounds the condition number: that is below twice its reciprocal.
+  const auto n = static_cast<double>(A.size(-1));
+  const double size = std::abs(det.item().toComplexDouble());
+  const auto norm = A.detach().norm();
+  const double mean = norm.item<double>() / std::sqrt(n);
+  return mean > 0 && size > std::pow(mean, n) / 64 && std::isfinite(size) &&
+      size >= smallest_normal(norm);
+}
+
 // adj(A) for a nonempty A, from the outputs of _linalg_det. `use_A_T` says that
 // those are the factors of A^T.
 inline Tensor adjugate(
@@ -215,7 +233,8 @@ inline Tensor adjugate(
     bool use_A_T) {
   at::NoTF32Guard disable_tf32;
   if (needs_derivatives(A)) {
-    return differentiable_adjugate(A);
+    return is_plainly_regular(A, det) ? regular_adjugate(A)
+                                      : differentiable_adjugate(A);
   }
   const auto result = constant_adjugate(det, LU, pivots);
   return use_A_T ? result.mT() : result;

@@ -11,6 +11,7 @@
 #include <ATen/Functions.h>
 #else
 #include <ATen/ops/_is_any_true.h>
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/imag.h>
 #endif
 
@@ -44,26 +45,46 @@ bool has_close_values(const MatrixBatch& values, bool or_zero) {
   return false;
 }
 
-// Values that cannot be read, as under a tracer, may always be tied.
-bool may_be_tied(const Tensor& values, bool or_zero) {
+// Whether item() works on what is computed from the tensor. Under functorch it
+// does, after _is_any_true.
+bool is_readable(const Tensor& tensor) {
+  constexpr DispatchKeySet kOpaque(
+      {DispatchKey::Python, DispatchKey::Functionalize, DispatchKey::Batched});
+  return !c10::impl::dispatch_mode_enabled() &&
+      !tensor.key_set().has_any(kOpaque);
+}
+
+// Singular values fall, and may also be tied with zero.
+bool may_be_tied(const Tensor& values, bool are_singular) {
   if (policy() == Policy::Stock || !values.is_cpu() ||
       values.sym_numel() == 0) {
     return false;
   }
-  return !is_plain_cpu(values) || c10::impl::dispatch_mode_enabled() ||
-      (values.scalar_type() == kFloat
-           ? has_close_values<float>
-           : has_close_values<double>)(input(values, 1, batch_shape(values, 1)),
-                                       or_zero);
+  if (!is_readable(values)) {
+    return true;
+  }
+  if (is_plain_cpu(values)) {
+    return (
+        values.scalar_type() == kFloat
+            ? has_close_values<float>
+            : has_close_values<double>)(input(
+                                            values, 1, batch_shape(values, 1)),
+                                        are_singular);
+  }
+  // Every op on a wrapped tensor is slow, so these are as few as can be.
+  const Tensor x = values.detach();
+  const Tensor gaps =
+      are_singular ? x.sub(at::constant_pad_nd(x, {-1, 1})) : x.diff();
+  const Tensor largest =
+      are_singular ? x.slice(-1, 0, 1) : x.abs().amax(-1, /*keepdim=*/true);
+  return at::_is_any_true(gaps.le(largest.mul(kTiedGap * ulp_of(x))))
+      .item<bool>();
 }
 
 // `turns` is skew-Hermitian, and its diagonal says how the loss changes with
 // the phases. The limit is that of the op's own formula.
 bool depends_on_a_phase(const Tensor& turns, double limit) {
-  constexpr DispatchKeySet kOpaque(
-      {DispatchKey::Python, DispatchKey::Functionalize, DispatchKey::Batched});
-  if (!turns.is_complex() || c10::impl::dispatch_mode_enabled() ||
-      turns.key_set().has_any(kOpaque)) {
+  if (!turns.is_complex() || !is_readable(turns)) {
     return false;
   }
   const Tensor size = at::imag(turns.detach().diagonal(0, -2, -1)).abs();
@@ -104,7 +125,7 @@ std::optional<Tensor> tied_eigh_gradient(
     const Tensor& gV,
     const Tensor& L,
     const Tensor& V) {
-  if (!gV.defined() || V.dim() < 2 || !may_be_tied(L, /*or_zero=*/false)) {
+  if (!gV.defined() || V.dim() < 2 || !may_be_tied(L, /*are_singular=*/false)) {
     return std::nullopt;
   }
   const NoTF32Guard full_precision;
@@ -130,7 +151,7 @@ std::optional<Tensor> tied_svd_gradient(
     const Tensor& S,
     const Tensor& Vh) {
   if ((!gU.defined() && !gVh.defined()) || U.dim() < 2 ||
-      !may_be_tied(S, /*or_zero=*/true)) {
+      !may_be_tied(S, /*are_singular=*/true)) {
     return std::nullopt;
   }
   if (U.sym_size(-2) < Vh.sym_size(-1)) {
