@@ -65,7 +65,7 @@ def densities() -> Work:
 
     def loss(means: Tensor, roots: Tensor) -> Tensor:
         parts = distributions.MultivariateNormal(means, roots @ roots.mT)
-        log_density: Tensor = parts.log_prob(points)  # type: ignore[no-untyped-call]
+        log_density: Tensor = parts.log_prob(points)
         return -log_density.logsumexp(-1).mean()
 
     return lambda: _descend(loss, means, torch.eye(6).repeat(8, 1, 1))

@@ -11,7 +11,7 @@ from .programs import PROGRAMS
 from .timing import Contender, interleaved
 
 LARGEST_DIFFERENCE = 1e-3
-SETTINGS = {"stock": partial(enabled, False), "overlay": enabled}
+SETTINGS = {"stock": partial(enabled, False), "overlay": partial(enabled, True)}
 
 
 def table(rounds: int) -> Iterator[str]:

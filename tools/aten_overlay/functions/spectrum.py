@@ -1,13 +1,17 @@
 """What the matrix functions have in common."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from torch import Tensor
 
 if TYPE_CHECKING:
-    # Each subclass gives its methods arguments of its own, which torch's types do not allow.
-    Function: Any
+
+    class Function:
+        """Each subclass gives its methods arguments of its own, which torch's types forbid."""
+
+        apply: ClassVar[Any]
+
 else:
 
     class Function(torch.autograd.Function):
