@@ -9,6 +9,7 @@
 #endif
 
 namespace at::native::batched {
+inline namespace CPU_CAPABILITY {
 
 // Readies the memory of an output that is about to be written in full. The
 // first write to each fresh page faults, which costs more than the arithmetic
@@ -58,4 +59,5 @@ inline void prepare_pages(const MatrixBatch& output) {
   }
 }
 
+} // namespace CPU_CAPABILITY
 } // namespace at::native::batched
