@@ -53,6 +53,13 @@ def check_against_formula(test, op, function, inputs, cotangent=torch.randn_like
                 )
 
 
+def check_at_each_size(test, op, calls, dtype):
+    """calls(batch, n, dtype) yields functions, each with its inputs."""
+    for n, batch in ((1, (9,)), (2, ()), (3, (2, 11)), (5, (1,)), (8, (19,)), (17, (3,))):
+        for function, inputs in calls(batch, n, dtype):
+            check_against_formula(test, op, function, inputs)
+
+
 def check_derivatives(test, op, function, inputs):
     """The kernel and the formula both match finite differences, also under checkpointing."""
     inputs = leaves(inputs, [True] * len(inputs))

@@ -11,7 +11,13 @@ from torch.testing._internal.common_device_type import (
 )
 from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
 
-from batched_linalg_gradients import check_against_formula, check_derivatives, check_memory, regular
+from batched_linalg_gradients import (
+    check_against_formula,
+    check_at_each_size,
+    check_derivatives,
+    check_memory,
+    regular,
+)
 from batched_linalg_utils import (
     DOUBLES,
     DTYPES,
@@ -44,9 +50,7 @@ class TestQrGradients(TestCase):
     @dtypes(*DTYPES)
     @parametrize("op", CALLS)
     def test_kernel_matches_formula(self, device, dtype, op):
-        for n, batch in ((1, (9,)), (2, ()), (3, (2, 11)), (5, (1,)), (8, (19,)), (17, (3,))):
-            for function, inputs in CALLS[op](batch, n, dtype):
-                check_against_formula(self, f"{op}_backward", function, inputs)
+        check_at_each_size(self, f"{op}_backward", CALLS[op], dtype)
 
     @onlyCPU
     @dtypes(*DOUBLES)
