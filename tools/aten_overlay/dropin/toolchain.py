@@ -114,7 +114,9 @@ def current_target() -> Target:
     isa = capability if capability in ISA_FLAGS else "DEFAULT"
     # Paths stay out, so that a checkout and an installed copy share a library.
     flags = [
-        flag for flag in compile_flags(isa) if not any(str(p) in flag for p in (OVERLAY, GLUE))
+        flag
+        for flag in compile_flags(isa)
+        if not any(str(p) in flag for p in (OVERLAY, INCLUDE, GLUE))
     ]
     torch_build = [torch.__version__, torch.version.git_version, torch.__config__.show()]
     python = sys.implementation.cache_tag
