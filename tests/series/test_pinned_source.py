@@ -60,6 +60,8 @@ def test_the_syntax_of_each_patched_file(patched_source):
     # tests/gpu checks the CUDA files, and only a Mac has the headers that upstream's .mm need.
     names = [n for n in TOUCHED if n.endswith((".cpp", ".py")) and (tree / n).exists()]
     names = [n for n in names if n.endswith(".py") or "/cuda/" not in n]
+    # A template becomes C++ only in the code generator.
+    names = [n for n in names if "/templates/" not in n]
     names += [str(unit) for unit in toolchain.sources() if "Hooks" not in unit.name]
     names += [name for name in SERIES.overlay if name.endswith(".mm")]
     with ThreadPoolExecutor(2) as pool:
