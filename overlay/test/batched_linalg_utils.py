@@ -81,7 +81,7 @@ def threads(count):
 
 
 def formulas_are_patched():
-    """The drop-in loads kernels into a stock torch, whose derivative formulas stay."""
+    """On a GPU, the drop-in leaves the derivative formulas of its stock torch."""
     return not hasattr(torch.ops.aten_overlay, "install")
 
 

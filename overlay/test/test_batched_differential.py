@@ -28,6 +28,9 @@ MATRICES = int(os.environ.get("BATCHED_LINALG_MATRICES", "200000"))
 # Both sides of each size at which a kernel changes its method, and of the largest in lanes.
 SQUARES = [(n, n) for n in (1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 64, 65)]
 OBLONGS = [(4, 3), (5, 3), (2, 5), (12, 7), (7, 13), (100, 3)]
+# These are for the ops that take such shapes in tiles.
+TALL, TALL_ROUTES = [(131, 13), (9, 70)], ("qr", "svd", "svdvals", "lstsq")
+MIDDLE_ROUTES = ("lu_factor", "cholesky", "cholesky_inverse", "eigh", "eigvalsh")
 # Fewer errors than this say little about their distribution.
 ENOUGH = 24
 
@@ -113,6 +116,14 @@ def has_a_kernel(name, d):
     return d.side <= 64 if name in ("lu", "lu_factor") else d.m * d.n <= 64 * 64
 
 
+def kernel_for(name, d):
+    """The route to force, if the op has a kernel for such matrices."""
+    is_middle = d.m == d.n > 64 and not d.dtype.is_complex and OPS[name].route in MIDDLE_ROUTES
+    if is_middle or (d.m, d.n) in TALL:
+        return "tiled"
+    return OPS[name].kernel if has_a_kernel(name, d) else None
+
+
 def lanes_threshold(op, arguments):
     """The smallest batch that takes lanes, as the router gives it."""
     torch.ops.batched_linalg.start_trace()
@@ -149,7 +160,7 @@ class TestAgainstStock(TestCase):
     def cases(self, name, dtype):
         op = OPS[name]
         torch.manual_seed(zlib.crc32(f"{name} {dtype}".encode()))
-        shapes = SQUARES if op.square else SQUARES + OBLONGS
+        shapes = SQUARES if op.square else SQUARES + OBLONGS + TALL * (op.route in TALL_ROUTES)
         shapes = [(m, n) for m, n in shapes if math.sqrt(m * n) <= op.largest_side]
         # Each shape gets about the same time.
         shares = [1 / (m * n + 16) ** 1.5 for m, n in shapes]
@@ -160,13 +171,13 @@ class TestAgainstStock(TestCase):
 
     def runs(self, name, d, arguments):
         """All the matrices at once, and then some in batches on both sides of the threshold."""
-        op, count = OPS[name], len(arguments[0])
-        if not has_a_kernel(name, d):
+        op, count, kernel = OPS[name], len(arguments[0]), kernel_for(name, d)
+        if kernel is None:
             yield "as routed", slice(None), outcome_of(op, arguments)
             return
-        with taking(op.kernel, op.route):
+        with taking(kernel, op.route):
             outcome = outcome_of(op, arguments)
-        yield op.kernel, slice(None), outcome
+        yield kernel, slice(None), outcome
         threshold = lanes_threshold(op, arguments)
         some = torch.randperm(count)[: max(threshold, 8, count // 100)].numpy()
         for batch in {max(1, threshold - 1), threshold}:

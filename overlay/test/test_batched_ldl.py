@@ -283,7 +283,7 @@ class TestLdl(TestCase):
         A[37, 1, 1] = 0
         (LD, pivots, _), _ = self.factor(route, A, False)
         checked = partial(linalg.ldl_factor_ex, check_errors=True)
-        inputs = itertools.product((linalg.ldl_factor, checked), (A, A[37], A.half(), A[:, :2]))
+        inputs = itertools.product((linalg.ldl_factor, checked), (A, A[37], A.int(), A[:, :2]))
         calls = [partial(function, matrix) for function, matrix in inputs]
         calls += [partial(linalg.ldl_solve, LD, p, A) for p in (pivots.float(), pivots[:, :2])]
         calls += [partial(linalg.ldl_solve, LD, pivots, B) for B in (A.double(), A[:, :2], A[:7])]

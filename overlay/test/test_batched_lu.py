@@ -276,7 +276,7 @@ class TestConventions(TestCase):
             lambda: linalg.lu_solve(LU, pivots.masked_fill(last, 0), A),
             lambda: linalg.lu_solve(LU, pivots.masked_fill(last, 4), A),
             lambda: linalg.lu_solve(LU, pivots.masked_fill(last, -(2**31)), A),
-            lambda: linalg.inv(A.half()),
+            lambda: linalg.inv(A.chalf()),
             lambda: linalg.lu_factor(A.int()),
             lambda: linalg.det(A[:, :2]),
         ]

@@ -49,14 +49,14 @@ class TestThreads(TestCase):
     @onlyCPU
     @parametrize("function", (linalg.cholesky, linalg.qr, linalg.eigh, linalg.svd))
     def test_the_trace_has_the_route_that_ran(self, device, function):
-        A = torch.eye(80).repeat(4, 1, 1)
+        A = torch.eye(130).repeat(4, 1, 1)
         for number, route in ((1, "stock"), (2, "lapack")):
             with threads(number):
                 self.assertEqual(routes_of(function, A)[1], [route])
 
     @onlyCPU
     def test_a_failure_in_a_share_is_named_and_traced(self, device):
-        L = torch.eye(80).repeat(4, 1, 1)
+        L = torch.eye(130).repeat(4, 1, 1)
         L[3, 5, 5] = 0
 
         def fail():

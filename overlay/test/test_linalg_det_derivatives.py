@@ -48,11 +48,6 @@ def gradient(function, A, **options):
 
 
 class TestDetDerivatives(TestCase):
-    def setUp(self):
-        TestCase.setUp(self)
-        if hasattr(torch.ops.aten_overlay, "install"):
-            self.skipTest("the fix is compiled into torch, and the drop-in runs on a stock torch")
-
     def check_gradients(self, function, *inputs):
         inputs = [x.detach().requires_grad_() for x in inputs]
         both = {"check_batched_grad": True, "fast_mode": True}

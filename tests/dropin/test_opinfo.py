@@ -130,7 +130,7 @@ def test_spoiled_samples_give_stocks_errors(name):
     op = op_with_lanes(name)
     sample = max(op.sample_inputs("cpu", torch.float32), key=lambda sample: sample.input.numel())
     x, errors = sample.input, 0
-    for spoiled in (x.flatten(), x.long(), x.half(), x[..., 1:], x[..., 1:, :], x.double(), 0 * x):
+    for spoiled in (x.flatten(), x.long(), x.bool(), x[..., 1:], x[..., 1:, :], x.double(), 0 * x):
         sample.input = spoiled
         try:
             with aten_overlay.enabled(False):

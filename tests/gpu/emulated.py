@@ -51,7 +51,7 @@ def emulated_kernels_ran(request):
     yield
     calls = {name: count - before[name] for name, count in torch.ops.emulator.calls().items()}
     too_large = calls.pop("too large")
-    if request.path.name == "test_batched_gpu.py":
+    if request.path.name.startswith("test_batched_gpu"):
         assert not too_large
     if request.path.parent.name == "test" and "TestOnCuda" not in request.node.nodeid:
         assert any(calls.values())

@@ -23,7 +23,9 @@ def test_limits(obstacle):
     taken += [("svd", 32, 16, 16, 0), ("eigvalsh", 70000, 2, 2, 0)]
     left = [("inv", 31, 9, 9, 0), ("solve", 32, 3, 3, 33), ("qr", 32, 33, 2, 0)]
     left += [("svd", 32, 2, 17, 0), ("eigh", 32, 17, 17, 0)]
-    left += [(op, 99, 3, 3, 1) for op in ("lstsq", "bmm", "ldl_solve")]
+    left += [(op, 99, 3, 3, 1) for op in ("lstsq", "bmm", "eig", "det_backward")]
+    taken += [("ldl_solve", 32, 16, 16, 32), ("matrix_exp", 1, 8, 8, 0)]
+    left += [("ldl_factor", 32, 17, 17, 0), ("matrix_exp_backward", 32, 9, 9, 0)]
     assert [problem for problem in taken + left if not obstacle(*problem)] == taken
 
 
@@ -44,5 +46,5 @@ def test_a_pivot_out_of_range_is_a_device_assert():
 def test_each_kernel_has_run():
     calls = dict(torch.ops.emulator.calls())
     del calls["too large"]
-    assert len(calls) == 17
+    assert len(calls) == 25
     assert all(calls.values()), calls

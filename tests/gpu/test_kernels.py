@@ -56,6 +56,6 @@ def test_the_contract_in_the_emulator(tmp_path):
     env = {**os.environ, "PYTHONPATH": paths, "EMULATED_LIBRARY": str(compile_emulated(tmp_path))}
     env |= {"CUDA_VISIBLE_DEVICES": "", "TORCH_LINALG_UNPROVEN_GPU_ROUTES": "0"}
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "emulated"]
-    command += [f"overlay/test/test_batched_{name}.py" for name in ("gpu", *FAMILIES)]
+    command += [f"overlay/test/test_batched_{name}.py" for name in ("gpu", "gpu_chains", *FAMILIES)]
     command += [HERE / "emulated_routing.py", "-k", f"not ({CPU_ONLY})"]
     subprocess.run(command, cwd=REPOSITORY, env=env, check=True)

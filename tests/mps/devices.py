@@ -64,20 +64,24 @@ class Emulator:
         self.library = ctypes.CDLL(str(build(folder)))
         self.dispatches = 0
 
-    def run(self, function, *tensors, threads=1024, sabotage=(0, 0)):
+    def run(self, function, *tensors, threads=1024, sabotage=(0, 0), switch=True):
         """As Mac.run. `threads` is the most that a threadgroup may have."""
         copies = [x.clone() for x in tensors]
-        self.library.start(threads, *sabotage)
+        self.library.start(threads, *sabotage, switch)
         try:
             results = as_tuple(function(*copies))
         finally:
             self.dispatches = self.library.stop()
-        assert self.dispatches > 0 or tensors[0].numel() == 0, "the shader did not run"
+        assert (self.dispatches > 0) == (switch and tensors[0].numel() > 0)
         return tuple(x.detach() for x in results)
 
 
 class Mac:
-    def run(self, function, *tensors):
+    def run(self, function, *tensors, switch=True):
         """Calls `function` on the device's copies of `tensors`, and returns a tuple on the CPU."""
-        results = as_tuple(function(*(x.to("mps") for x in tensors)))
+        before = torch.ops.batched_linalg.set_unproven_gpu_routes(switch)
+        try:
+            results = as_tuple(function(*(x.to("mps") for x in tensors)))
+        finally:
+            torch.ops.batched_linalg.set_unproven_gpu_routes(before)
         return tuple(x.detach().cpu() for x in results)

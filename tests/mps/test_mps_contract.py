@@ -8,6 +8,7 @@ from torch import linalg
 from torch.testing import assert_close
 
 from batched_linalg_utils import (
+    as_tuple,
     assert_accurate,
     bits,
     full_rank_matrices,
@@ -261,13 +262,13 @@ def test_pivots_out_of_range_reach_no_other_memory(mps, pivot):
     assert mps.run(torch.lu_unpack, LU, pivots)[0].equal(LU)
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.complex64])
-def test_other_dtypes_are_refused(mps, dtype):
-    A, pivots = torch.eye(2, dtype=dtype), torch.tensor([1, 2], dtype=torch.int32)
-    with pytest.raises(TypeError, match="support only float32"):
-        mps.run(linalg.lu_factor, A)
-    with pytest.raises(TypeError, match="support only float32"):
-        mps.run(linalg.lu_solve, A, pivots, A)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64])
+def test_without_the_switch_each_stub_gives_the_cpus_result(mps, dtype):
+    A = benign(2, 3, 4, 4).to(dtype)
+    factors = linalg.lu_factor(A)
+    calls = (linalg.lu_factor_ex, A), (linalg.lu_solve, *factors, A), (torch.lu_unpack, *factors)
+    for function, *tensors in calls:
+        assert_close(mps.run(function, *tensors, switch=False), as_tuple(function(*tensors)))
 
 
 DIFFERENTIABLE = {

@@ -42,3 +42,16 @@ def test_the_number_of_threads_does_not_matter(emulator, threads):
     results = emulator.run(factor_and_solve, A, threads=threads)
     for result, expected in zip(results, emulator.run(factor_and_solve, A), strict=True):
         assert bits(result).equal(bits(expected))
+
+
+def test_apples_kernels_are_replaced_only_with_the_switch(emulator):
+    hooks, A = torch.ops.mps_emulator, torch.eye(3).flip(0).repeat(2, 1, 1) + 0.1
+
+    def both(A):
+        return (*hooks.lu_factor(A), *hooks.inv(A, True))
+
+    expected = (*torch.linalg.lu_factor(A), *torch.linalg.inv_ex(A))
+    torch.testing.assert_close(emulator.run(both, A), expected)
+    assert emulator.run(both, A, switch=False) == ()
+    with pytest.raises(torch.linalg.LinAlgError, match="diagonal element 1 is zero"):
+        emulator.run(lambda A: hooks.inv(A, True), 0 * A)

@@ -2,6 +2,8 @@
 // the emulator. It takes the place of the installed torch's CPU kernels.
 #include <ATen/native/mps/operations/Lu.mm>
 
+#include <torch/library.h>
+
 #include <cstring>
 
 #include "Gpu.h"
@@ -11,6 +13,7 @@ namespace {
 uint64_t thread_limit = 0;
 emulator::Sabotage sabotage;
 int dispatches = 0;
+bool switched_on = true;
 
 // What the command encoder holds.
 emulator::Dispatch encoded;
@@ -33,9 +36,37 @@ void redirect_all(bool on) {
   redirect(at::native::unpack_pivots_stub, on);
 }
 
+// These give nothing if the call is left to Apple's kernel.
+TORCH_LIBRARY(mps_emulator, m) {
+  using at::Tensor;
+  using Results = std::vector<Tensor>;
+  m.def("lu_factor", [](const Tensor& A) {
+    Tensor LU = A.new_empty({0}), pivots = A.new_empty({0}, at::kInt);
+    return at::native::mps::try_lu_factor_by_shader(A, true, LU, pivots)
+        ? Results{LU, pivots}
+        : Results{};
+  });
+  m.def("inv", [](const Tensor& A, bool check_errors) {
+    const Tensor X = at::empty_like(A),
+                 info = A.new_empty(A.sizes().slice(0, A.dim() - 2), at::kInt);
+    return at::native::mps::try_inv_by_shader(A, check_errors, X, info)
+        ? Results{X, info}
+        : Results{};
+  });
+}
+
 } // namespace
 
-extern "C" C10_EXPORT void start(int threads, int line, int spaces) {
+// With the switch off, Lu.mm calls the CPU's stubs, which have to be real then.
+bool at::native::batched::unproven_gpu_routes() {
+  if (!switched_on) {
+    redirect_all(false);
+  }
+  return switched_on;
+}
+
+extern "C" C10_EXPORT void start(int threads, int line, int spaces, bool on) {
+  switched_on = on;
   thread_limit = threads;
   sabotage = {line, spaces};
   dispatches = 0;

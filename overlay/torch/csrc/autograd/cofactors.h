@@ -26,6 +26,16 @@ inline Tensor as_matrix(const Tensor& number) {
   return number.unsqueeze(-1).unsqueeze(-1);
 }
 
+// A subclass such as DTensor refuses to be mixed with plain tensors, so these
+// constants are made by the tensor that they go with.
+inline Tensor identity_for(const Tensor& A) {
+  return at::diag_embed(A.new_ones_symint({A.sym_size(-1)}));
+}
+
+inline Tensor count_from_one(const Tensor& row) {
+  return row.new_ones_symint({row.sym_size(-1)}, at::kLong).cumsum(0);
+}
+
 inline double smallest_normal(const Tensor& real) {
   return real.scalar_type() == at::kFloat ? std::numeric_limits<float>::min()
                                           : std::numeric_limits<double>::min();
@@ -92,14 +102,13 @@ inline Tensor triangular_adjugate(const Tensor& U) {
 }
 
 inline Tensor permutation_sign(const Tensor& pivots) {
-  const auto unmoved = at::arange(1, pivots.sym_size(-1) + 1, pivots.options());
-  return 1 - 2 * (pivots != unmoved).sum(-1).remainder(2);
+  return 1 - 2 * (pivots != count_from_one(pivots)).sum(-1).remainder(2);
 }
 
 // adj(P L U) = det(P) adj(U) (P L)^{-1}, at any rank.
 inline Tensor adjugate_from_lu(const Tensor& LU, const Tensor& pivots) {
   const auto det_P = permutation_sign(pivots);
-  const auto L = LU.tril(-1) + at::eye_symint(LU.sym_size(-1), LU.options());
+  const auto L = LU.tril(-1) + identity_for(LU);
   return at::linalg_lu_solve(
       L, pivots, as_matrix(det_P) * triangular_adjugate(LU), /*left=*/false);
 }
@@ -144,7 +153,7 @@ inline Tensor general_adjugate(const Tensor& A) {
   // Further zeros are raised to a value far below the SVD's own error.
   auto D = at::maximum(S, scale * (eps * eps)).clamp_min(smallest_normal(S));
   const auto distance = 2 * (n > 2 ? D.narrow(-1, n - 3, 1) : scale);
-  const auto index = at::arange(n, S.options().dtype(at::kLong));
+  const auto index = count_from_one(S) - 1;
   D = D.unsqueeze(0);
   for (const auto i : c10::irange(std::max<int64_t>(n - 2, 0), n)) {
     const auto step = distance * (index == i);
@@ -152,7 +161,7 @@ inline Tensor general_adjugate(const Tensor& A) {
   }
   // adj(D + E) = adj(I + D^{-1} E) adj(D)
   const auto in_bases =
-      regular_adjugate(at::eye(n, A.options()) + E / D.unsqueeze(-1)) *
+      regular_adjugate(identity_for(A) + E / D.unsqueeze(-1)) *
       (D.prod(-1, /*keepdim=*/true) / D).unsqueeze(-2);
   return as_matrix(at::linalg_det(U) * at::linalg_det(Vh)) *
       Vh.mH().matmul(in_bases.mean(0)).matmul(U.mH());
@@ -176,7 +185,7 @@ inline Tensor differentiable_adjugate(const Tensor& A) {
   // adj(M + E) = adj(I + M^{-1} E) adj(M). Its derivative is a difference of
   // two terms that grow with the condition number, so it is used while half of
   // the digits are left.
-  const auto eye = at::eye_symint(A.sym_size(-1), A.options());
+  const auto eye = identity_for(A);
   const auto by_inverse =
       [&](const Tensor& M, const Tensor& adjugate, const Tensor& inverse) {
         return regular_adjugate(eye + inverse.matmul(M - M.detach()))
@@ -246,6 +255,14 @@ inline Tensor adjugate(
     const Tensor& LU,
     const Tensor& pivots) {
   return adjugate(A, det, LU, pivots, A.is_contiguous() && !A.is_complex());
+}
+
+// The forward-mode derivative. The other arguments are those of adjugate().
+template <typename... Factors>
+Tensor tangent(const Tensor& dA, const Tensor& A, const Factors&... factors) {
+  const auto terms =
+      A.sym_numel() == 0 ? dA : adjugate(A, factors...).mT() * dA;
+  return terms.sum({-2, -1});
 }
 
 } // namespace torch::autograd::cofactors

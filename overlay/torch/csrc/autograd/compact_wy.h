@@ -33,8 +33,10 @@ struct Form {
   Tensor V, S, W, Y;
 
   Form(const Tensor& input, const Tensor& tau) {
+    // A subclass such as DTensor could not be added to a plain identity.
+    const auto m = input.sym_size(-2), k = tau.sym_size(-1);
     V = below_diagonal(input, tau) +
-        at::eye_symint(input.sym_size(-2), tau.sym_size(-1), input.options());
+        input.new_ones_symint({m, k}).triu().tril();
     S = V.mH().matmul(V).triu(1);
     W = solve_unit_triangular(
         S * tau.unsqueeze(-2),

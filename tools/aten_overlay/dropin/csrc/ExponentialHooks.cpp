@@ -1,4 +1,5 @@
 // The hook of matrix_exp.
+#include "Devices.h"
 #include "Structured.h"
 
 #include <ATen/native/linalg_batched/hooks/Exponential.h>
@@ -13,8 +14,7 @@ Tensor matrix_exp(const Tensor& A) {
 }
 
 const Installer exponential_installer([] {
-  library_for(c10::DispatchKey::CPU)
-      .impl("linalg_matrix_exp", TORCH_FN(aten_overlay::matrix_exp));
+  Devices().impl("linalg_matrix_exp", TORCH_FN(aten_overlay::matrix_exp));
 });
 
 } // namespace

@@ -1,272 +1,153 @@
-// The hooks of derivative formulas.
-#include "Autograd.h"
-#include "Nodes.h"
+// The kernels that stand ahead of the host's autograd kernels. They widen
+// reduced precision, fold a batch that shares its matrix, and replace
+// derivative formulas.
+#include "Rules.h"
+#include "Tangents.h"
 
-#include <ATen/native/linalg_batched/hooks/Exponential.h>
-#include <ATen/native/linalg_batched/hooks/QrGradients.h>
-#include <ATen/native/linalg_batched/hooks/SolverGradients.h>
-#include <ATen/native/linalg_batched/hooks/SpectralGradients.h>
-#include <ATen/native/linalg_batched/routing/Routing.h>
-#include <torch/csrc/autograd/cofactors.h>
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/native/linalg_batched/hooks/Cholesky.h>
+#include <ATen/native/linalg_batched/hooks/Lstsq.h>
+#include <ATen/native/linalg_batched/hooks/ReducedPrecision.h>
+#include <ATen/native/linalg_batched/hooks/Triangular.h>
 
 namespace aten_overlay {
 namespace {
 
-namespace batched = at::native::batched;
-namespace host = torch::autograd::generated;
-using Grads = const variable_list&;
-using Saved = const Tensor&;
+using c10::DispatchKey;
+using c10::DispatchKeySet;
 
-Gradients listed(std::optional<Tensor> gradient) {
-  return gradient ? Gradients({*std::move(gradient)}) : std::nullopt;
+bool has_derivative(const Tensor& tensor) {
+  return at::native::may_be_differentiated(tensor);
 }
 
-Gradients listed(batched::GradientPair pair) {
-  return pair ? Gradients({std::get<0>(*pair), std::get<1>(*pair)})
-              : std::nullopt;
+template <typename Other>
+bool has_derivative(const Other&) {
+  return false;
 }
 
-std::array<bool, 2> wanted(const Node& node) {
-  return {
-      node.task_should_compute_output(0), node.task_should_compute_output(1)};
-}
+template <auto Function>
+constexpr bool is_given = !std::is_null_pointer_v<decltype(Function)>;
 
-bool uses_A_T(bool transposes, const Tensor& A) {
-  return transposes && A.is_contiguous() && !A.is_complex();
-}
-
-// Begins a rule, and names what the host's node `n` saves.
-#define SAVES(name, ...)                                       \
-  using Host = host::name##Backward0;                          \
-  template <typename N>                                        \
-  static auto saved(N& n) -> decltype(std::tie(__VA_ARGS__)) { \
-    return std::tie(__VA_ARGS__);                              \
+template <
+    typename Op,
+    typename Rule,
+    auto Tangents,
+    auto Fold,
+    typename Result,
+    typename... Args>
+Result record(DispatchKeySet keys, Args... args) {
+  const auto host = [keys](Args... values) {
+    return Op::redispatch(batched::to_common_autograd(keys), values...);
+  };
+  if (!replaces_formulas()) {
+    return host(args...);
   }
-
-struct SolveRule {
-  SAVES(LinalgSolveEx, n.A_, n.left, n.LU_, n.pivots_, n.result_)
-  static Gradients gradients(
-      Node& node,
-      Grads g,
-      Saved A,
-      bool left,
-      Saved LU,
-      Saved pivots,
-      Saved X) {
-    return listed(
-        batched::try_solve_backward(
-            g[0],
-            X,
-            LU,
-            pivots,
-            uses_A_T(solve_transposes, A),
-            left,
-            wanted(node)));
+  // The host's matrix_exp takes reduced precision itself.
+  if (!std::is_same_v<Rule, MatrixExpRule> &&
+      batched::InFloat<Op>::applies(args...)) {
+    return batched::InFloat<Op>::call(args...);
   }
-};
-
-struct InvRule {
-  SAVES(LinalgInvEx, n.inverse_)
-  static Gradients gradients(Node&, Grads g, Saved X) {
-    return listed(batched::try_inv_backward(g[0], X));
-  }
-};
-
-struct DetRule {
-  SAVES(LinalgDet, n.A_, n.LU_, n.pivots_, n.result_)
-  static Gradients
-  gradients(Node&, Grads g, Saved A, Saved LU, Saved pivots, Saved det) {
-    const bool transposed = uses_A_T(det_transposes, A);
-    if (auto gA =
-            batched::try_det_backward(g[0], det, LU, pivots, transposed)) {
-      return listed(gA);
+  if constexpr (is_given<Fold>) {
+    if (!(has_derivative(args) || ...)) {
+      const at::AutoDispatchBelowADInplaceOrView guard;
+      return Op::redispatch(keys & c10::after_autograd_keyset, args...);
     }
-    if (!g[0].defined() || A.sym_numel() == 0 ||
-        batched::policy() == batched::Policy::Stock) {
-      return std::nullopt;
+    if (auto result = Fold(batched::Level::Autograd, args...)) {
+      return *std::move(result);
     }
-    namespace cofactors = torch::autograd::cofactors;
-    return listed(
-        cofactors::as_matrix(g[0]) *
-        cofactors::adjugate(A, det, LU, pivots, transposed).mH());
   }
-};
-
-struct SlogdetRule {
-  SAVES(LinalgSlogdet, n.A_, n.LU_, n.pivots_, n.sign_)
-  static Gradients
-  gradients(Node&, Grads g, Saved A, Saved LU, Saved pivots, Saved sign) {
-    return listed(
-        batched::try_slogdet_backward(
-            g[0], g[1], sign, LU, pivots, uses_A_T(slogdet_transposes, A)));
-  }
-};
-
-struct LuFactorRule {
-  SAVES(LinalgLuFactorEx, n.pivot, n.LU_, n.pivots_)
-  static Gradients
-  gradients(Node&, Grads g, bool pivot, Saved LU, Saved pivots) {
-    return listed(batched::try_lu_factor_backward(g[0], LU, pivots, pivot));
-  }
-};
-
-struct CholeskyRule {
-  SAVES(LinalgCholeskyEx, n.upper, n.L_)
-  static Gradients gradients(Node&, Grads g, bool upper, Saved L) {
-    return listed(batched::try_cholesky_backward(g[0], L, upper));
-  }
-};
-
-struct CholeskySolveRule {
-  SAVES(CholeskySolve, n.input2_, n.self_, n.upper, n.result_)
-  static Gradients
-  gradients(Node& node, Grads g, Saved L, Saved, bool upper, Saved X) {
-    return listed(
-        batched::try_cholesky_solve_backward(g[0], X, L, upper, wanted(node)));
-  }
-};
-
-struct SolveTriangularRule {
-  SAVES(
-      LinalgSolveTriangular,
-      n.left,
-      n.self_,
-      n.unitriangular,
-      n.upper,
-      n.result_)
-  static Gradients gradients(
-      Node& node,
-      Grads g,
-      bool left,
-      Saved A,
-      bool unit,
-      bool upper,
-      Saved X) {
-    return listed(
-        batched::try_solve_triangular_backward(
-            g[0], X, A, upper, left, unit, wanted(node)));
-  }
-};
-
-struct QrRule {
-  SAVES(LinalgQr, n.mode, n.Q_, n.R_)
-  static Gradients
-  gradients(Node&, Grads g, const std::string&, Saved Q, Saved R) {
-    return listed(batched::try_qr_backward(g[0], g[1], Q, R));
-  }
-};
-
-struct PinvRule {
-  SAVES(LinalgPinv, n.self_, n.result_)
-  static Gradients gradients(Node&, Grads g, Saved A, Saved P) {
-    return listed(batched::try_pinv_backward(g[0], P, A));
-  }
-};
-
-struct LstsqRule {
-  SAVES(LinalgLstsq, n.b_, n.self_)
-  static Gradients gradients(Node& node, Grads g, Saved B, Saved A) {
-    return listed(batched::try_lstsq_backward(g[0], A, B, wanted(node)));
-  }
-};
-
-// Later releases also differentiate the residuals.
-struct LstsqWithResidualsRule {
-  SAVES(LinalgLstsq, n.b_, n.self_, n.solution_)
-  static Gradients gradients(Node& node, Grads g, Saved B, Saved A, Saved) {
-    return g[1].defined() ? std::nullopt : LstsqRule::gradients(node, g, B, A);
-  }
-};
-
-struct EighRule {
-  SAVES(LinalgEigh, n.eigenvalues_, n.eigenvectors_)
-  static Gradients gradients(Node&, Grads g, Saved L, Saved V) {
-    return listed(batched::try_eigh_backward(g[0], g[1], L, V));
-  }
-};
-
-struct SvdRule {
-  SAVES(LinalgSvd, n.full_matrices, n.S_, n.S_sym_argsize_minus_1, n.U_, n.Vh_)
-  static Gradients gradients(
-      Node&,
-      Grads g,
-      bool is_full,
-      Saved S,
-      const c10::SymInt& k,
-      Saved U,
-      Saved Vh) {
-    if (U.dim() < 2) {
-      return std::nullopt;
+  if constexpr (is_given<Tangents> && knows_node<Rule>) {
+    if ((has_tangent(args) || ...)) {
+      Result result = host(tangents::primal(args)...);
+      hook_node<Rule>(result);
+      Tangents(result, args...);
+      return result;
     }
-    const auto reduced = [&](const Tensor& M, int64_t dim) {
-      return is_full && M.defined() ? M.narrow_symint(dim, 0, k) : M;
-    };
-    return listed(
-        batched::try_svd_backward(
-            reduced(g[0], -1),
-            g[1],
-            reduced(g[2], -2),
-            reduced(U, -1),
-            S,
-            reduced(Vh, -2)));
   }
-};
-
-struct MatrixExpRule {
-  SAVES(LinalgMatrixExp, n.self_)
-  static Gradients gradients(Node&, Grads g, Saved A) {
-    return listed(
-        batched::try_matrix_exp_differential(A, g[0], /*adjoint=*/true));
-  }
-};
-
-template <typename Op, typename Rule, typename Result, typename... Args>
-Result record(c10::DispatchKeySet keys, Args... args) {
-  Result result = Op::redispatch(to_host_autograd(keys), args...);
-  if (is_on()) {
-    hook_node<Rule>(result);
-  }
+  Result result = host(args...);
+  hook_node<Rule>(result);
   return result;
 }
 
-template <typename Op, typename Rule, typename Result, typename... Args>
+template <
+    typename Op,
+    typename Rule,
+    auto Tangents,
+    auto Fold,
+    typename Result,
+    typename... Args>
 void hook_formula(const char* name, Result (*)(Args...)) {
-  constexpr auto* kernel = &record<Op, Rule, Result, Args...>;
-  library_for(c10::DispatchKey::AutogradCPU).impl(name, TORCH_FN(kernel));
+  constexpr auto* kernel = &record<Op, Rule, Tangents, Fold, Result, Args...>;
+  library_for(DispatchKey::AutogradCPU).impl(name, TORCH_FN(kernel));
+  if (with_cuda && is_given<Fold>) {
+    library_for(DispatchKey::AutogradCUDA).impl(name, TORCH_FN(kernel));
+  }
 }
 
-#define HOOK_FORMULA(op, Rule) \
-  hook_formula<at::_ops::op, Rule>(#op, &at::_ops::op::call)
+// The host's forward mode takes a batch of vectors for one matrix.
+std::optional<batched::FourTensors> fold_lstsq(
+    batched::Level level,
+    const Tensor& A,
+    const Tensor& B,
+    std::optional<double> rcond,
+    std::optional<std::string_view> driver) {
+  auto results = batched::fold_lstsq(level, A, B, rcond, driver);
+  return !results && (has_tangent(A) || has_tangent(B))
+      ? batched::try_lstsq_of_vectors(A, B, rcond, driver)
+      : results;
+}
+
+#define HOOK_FORMULA(op, Rule, tangents, fold) \
+  hook_formula<at::_ops::op, Rule, tangents, fold>(#op, &at::_ops::op::call)
 
 const Installer gradient_installer([] {
-  HOOK_FORMULA(_linalg_solve_ex, SolveRule);
-  HOOK_FORMULA(linalg_inv_ex, InvRule);
-  HOOK_FORMULA(_linalg_det, DetRule);
-  HOOK_FORMULA(_linalg_slogdet, SlogdetRule);
-  HOOK_FORMULA(linalg_lu_factor_ex, LuFactorRule);
-  HOOK_FORMULA(linalg_cholesky_ex, CholeskyRule);
-  HOOK_FORMULA(linalg_qr, QrRule);
-  HOOK_FORMULA(_linalg_eigh, EighRule);
-  HOOK_FORMULA(_linalg_svd, SvdRule);
-  HOOK_FORMULA(linalg_matrix_exp, MatrixExpRule);
+  using EitherLstsqRule = std::
+      conditional_t<knows_node<LstsqRule>, LstsqRule, LstsqWithResidualsRule>;
+  HOOK_FORMULA(_linalg_solve_ex, SolveRule, &tangents::solve, nullptr);
+  HOOK_FORMULA(linalg_inv_ex, InvRule, nullptr, nullptr);
+  HOOK_FORMULA(_linalg_det, DetRule, &tangents::det, nullptr);
+  HOOK_FORMULA(_linalg_slogdet, SlogdetRule, &tangents::slogdet, nullptr);
+  HOOK_FORMULA(linalg_lu_factor_ex, LuFactorRule, nullptr, nullptr);
+  HOOK_FORMULA(
+      linalg_lu_solve,
+      LuSolveRule,
+      &tangents::lu_solve,
+      &batched::fold_lu_solve);
+  HOOK_FORMULA(linalg_cholesky_ex, CholeskyRule, nullptr, nullptr);
+  HOOK_FORMULA(
+      cholesky_solve,
+      CholeskySolveRule,
+      nullptr,
+      &batched::fold_cholesky_solve);
+  HOOK_FORMULA(
+      cholesky_inverse,
+      CholeskyInverseRule,
+      &tangents::cholesky_inverse,
+      nullptr);
+  HOOK_FORMULA(
+      linalg_solve_triangular,
+      SolveTriangularRule,
+      nullptr,
+      &batched::fold_solve_triangular);
+  HOOK_FORMULA(
+      triangular_solve,
+      TriangularSolveRule,
+      &tangents::triangular_solve,
+      &batched::fold_triangular_solve);
+  HOOK_FORMULA(linalg_qr, QrRule, nullptr, nullptr);
+  HOOK_FORMULA(
+      linalg_householder_product,
+      HouseholderProductRule,
+      &tangents::householder_product,
+      nullptr);
+  HOOK_FORMULA(linalg_lstsq, EitherLstsqRule, nullptr, &fold_lstsq);
+  HOOK_FORMULA(_linalg_eigh, EighRule, nullptr, nullptr);
+  HOOK_FORMULA(_linalg_svd, SvdRule, nullptr, nullptr);
+  HOOK_FORMULA(linalg_matrix_exp, MatrixExpRule, nullptr, nullptr);
   using Pinv = at::_ops::linalg_pinv_atol_rtol_tensor;
-  hook_formula<Pinv, PinvRule>("linalg_pinv.atol_rtol_tensor", &Pinv::call);
+  hook_formula<Pinv, PinvRule, nullptr, nullptr>(
+      "linalg_pinv.atol_rtol_tensor", &Pinv::call);
 });
 
 } // namespace
-
-void hook_solve_triangular_node(const Tensor& X) {
-  hook_node<SolveTriangularRule>(X);
-}
-
-void hook_cholesky_solve_node(const Tensor& X) {
-  hook_node<CholeskySolveRule>(X);
-}
-
-void hook_lstsq_node(
-    const std::tuple<Tensor, Tensor, Tensor, Tensor>& results) {
-  hook_node<LstsqRule>(results);
-  hook_node<LstsqWithResidualsRule>(results);
-}
-
 } // namespace aten_overlay

@@ -1,5 +1,7 @@
 #include "Install.h"
 
+#include <ATen/native/linalg_batched/hooks/ReducedPrecision.h>
+
 #include <map>
 #include <vector>
 
@@ -33,6 +35,12 @@ void prepare(bool solve, bool det, bool slogdet, bool cuda) {
   slogdet_transposes = slogdet;
   IgnoreWarnings ignore;
   const c10::WarningUtils::WarningHandlerGuard guard(&ignore);
+  // These come first, since some hooks replace them and make the casts too.
+  for (const auto key :
+       {c10::DispatchKey::AutogradCPU, c10::DispatchKey::BackendSelect}) {
+    at::native::batched::register_reduced_precision(
+        library_for(key), key, &is_on);
+  }
   for (const auto function : installers()) {
     function();
   }

@@ -5,6 +5,7 @@
 
 #include "Install.h"
 
+#include <ATen/native/linalg_batched/routing/Routing.h>
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/autograd/generated/Functions.h>
 
@@ -32,22 +33,63 @@ auto make_node() {
   }
 }
 
-// A Rule describes one formula:
+inline bool replaces_formulas() {
+  using namespace at::native::batched;
+  return is_on() && policy() != Policy::Stock;
+}
+
+inline bool has_tangent(const Tensor& tensor) {
+  return tensor._fw_grad(/*level=*/0).defined();
+}
+
+template <typename Other>
+bool has_tangent(const Other&) {
+  return false;
+}
+
+template <typename Rule, typename = void>
+constexpr bool has_gradients = false;
+template <typename Rule>
+constexpr bool has_gradients<Rule, std::void_t<decltype(&Rule::gradients)>> =
+    true;
+
+template <typename Rule, typename = void>
+constexpr bool has_renew = false;
+template <typename Rule>
+constexpr bool has_renew<Rule, std::void_t<decltype(&Rule::renew)>> = true;
+
+// Makes a node save these values, in the order of its rule.
+template <typename Rule, typename... Values>
+void save_in(typename Rule::Host& node, const Values&... values) {
+  const auto saved = [&](const auto& value) {
+    if constexpr (std::is_same_v<decltype(value), const Tensor&>) {
+      return SavedVariable(
+          value,
+          /*is_output=*/value.defined() && value.grad_fn().get() == &node);
+    } else {
+      return value;
+    }
+  };
+  Rule::saved(node) = std::tuple{saved(values)...};
+}
+
+// A Rule describes one formula. The last two members are optional.
 //
 //   Host                               the class of the host's node
 //   saved(node)                        references to all that it saves
 //   gradients(node, grads, saved...)   the hook, which may return nothing
+//   renew(saved...)                    may replace some for the host's formula
 template <typename Rule>
 struct HookedNode final : Rule::Host {
   using Host = typename Rule::Host;
 
   variable_list apply(variable_list&& grads) override {
-    if (!is_on()) {
+    if (!replaces_formulas()) {
       return Host::apply(std::move(grads));
     }
     std::unique_lock<std::mutex> lock(this->mutex_);
     bool has_hooks = false;
-    const auto values = std::apply(
+    auto values = std::apply(
         [&](auto&... member) {
           return std::tuple{unpack(member, has_hooks)...};
         },
@@ -61,16 +103,19 @@ struct HookedNode final : Rule::Host {
       return *std::move(gradients);
     }
     lock.unlock();
-    if (!has_hooks) {
+    bool is_renewed = false;
+    if constexpr (has_renew<Rule>) {
+      is_renewed = std::apply(Rule::renew, values);
+    }
+    if (!has_hooks && !is_renewed) {
       return Host::apply(std::move(grads));
     }
     // Checkpointing allows a tensor to be unpacked only once. So the host's
     // formula runs in a node of its own, which is given the unpacked tensors.
     const auto twin = make_node<Host>();
     twin->set_next_edges(torch::autograd::edge_list(this->next_edges()));
-    Rule::saved(*twin) = std::apply(
-        [](const auto&... value) { return std::tuple{save(value)...}; },
-        values);
+    std::apply(
+        [&](const auto&... value) { save_in<Rule>(*twin, value...); }, values);
     return twin->apply(std::move(grads));
   }
 
@@ -82,14 +127,6 @@ struct HookedNode final : Rule::Host {
   template <typename Other>
   static Other unpack(const Other& member, bool&) {
     return member;
-  }
-
-  static SavedVariable save(const Tensor& value) {
-    return SavedVariable(value, /*is_output=*/false);
-  }
-  template <typename Other>
-  static Other save(const Other& value) {
-    return value;
   }
 };
 
@@ -113,7 +150,7 @@ constexpr bool knows_node<
 // Replaces the node that the host has just recorded for some results.
 template <typename Rule, typename... Results>
 void hook_node(const Tensor& first, const Results&... others) {
-  if constexpr (knows_node<Rule>) {
+  if constexpr (knows_node<Rule> && has_gradients<Rule>) {
     const NodePointer old = first.grad_fn();
     if (!old || typeid(*old) != typeid(typename Rule::Host)) {
       return;

@@ -173,8 +173,8 @@ struct Hooked<Kernel, Hook, std::index_sequence<I...>, Args...> {
   }
 };
 
-// Registers an op's out= form and, if it is named, its functional one. The meta
-// function gives their arguments.
+// Registers an op's functional and out= forms. The meta function gives their
+// arguments.
 template <
     typename Kernel,
     auto Hook,
@@ -188,9 +188,7 @@ void hook(
     const char* out_name,
     void (Meta::*)(Args...)) {
   using Op = Hooked<Kernel, Hook, std::make_index_sequence<N>, Args...>;
-  if (name) {
-    library.impl(name, TORCH_FN(Op::functional));
-  }
+  library.impl(name, TORCH_FN(Op::functional));
   library.impl(out_name, TORCH_FN(Op::out));
 }
 

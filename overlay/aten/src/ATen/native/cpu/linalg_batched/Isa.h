@@ -8,6 +8,8 @@
 
 #if defined(CPU_CAPABILITY_AVX512) || defined(CPU_CAPABILITY_AVX2)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 // All that the lane kernels know of an instruction set. The rest is written in
@@ -151,13 +153,44 @@ auto greater(Reg a, Reg b) {
 }
 template <typename Mask, typename Reg>
 Reg select(Mask mask, Reg yes, Reg no) {
+#ifdef __aarch64__
+  return (Reg)vbslq_u32((uint32x4_t)mask, (uint32x4_t)yes, (uint32x4_t)no);
+#else
   return (Reg)((mask & (Mask)yes) | (~mask & (Mask)no));
+#endif
 }
 template <typename Mask>
 bool any(Mask mask) {
+#ifdef __aarch64__
+  return vmaxvq_u32((uint32x4_t)mask) != 0;
+#else
   const auto halves = (Vector<int64_t, 2>)mask;
   return (halves[0] | halves[1]) != 0;
+#endif
 }
+
+#ifdef __aarch64__
+
+// These are chosen over the templates above. NEON's maximum would not do for
+// larger(), since it gives NaN whichever operand is NaN.
+#define BATCHED_NEON_ARITHMETIC(Reg, Neon, type)         \
+  inline Reg fnmadd(Reg a, Reg b, Reg c) {               \
+    return (Reg)vfmsq_##type((Neon)c, (Neon)a, (Neon)b); \
+  }                                                      \
+  inline Reg fmadd(Reg a, Reg b, Reg c) {                \
+    return (Reg)vfmaq_##type((Neon)c, (Neon)a, (Neon)b); \
+  }                                                      \
+  inline Reg sqrt(Reg a) {                               \
+    return (Reg)vsqrtq_##type((Neon)a);                  \
+  }
+
+using Floats = Vector<float, 4>;
+using Doubles = Vector<double, 2>;
+BATCHED_NEON_ARITHMETIC(Floats, float32x4_t, f32)
+BATCHED_NEON_ARITHMETIC(Doubles, float64x2_t, f64)
+#undef BATCHED_NEON_ARITHMETIC
+
+#endif
 
 // Never instantiated: these registers are too narrow to be loaded in parts.
 template <typename Half>

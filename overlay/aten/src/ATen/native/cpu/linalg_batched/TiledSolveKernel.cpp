@@ -4,19 +4,12 @@
 
 #if AT_BATCHED_LANES_ENABLED()
 
+#include <ATen/native/cpu/linalg_batched/Columns.h>
+
 // See Note [Solving in tiles].
 
 namespace at::native::batched {
 namespace {
-
-// The columns of the first matrix, as a batch. A transfer's shift by columns
-// then counts elements, and so reaches the other matrices.
-MatrixBatch columns_as_batch(MatrixBatch batch) {
-  batch.dims = {{batch.cols, batch.col_stride}};
-  batch.count = std::exchange(batch.cols, 1);
-  batch.col_stride = 1;
-  return batch;
-}
 
 template <typename E>
 void swap_rows(
@@ -30,6 +23,55 @@ void swap_rows(
     const int64_t other = rows[k * pivots.row_stride] - 1;
     for (int64_t j = 0; other != k && j < B.cols; ++j) {
       std::swap(B(k, j), B(other, j));
+    }
+  }
+}
+
+// Solves for one real column, with vectors that run down the columns of A. The
+// triangles on the diagonal take plain numbers. They are cut so that the rest
+// of their columns is a whole number of vectors.
+template <typename T>
+void solve_column(
+    Matrix<T> A,
+    Triangle triangle,
+    Diagonal diagonal,
+    bool transpose,
+    T* x) {
+  using V = Simd<T>;
+  constexpr int64_t W = V::kLanes;
+  const auto load = [](const T* from) {
+    V vector;
+    std::memcpy(&vector.reg, from, sizeof(V));
+    return vector;
+  };
+  const bool lower = triangle == Triangle::Lower;
+  const int64_t n = A.rows, blocks = at::divup(n, W),
+                start = lower ? n - blocks * W : 0;
+  for (int64_t step = 0; step < blocks; ++step) {
+    const int64_t corner =
+        start + W * (lower != transpose ? step : blocks - 1 - step);
+    const int64_t first = std::max<int64_t>(corner, 0),
+                  end = std::min(corner + W, n);
+    const int64_t top = lower ? end : 0, bottom = lower ? n : first;
+    for (int64_t j = first; transpose && top < bottom && j < end; ++j) {
+      V sum(0);
+      for (int64_t i = top; i < bottom; i += W) {
+        sum = fmadd(load(&A(i, j)), load(x + i), sum);
+      }
+      x[j] -= sum_of_lanes(sum);
+    }
+    solve_triangular(
+        A.from(first, first).top_left(end - first, end - first),
+        triangle,
+        diagonal,
+        transpose,
+        Matrix<T>{x + first, end - first, 1, 0});
+    for (int64_t i = top; !transpose && i < bottom; i += W) {
+      V sum = load(x + i);
+      for (int64_t j = first; j < end; ++j) {
+        sum = fnmadd(load(&A(i, j)), V(x[j]), sum);
+      }
+      std::memcpy(x + i, &sum.reg, sizeof(V));
     }
   }
 }
@@ -51,13 +93,14 @@ void solve_panel(
   }
   for (const Substitution& step : call.steps) {
     const bool lower = (step.triangle == Triangle::Lower) != turned;
-    solve_triangular(
-        A,
-        lower ? Triangle::Lower : Triangle::Upper,
-        step.diagonal,
-        step.transpose != turned,
-        step.conjugated,
-        x);
+    const Triangle triangle = lower ? Triangle::Lower : Triangle::Upper;
+    const bool transpose = step.transpose != turned;
+    if constexpr (std::is_floating_point_v<E>) {
+      solve_column(A, triangle, step.diagonal, transpose, x.data);
+    } else {
+      solve_triangular(
+          A, triangle, step.diagonal, transpose, step.conjugated, x);
+    }
   }
   if (call.pivots && transposes) {
     swap_rows(*call.pivots, index, /*undo=*/true, x);
@@ -69,8 +112,7 @@ void solve_panel(
 
 template <typename E>
 void solve(const TiledSolve& call) {
-  using T = typename real_t<E>::value_type;
-  using S = std::conditional_t<is_complex_v<E>, Complex<T>, T>;
+  using S = number_t<E>;
   constexpr int64_t kLanes = real_t<E>::kLanes;
   const int64_t n = call.A.rows, cols = call.X.cols, ld = scratch_ld(n);
   // A column-major A is read in place, and so is the transpose of a row-major
@@ -124,8 +166,50 @@ void solve(const TiledSolve& call) {
       });
 }
 
+// For a real A that is contiguous in one direction.
+template <typename T>
+void solve_each_column(const TiledSolve& call) {
+  const bool turns = call.A.row_stride != 1;
+  const MatrixBatch A = call.A.transposed(turns);
+  const int64_t n = A.rows,
+                cost = call.X.cols * n * (n + 64) * call.steps.size();
+  at::parallel_for(
+      0,
+      call.X.count,
+      at::divup(200000, cost),
+      [&](int64_t index, int64_t end) {
+        std::array<T, kMaxTiledSolveSide> x;
+        for (; index < end; ++index) {
+          for (int64_t j = 0; j < call.X.cols; ++j) {
+            const T* const from =
+                call.B.matrix<T>(index) + j * call.B.col_stride;
+            T* const to = call.X.matrix<T>(index) + j * call.X.col_stride;
+            for (int64_t i = 0; i < n; ++i) {
+              x[i] = from[i * call.B.row_stride];
+            }
+            solve_panel(
+                call,
+                index,
+                Matrix<T>{A.matrix<T>(index), n, n, A.col_stride},
+                turns,
+                Matrix<T>{x.data(), n, 1, n});
+            for (int64_t i = 0; i < n; ++i) {
+              to[i * call.X.row_stride] = x[i];
+            }
+          }
+        }
+      });
+}
+
 void tiled_solve(const TiledSolve& call) {
   prepare_pages(call.X);
+  if (call.X.cols <= kMaxSidesOneByOne && !isComplexType(call.A.dtype) &&
+      (call.A.row_stride == 1 || call.A.col_stride == 1)) {
+    AT_DISPATCH_FLOATING_TYPES(call.A.dtype, "tiled_solve", [&] {
+      solve_each_column<scalar_t>(call);
+    });
+    return;
+  }
   AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(
       call.A.dtype, "tiled_solve", [&] { solve<entry_t<scalar_t>>(call); });
 }

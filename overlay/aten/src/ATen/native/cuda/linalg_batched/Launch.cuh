@@ -23,7 +23,7 @@ constexpr size_t kSharedBytes = 48 * 1024;
 // A kernel's argument: what to move, and how a block is divided.
 template <typename E>
 struct Layout {
-  static constexpr int kMostLoads = 3, kMostStores = 4;
+  static constexpr int kMostLoads = 4, kMostStores = 4;
 
   int64_t count;
   unsigned matrices_per_block, team_size, slab_size;

@@ -30,6 +30,14 @@
 #define BATCHED_UNROLL
 #endif
 
+// Marks a large function that has many callers. A CPU has one copy of it. On a
+// GPU a call would put its arguments on the stack, which is slow memory.
+#if defined(__CUDACC__) || defined(__HIPCC__)
+#define BATCHED_SUBROUTINE BATCHED_INLINE
+#else
+#define BATCHED_SUBROUTINE C10_NOINLINE
+#endif
+
 // Makes the optimizer forget what it knows of a pointer's value.
 #if defined(__GNUC__) && !defined(__CUDACC__) && !defined(__HIPCC__)
 #define BATCHED_FORGET(pointer) asm volatile("" : "+r"(pointer))

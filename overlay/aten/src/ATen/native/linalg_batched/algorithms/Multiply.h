@@ -31,7 +31,7 @@ enum class Update { Product, Negative, Add, Subtract };
 
 // C has to lie apart from A and B.
 template <typename E>
-C10_HOST_DEVICE C10_NOINLINE void update(
+BATCHED_SUBROUTINE void update(
     const Matrix<E>& result,
     Update how,
     const Factor<std::common_type_t<E>>& left,

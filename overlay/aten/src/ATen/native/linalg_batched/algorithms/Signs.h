@@ -7,8 +7,8 @@
 // An eigenvector or a pair of singular vectors is determined only up to a sign,
 // or a phase. LAPACK's sign depends on how many sweeps it takes, and so on
 // rounding, unless the matrix is very small. Where it is that small the lanes
-// take LAPACK's steps and get its signs. For any other matrix that fits in
-// lanes, every route ends with the functions here, which choose by the first
+// take LAPACK's steps and get its signs. For any other matrix that a kernel
+// takes, every route ends with the functions here, which choose by the first
 // sizeable entry of a vector.
 
 namespace at::native::batched {
@@ -113,7 +113,7 @@ template <typename E>
 BATCHED_INLINE real_t<E> first_vector_sign(Vectors<E> A, bool transposed) {
   using V = real_t<E>;
   V below(0);
-  for (int64_t i = 1; i < A.size; ++i) {
+  for (int64_t i = 1; i < A.size && any(below == V(0)); ++i) {
     below = larger(abs1(A(i, 0)), below);
   }
   const V sign = transposed ? V(1) : detail::sign_of(real_part(A(0, 0)));

@@ -6,6 +6,14 @@
 // off-diagonal e. See Note [Iterating in lanes].
 
 namespace at::native::batched {
+
+// A kernel that keeps its eigenvectors in another form overloads this.
+template <typename V, typename E>
+BATCHED_INLINE void
+rotate_columns(Rotation<V> G, Matrix<E> Q, int64_t p, int64_t q) {
+  G.apply(Q, p, q);
+}
+
 namespace detail {
 
 // There are two values of x for which (x, b) is an eigenvector of [[h, b], [b,
@@ -43,9 +51,9 @@ BATCHED_INLINE LastBlock<V> last_block(const V* d, V* e, int64_t count) {
 }
 
 // One implicit QR step with Wilkinson's shift.
-template <typename E, typename V>
+template <typename Basis, typename V>
 BATCHED_INLINE void
-tridiagonal_sweep(const LastBlock<V>& block, V* d, V* e, Matrix<E> Q) {
+tridiagonal_sweep(const LastBlock<V>& block, V* d, V* e, Basis Q) {
   // The shift is block.c - offset. Rounding that difference would lose the
   // offset among nearly equal eigenvalues, and the sweeps would stall.
   const V offset =
@@ -71,15 +79,15 @@ tridiagonal_sweep(const LastBlock<V>& block, V* d, V* e, Matrix<E> Q) {
       z = G.s * e[k + 1];
       e[k + 1] = G.c * e[k + 1];
     }
-    G.apply(Q, k, k + 1);
+    rotate_columns(G, Q, k, k + 1);
   }
 }
 
 // Cyclic Jacobi on a tridiagonal matrix of N rows, in registers. Returns the
 // lanes that did not converge.
-template <int N, typename E, typename V>
+template <int N, typename Basis, typename V>
 BATCHED_INLINE mask_t<V>
-jacobi(V* d, const V* e, Matrix<E> Q, int64_t most_sweeps) {
+jacobi(V* d, const V* e, Basis Q, int64_t most_sweeps) {
   V a[N][N];
   BATCHED_UNROLL
   for (int i = 0; i < N; ++i) {
@@ -113,7 +121,7 @@ jacobi(V* d, const V* e, Matrix<E> Q, int64_t most_sweeps) {
             G.apply(at(r, p), at(r, q));
           }
         }
-        G.apply(Q, p, q);
+        rotate_columns(G, Q, p, q);
       }
     }
     if (!any(turned) || sweeps == most_sweeps) {
@@ -126,9 +134,9 @@ jacobi(V* d, const V* e, Matrix<E> Q, int64_t most_sweeps) {
 
 // Leaves the eigenvalues in d, in no order, and applies every rotation to the
 // columns of Q too. Returns the lanes that did not converge.
-template <typename E, typename V>
+template <typename Basis, typename V>
 BATCHED_INLINE mask_t<V>
-diagonalize(V* d, V* e, int64_t n, Matrix<E> Q, int64_t sweeps_for_each_value) {
+diagonalize(V* d, V* e, int64_t n, Basis Q, int64_t sweeps_for_each_value) {
   // Up to 4 rows Jacobi takes 10 to 45% less time than QR, and from 6 up to 30%
   // more (random real matrices, AVX-512).
   switch (n) {

@@ -4,7 +4,7 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/native/MayBeDifferentiated.h>
-#include <ATen/native/linalg_batched/routing/Routing.h>
+#include <ATen/native/linalg_batched/routing/GpuSwitch.h>
 #include <c10/util/irange.h>
 
 #include <algorithm>
@@ -100,7 +100,7 @@ Tensor matmul_shared(const Tensor& A, const Tensor& X, bool left) {
     return left ? A.matmul(Y) : Y.matmul(A);
   };
   const FoldedBatch batch(A, X);
-  if (batch.is_trivial() || policy() == Policy::Stock) {
+  if (batch.is_trivial() || !routes_are_on_for(A)) {
     return times_A(X);
   }
   return batch.unfold(
@@ -112,7 +112,7 @@ Tensor matmul_summed_to(const Tensor& A, const Tensor& L, const Tensor& R) {
   if (batch.is_trivial()) {
     return L.matmul(R);
   }
-  if (policy() == Policy::Stock) {
+  if (!routes_are_on_for(A)) {
     return L.matmul(R).sum_to_size_symint(
         matrices_of(batch_of(A), L.sym_size(-2), R.sym_size(-1)));
   }
@@ -136,7 +136,7 @@ bool collapse(Tensor& A, Tensor& pivots) {
 
 Tensor collapse_if_constant(const Tensor& A) {
   Tensor result = A, no_pivots;
-  if (policy() != Policy::Stock && !isTensorSubclassLike(A) &&
+  if (routes_are_on_for(A) && !isTensorSubclassLike(A) &&
       !may_be_differentiated(A)) {
     collapse(result, no_pivots);
   }

@@ -20,8 +20,8 @@ inline bool is_eager(const Tensor& tensor) {
 
 inline bool may_fold(const Tensor& A, const Tensor& B) {
   if (A.dim() < 2 || B.dim() < 1 || std::max(A.dim(), B.dim()) < 3 ||
-      policy() == Policy::Stock || c10::impl::dispatch_mode_enabled() ||
-      !is_eager(A) || !is_eager(B) || !(A.is_cpu() || unproven_gpu_routes())) {
+      !routes_are_on_for(A) || c10::impl::dispatch_mode_enabled() ||
+      !is_eager(A) || !is_eager(B)) {
     return false;
   }
   const bool lanes_are_forced = policy() == Policy::Lanes &&

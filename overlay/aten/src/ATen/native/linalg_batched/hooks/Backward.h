@@ -15,7 +15,13 @@ namespace at::native::batched {
 
 // Whether a kernel may read a tensor in place of ops that would be recorded.
 inline bool is_plain_constant(const Tensor& tensor) {
-  return is_plain_cpu(tensor.is_conj() ? tensor.conj() : tensor) &&
+  constexpr DispatchKeySet kPlainCuda(
+      {DispatchKey::CUDA,
+       DispatchKey::ADInplaceOrView,
+       DispatchKey::AutogradCUDA,
+       DispatchKey::AutocastCUDA});
+  const Tensor plain = tensor.is_conj() ? tensor.conj() : tensor;
+  return (is_plain_cpu(plain) || kPlainCuda.isSupersetOf(plain.key_set())) &&
       !may_be_differentiated(tensor);
 }
 
@@ -40,13 +46,18 @@ backward_takes_lanes(const Op& op, const Tensor& matrices, Operands others) {
   const ScalarType real = toRealValueType(matrices.scalar_type());
   Problem problem{
       &op, matrices.scalar_type(), batch, matrices.size(-2), matrices.size(-1)};
+  problem.on_gpu = matrices.is_cuda();
+  if (problem.on_gpu && shape.size() > kMaxGpuBatchDims) {
+    return false;
+  }
   for (const Tensor& other : others) {
     if (!other.defined()) {
       continue;
     }
     const int64_t rank = other.dim() - (matrices.dim() - 2);
-    if (!is_plain_constant(other) || other.numel() == 0 || rank < 0 ||
-        rank > 2 || batch_shape(other, rank) != shape ||
+    if (!is_plain_constant(other) || other.device() != matrices.device() ||
+        other.numel() == 0 || rank < 0 || rank > 2 ||
+        batch_shape(other, rank) != shape ||
         (other.scalar_type() != kInt &&
          toRealValueType(other.scalar_type()) != real)) {
       return false;
@@ -60,6 +71,10 @@ backward_takes_lanes(const Op& op, const Tensor& matrices, Operands others) {
 class BackwardCall {
  public:
   explicit BackwardCall(const Tensor& matrices) : matrices_(matrices) {}
+
+  DeviceType device() const {
+    return matrices_.device().type();
+  }
 
   MatrixBatch read(const Tensor& tensor) {
     const IntArrayRef shape = batch_shape(matrices_);

@@ -3,6 +3,7 @@
 
 #include <ATen/native/linalg_batched/folding/FoldedCall.h>
 #include <ATen/native/linalg_batched/hooks/Rescue.h>
+#include <ATen/native/linalg_batched/hooks/TiledFactors.h>
 #include <ATen/native/linalg_batched/hooks/TiledSolve.h>
 #include <ATen/native/linalg_batched/kernels/Cholesky.h>
 #include <ATen/native/linalg_batched/lapack/Spread.h>
@@ -53,7 +54,8 @@ bool try_cholesky(
     bool check_errors,
     const Tensor& L,
     const Tensor& info) {
-  const Problem problem = problem_of(kCholesky, {A}, {L, info});
+  Problem problem = problem_of(kCholesky, {A}, {L, info});
+  problem.tiling = factor_tiling(problem);
   const Route route = choose_route(problem);
   if (route == Route::Stock) {
     return false;
@@ -64,13 +66,20 @@ bool try_cholesky(
       [&](const Tensor& matrices, Tensor L_, Tensor info_) {
         at::linalg_cholesky_ex_out(L_, info_, matrices, upper);
       };
-  if (route == Route::Lanes) {
-    lanes_cholesky_stub(
-        A_.device().type(),
-        input(A_, 2, shape).transposed(upper),
-        output(L, 2, shape).transposed(upper),
-        output(info, 0, shape),
-        /*marks_infinite=*/!problem.on_gpu);
+  if (route != Route::Lapack) {
+    const MatrixBatch matrices = input(A_, 2, shape).transposed(upper),
+                      factors = output(L, 2, shape).transposed(upper),
+                      statuses = output(info, 0, shape);
+    if (route == Route::Tiled) {
+      tiled_cholesky_stub(kCPU, matrices, factors, statuses, kInfiniteDiagonal);
+    } else {
+      lanes_cholesky_stub(
+          A_.device().type(),
+          matrices,
+          factors,
+          statuses,
+          /*marks_infinite=*/!problem.on_gpu);
+    }
     rescue(
         problem,
         info,
@@ -158,6 +167,7 @@ bool try_cholesky_inverse(const Tensor& A, bool upper, const Tensor& X) {
     return false;
   }
   Problem problem = problem_of(kCholeskyInverse, {A}, {X});
+  problem.tiling = factor_tiling(problem);
   if (may_overlap(A, X) && peek_route(problem) == Route::Lapack) {
     problem.obstacle = "the output lies on the input";
   }
@@ -175,12 +185,19 @@ bool try_cholesky_inverse(const Tensor& A, bool upper, const Tensor& X) {
   }
   const Tensor A_ = apart_from(A, {X}, &X),
                info = number_for_each_matrix(A, kInt);
-  lanes_cholesky_inverse_stub(
-      A_.device().type(),
-      input(A_, 2, shape).transposed(upper),
-      output(X, 2, shape).transposed(upper),
-      output(info, 0, shape));
-  at::_linalg_check_errors(info, "cholesky_inverse", A.dim() == 2);
+  const MatrixBatch factors = input(A_, 2, shape).transposed(upper),
+                    inverses = output(X, 2, shape).transposed(upper),
+                    statuses = output(info, 0, shape);
+  if (route == Route::Tiled) {
+    tiled_cholesky_inverse_stub(kCPU, factors, inverses, statuses);
+  } else {
+    lanes_cholesky_inverse_stub(
+        A_.device().type(), factors, inverses, statuses);
+  }
+  // cuSOLVER's route neither waits for the device nor reports a zero pivot.
+  if (!problem.on_gpu) {
+    at::_linalg_check_errors(info, "cholesky_inverse", A.dim() == 2);
+  }
   return true;
 }
 

@@ -2,7 +2,9 @@
 #include <ATen/native/linalg_batched/hooks/Eigh.h>
 
 #include <ATen/native/linalg_batched/hooks/Failures.h>
+#include <ATen/native/linalg_batched/hooks/TiledFactors.h>
 #include <ATen/native/linalg_batched/kernels/Eigh.h>
+#include <ATen/native/linalg_batched/kernels/TiledEigh.h>
 #include <ATen/native/linalg_batched/lapack/LargeEigh.h>
 #include <ATen/native/linalg_batched/lapack/ScalarLanes.h>
 #include <ATen/native/linalg_batched/lapack/Spread.h>
@@ -17,6 +19,7 @@
 namespace at::native {
 
 DEFINE_DISPATCH(lanes_eigh_stub);
+DEFINE_DISPATCH(tiled_eigh_stub);
 
 namespace batched {
 namespace {
@@ -36,7 +39,14 @@ Problem eigh_problem(
     const Tensor& L,
     const Tensor& V,
     const Tensor& info) {
-  return problem_of(V.numel() > 0 ? kEigh : kEigvalsh, {A}, {L, V, info});
+  Problem problem =
+      problem_of(V.numel() > 0 ? kEigh : kEigvalsh, {A}, {L, V, info});
+  problem.tiling = factor_tiling(problem);
+  // The tiled kernel needs a few matrices to share its sweeps.
+  if (problem.batch < 4) {
+    problem.tiling = std::min(problem.tiling, Tiling::Slow);
+  }
+  return problem;
 }
 
 // The lower triangles of the matrices, or of their transposes.
@@ -56,8 +66,9 @@ bool leaves_eigh_alone(const Problem& problem) {
   return problem.obstacle || problem.on_gpu || policy() == Policy::Stock;
 }
 
-void eigh_in_lanes(
+void eigh_by_kernel(
     const Problem& problem,
+    Route route,
     const Tensor& A,
     bool upper,
     const Tensor& L,
@@ -67,14 +78,22 @@ void eigh_in_lanes(
   const IntArrayRef shape = batch_shape(A);
   const auto vectors =
       V.numel() > 0 ? std::optional(output(V, 2, shape)) : std::nullopt;
-  lanes_eigh_stub(
-      A_.device().type(),
-      input(A_, 2, shape),
-      upper,
-      output(L, 1, shape),
-      vectors ? &*vectors : nullptr,
-      output(info, 0, shape),
-      sweep_limit());
+  const MatrixBatch values = output(L, 1, shape),
+                    statuses = output(info, 0, shape);
+  const MatrixBatch* const Q = vectors ? &*vectors : nullptr;
+  if (route == Route::Tiled) {
+    tiled_eigh_stub(
+        kCPU, triangles(A_, upper), values, Q, statuses, sweep_limit());
+  } else {
+    lanes_eigh_stub(
+        A_.device().type(),
+        input(A_, 2, shape),
+        upper,
+        values,
+        Q,
+        statuses,
+        sweep_limit());
+  }
   rescue_unconverged(
       problem,
       {L, V},
@@ -116,8 +135,8 @@ void eigh_with_info(
     const Tensor& L,
     const Tensor& V,
     const Tensor& info) {
-  if (route == Route::Lanes) {
-    eigh_in_lanes(problem, A, upper, L, V, info);
+  if (is_kernel(route)) {
+    eigh_by_kernel(problem, route, A, upper, L, V, info);
     return;
   }
   const Tensor read = upper ? A.triu() : A.tril();
@@ -140,11 +159,11 @@ bool try_eigh(
   const Problem problem = eigh_problem(A, L, V, L);
   const Route route = choose_route(problem);
   const bool upper = is_upper(uplo);
-  if (route != Route::Lanes && leaves_eigh_alone(problem)) {
+  if (!is_kernel(route) && leaves_eigh_alone(problem)) {
     return false;
   }
   // LAPACK can turn NaN into numbers, so it gets finite matrices only.
-  if (route != Route::Lanes && all_finite(triangles(A, upper))) {
+  if (!is_kernel(route) && all_finite(triangles(A, upper))) {
     if (route == Route::Stock && !eigh_needs_adjusting(A, V)) {
       return false;
     }

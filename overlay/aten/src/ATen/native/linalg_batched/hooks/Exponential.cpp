@@ -17,6 +17,7 @@ void describe_exponential(Op& op) {
   op.lane_cost = {0.3, 0.5, /*fewest=*/1, /*growth=*/2};
   // The slabs of larger matrices leave the second cache.
   op.longest_side = 32;
+  op.gpu_side = 8;
   op.fallback = Fallback::OwnKernel;
 }
 
@@ -35,7 +36,7 @@ std::optional<Tensor> try_matrix_exp(const Tensor& A) {
   const IntArrayRef shape = batch_shape(A);
   Tensor result = empty_beside(A, A.sizes(), A.scalar_type());
   lanes_matrix_exp_stub(
-      kCPU,
+      A.device().type(),
       input(A, 2, shape),
       /*conjugated=*/false,
       nullptr,
@@ -55,7 +56,7 @@ std::optional<Tensor> try_matrix_exp_differential(
   Tensor result;
   const MatrixBatch along = call.read(direction);
   lanes_matrix_exp_stub(
-      kCPU,
+      A.device().type(),
       call.read(A).transposed(adjoint),
       /*conjugated=*/adjoint,
       &along,

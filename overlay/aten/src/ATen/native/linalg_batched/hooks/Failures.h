@@ -21,6 +21,11 @@ inline void describe_iterative_op(Op& op, LaneCost cost) {
   op.gpu_side = 16;
 }
 
+// Whether a kernel of ours, and not LAPACK, does the iterating.
+inline bool is_kernel(Route route) {
+  return route == Route::Lanes || route == Route::Tiled;
+}
+
 // Gives a matrix the results of one that failed.
 inline void
 mark_failed(const BatchElement& pick, Operands outputs, const Tensor& info) {

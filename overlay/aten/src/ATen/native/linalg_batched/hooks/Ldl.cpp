@@ -23,13 +23,16 @@ DEFINE_DISPATCH(lanes_ldl_solve_stub);
 namespace batched {
 namespace {
 
-const Op& kLdlFactor =
-    declare("ldl_factor", [](Op& op) { op.lane_cost = {2.7, 2.5}; });
+const Op& kLdlFactor = declare("ldl_factor", [](Op& op) {
+  op.lane_cost = {2.7, 2.5};
+  op.gpu_side = 16;
+});
 
 const Op& kLdlSolve = declare("ldl_solve", [](Op& op) {
   op.passes = 0;
   op.lane_cost = {0.6, 1.0};
   op.cost_with_many_sides = {3.3, 11};
+  op.gpu_side = 16;
   op.fold.least_saving = 10000;
 });
 
@@ -121,7 +124,7 @@ bool try_ldl_solve(
   // written.
   const bool overlaps =
       may_overlap(X, LD) || may_overlap(X, B) || may_overlap(X, pivots);
-  if (overlaps && !are_ldl_pivots(pivots_)) {
+  if (overlaps && !problem.on_gpu && !are_ldl_pivots(pivots_)) {
     return false;
   }
   std::atomic<bool> valid{true};

@@ -4,6 +4,8 @@
 #include <ATen/native/LinearAlgebraUtils.h>
 #include <ATen/native/linalg_batched/folding/FoldedCall.h>
 #include <ATen/native/linalg_batched/hooks/Rescue.h>
+#include <ATen/native/linalg_batched/hooks/TallLstsq.h>
+#include <ATen/native/linalg_batched/hooks/TallQr.h>
 #include <ATen/native/linalg_batched/lapack/LargeLstsq.h>
 
 #ifndef AT_PER_OPERATOR_HEADERS
@@ -151,6 +153,20 @@ std::optional<FourTensors> fold_lstsq(
   return results;
 }
 
+std::optional<FourTensors> try_lstsq_of_vectors(
+    const Tensor& A,
+    const Tensor& B,
+    std::optional<double> rcond,
+    std::optional<std::string_view> driver) {
+  if (policy() == Policy::Stock || A.dim() < 2 ||
+      B.sym_sizes() != A.sym_sizes().slice(0, A.dim() - 1)) {
+    return std::nullopt;
+  }
+  FourTensors results = at::linalg_lstsq(A, B.unsqueeze(-1), rcond, driver);
+  std::get<0>(results) = std::get<0>(results).squeeze(-1);
+  return results;
+}
+
 bool try_lstsq(
     const Tensor& A,
     const Tensor& B,
@@ -206,6 +222,7 @@ bool try_lstsq(
       problem_of(kLstsq, {A, B}, {solution, residuals, rank, singular_values});
   problem.batch = c10::multiply_integers(*shape);
   problem.right_hand_sides = k;
+  problem.tiling = tall_tiling(problem);
   const Route route = choose_route(problem);
   if (route == Route::Stock) {
     return false;
@@ -238,8 +255,12 @@ bool try_lstsq(
                     : std::nullopt,
       by_svd ? std::optional(output(values, 1, *shape)) : std::nullopt};
   const MatrixBatch matrices = input(A, 2, *shape);
-  if (route == Route::Lanes) {
-    lanes_lstsq_stub(kCPU, matrices, job, sweep_limit());
+  if (route != Route::Lapack) {
+    if (route == Route::Tiled) {
+      lstsq_in_tiles(matrices, job);
+    } else {
+      lanes_lstsq_stub(kCPU, matrices, job, sweep_limit());
+    }
     rescue(
         problem,
         info,

@@ -27,4 +27,13 @@ std::optional<FourTensors> fold_lstsq(
     std::optional<double> rcond,
     std::optional<std::string_view> driver);
 
+// Solves for a B that holds vectors, as matrices of one column. Returns nothing
+// for any other B. The op's batch rule and its derivatives can take a batch of
+// vectors for one matrix.
+std::optional<FourTensors> try_lstsq_of_vectors(
+    const Tensor& A,
+    const Tensor& B,
+    std::optional<double> rcond,
+    std::optional<std::string_view> driver);
+
 } // namespace at::native::batched

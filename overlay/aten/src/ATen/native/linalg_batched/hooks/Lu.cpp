@@ -3,6 +3,7 @@
 
 #include <ATen/core/grad_mode.h>
 #include <ATen/native/linalg_batched/folding/FoldedCall.h>
+#include <ATen/native/linalg_batched/hooks/TiledFactors.h>
 #include <ATen/native/linalg_batched/hooks/TiledSolve.h>
 #include <ATen/native/linalg_batched/kernels/Lu.h>
 #include <ATen/native/linalg_batched/lapack/LargeLu.h>
@@ -61,7 +62,8 @@ const Op& kLuSolve = declare("lu_solve", [](Op& op) {
   op.fold.least_saving = 20000;
 });
 
-// The own kernels of the other ops are made of calls to lu_factor and lu_solve.
+// The own kernels of the other ops are made of calls to lu_factor and lu_solve,
+// and reach the tiled kernels through those.
 
 const Op& kLu = declare("lu", [](Op& op) {
   describe_lu_op(op, kFactorCost, Fallback::OwnKernel);
@@ -80,8 +82,11 @@ const Op& kSlogdet = declare("slogdet", [](Op& op) {
   describe_lu_op(op, kDeterminantCost, Fallback::OwnKernel);
 });
 
-bool uses_A_T(bool transposes, const Tensor& A) {
-  return transposes && A.is_contiguous() && !A.is_complex();
+// Describes a call that factors its first input with pivoting.
+Problem factoring(const Op& op, Operands inputs, Operands outputs) {
+  Problem problem = problem_of(op, inputs, outputs);
+  problem.tiling = factor_tiling(problem);
+  return problem;
 }
 
 Factors factors_output(const Tensor& LU, const Tensor& pivots) {
@@ -152,7 +157,7 @@ bool determinant_alone_takes_lanes(const Op& op, const Tensor& A) {
       A._fw_grad(/*level=*/0).defined()) {
     return false;
   }
-  return choose_lanes(problem_of(op, {A}, {}));
+  return choose_lanes(factoring(op, {A}, {}));
 }
 
 // Factors an expanded A once. This call is reached when each copy of A has a
@@ -207,8 +212,9 @@ bool try_lu_factor(
     const Tensor& LU,
     const Tensor& pivots,
     const Tensor& info) {
-  Problem problem = problem_of(kLuFactor, {A}, {LU, pivots, info});
+  Problem problem = factoring(kLuFactor, {A}, {LU, pivots, info});
   if (!pivot) {
+    problem.tiling = Tiling::Unable;
     problem.without_lanes = Route::Blocked;
   }
   const Route route = choose_route(problem);
@@ -216,8 +222,15 @@ bool try_lu_factor(
     return false;
   }
   const Tensor source = apart_from(A, {LU, pivots, info}, &LU);
-  if (route == Route::Lanes) {
-    const IntArrayRef shape = batch_shape(A);
+  const IntArrayRef shape = batch_shape(A);
+  if (route == Route::Tiled) {
+    tiled_lu_stub(
+        kCPU,
+        input(source, 2, shape),
+        output(LU, 2, shape),
+        output(pivots, 1, shape),
+        output(info, 0, shape));
+  } else if (route == Route::Lanes) {
     lanes_lu_factor_stub(
         source.device().type(),
         input(source, 2, shape),
@@ -241,7 +254,7 @@ bool try_lu(
     const Tensor& P,
     const Tensor& L,
     const Tensor& U) {
-  if (choose_route(problem_of(kLu, {A}, {L, U, P})) != Route::Lanes) {
+  if (choose_route(factoring(kLu, {A}, {L, U, P})) != Route::Lanes) {
     return false;
   }
   const Tensor source = apart_from(A, {P, L, U});
@@ -341,7 +354,7 @@ bool try_solve(
   if (try_factor_once(A, B, left, check_errors, X, LU, pivots, info)) {
     return true;
   }
-  Problem problem = problem_of(kSolve, {A, B}, {X, LU, pivots, info});
+  Problem problem = factoring(kSolve, {A, B}, {X, LU, pivots, info});
   // The meta function has decided whether B holds vectors.
   const int rank = X.dim() < A.dim() ? 1 : 2;
   problem.right_hand_sides = rank == 1 ? 1 : X.size(left ? -1 : -2);
@@ -376,7 +389,7 @@ bool try_inv(
     bool check_errors,
     const Tensor& X,
     const Tensor& info) {
-  if (choose_route(problem_of(kInv, {A}, {X, info})) != Route::Lanes) {
+  if (choose_route(factoring(kInv, {A}, {X, info})) != Route::Lanes) {
     return false;
   }
   const Tensor source = apart_from(A, {X, info}, &X);
@@ -399,7 +412,7 @@ bool try_det(
     const Tensor& det,
     const Tensor& LU,
     const Tensor& pivots) {
-  if (choose_route(problem_of(kDet, {A}, {det, LU, pivots})) != Route::Lanes) {
+  if (choose_route(factoring(kDet, {A}, {det, LU, pivots})) != Route::Lanes) {
     return false;
   }
   const Tensor source = apart_from(A, {det, LU, pivots}, &LU);
@@ -419,7 +432,7 @@ bool try_slogdet(
     const Tensor& logabsdet,
     const Tensor& LU,
     const Tensor& pivots) {
-  if (choose_route(problem_of(kSlogdet, {A}, {sign, logabsdet, LU, pivots})) !=
+  if (choose_route(factoring(kSlogdet, {A}, {sign, logabsdet, LU, pivots})) !=
       Route::Lanes) {
     return false;
   }

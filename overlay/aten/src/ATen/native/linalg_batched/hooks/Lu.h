@@ -19,6 +19,10 @@ namespace at::native::batched {
 
 extern const Op& kSolve;
 
+inline bool uses_A_T(bool transposes, const Tensor& A) {
+  return transposes && A.is_contiguous() && !A.is_complex();
+}
+
 bool try_lu_factor(
     const Tensor& A,
     bool pivot,

@@ -2,6 +2,7 @@
 #include <ATen/native/linalg_batched/hooks/Qr.h>
 
 #include <ATen/Config.h>
+#include <ATen/native/linalg_batched/hooks/TallQr.h>
 #include <ATen/native/linalg_batched/kernels/Qr.h>
 #include <ATen/native/linalg_batched/lapack/Spread.h>
 
@@ -52,6 +53,37 @@ bool are_reflectors(const Tensor& H, const Tensor& tau) {
       tau.size(-1) <= std::min(H.size(-2), H.size(-1));
 }
 
+// See Note [Tall matrices]. The square at the left of a wide matrix decides its
+// Q, and the rest of R is then a product.
+void qr_in_tiles(const Tensor& A, const Tensor& Q, const Tensor& R) {
+  const IntArrayRef shape = batch_shape(A);
+  const int64_t m = A.size(-2), n = A.size(-1);
+  if (m > n) {
+    tall_qr_stub(
+        kCPU,
+        TallQr{
+            input(A, 2, shape),
+            output(R, 2, shape),
+            Q.numel() > 0 ? std::optional(output(Q, 2, shape)) : std::nullopt});
+    return;
+  }
+  const Tensor square = Q.numel() > 0
+      ? Q
+      : empty_beside(A, with_sides(shape, {m, m}), A.scalar_type());
+  const MatrixBatch left = output(square, 2, shape);
+  lanes_qr_stub(
+      kCPU,
+      input(A, 2, shape).first_columns(m),
+      &left,
+      output(R, 2, shape).first_columns(m));
+  const Tensor conjugate = square.conj_physical();
+  tall_product_stub(
+      kCPU,
+      input(A.narrow(-1, m, n - m), 2, shape).transposed(),
+      input(conjugate, 2, shape),
+      output(R.narrow(-1, m, n - m), 2, shape).transposed());
+}
+
 } // namespace
 
 bool try_qr(
@@ -61,6 +93,7 @@ bool try_qr(
     const Tensor& R) {
   const bool with_Q = Q.numel() > 0;
   Problem problem = problem_of(kQr, {A}, {Q, R});
+  problem.tiling = tall_tiling(problem);
   problem.cols = std::max(problem.cols, with_Q ? Q.size(-1) : 0);
   const Route route = choose_route(problem);
   if (route == Route::Stock) {
@@ -73,6 +106,10 @@ bool try_qr(
       Tensor Q_ = share(Q), R_ = share(R);
       at::linalg_qr_out(Q_, R_, share(A_), {mode.data(), mode.size()});
     });
+  }
+  if (route == Route::Tiled) {
+    qr_in_tiles(A_, Q, R);
+    return true;
   }
   const auto Q_out = with_Q ? std::optional(output(Q, 2, shape)) : std::nullopt;
   lanes_qr_stub(

@@ -23,18 +23,25 @@ DEFINE_DISPATCH(lanes_lu_factor_backward_stub);
 namespace batched {
 namespace {
 
-const Op& kSolveBackward = declare("solve_backward", describe_backward_op);
+void describe_solver_gradient(Op& op) {
+  describe_backward_op(op);
+  op.gpu_side = 16;
+}
+
+const Op& kSolveBackward = declare("solve_backward", describe_solver_gradient);
 const Op& kSolveTriangularBackward =
-    declare("solve_triangular_backward", describe_backward_op);
+    declare("solve_triangular_backward", describe_solver_gradient);
 const Op& kCholeskySolveBackward =
-    declare("cholesky_solve_backward", describe_backward_op);
-const Op& kInvBackward = declare("inv_backward", describe_backward_op);
+    declare("cholesky_solve_backward", describe_solver_gradient);
+const Op& kInvBackward = declare("inv_backward", describe_solver_gradient);
+// Its hook reads the determinants, which on a GPU would mean a wait.
 const Op& kDetBackward = declare("det_backward", describe_backward_op);
-const Op& kSlogdetBackward = declare("slogdet_backward", describe_backward_op);
+const Op& kSlogdetBackward =
+    declare("slogdet_backward", describe_solver_gradient);
 const Op& kCholeskyBackward =
-    declare("cholesky_backward", describe_backward_op);
+    declare("cholesky_backward", describe_solver_gradient);
 const Op& kLuFactorBackward =
-    declare("lu_factor_backward", describe_backward_op);
+    declare("lu_factor_backward", describe_solver_gradient);
 
 // Returns gA and gB. X A = B is A^T X^T = B^T, which the caller has allowed for
 // in `system`.
@@ -54,7 +61,7 @@ std::tuple<Tensor, Tensor> system_gradients(
                   : std::nullopt;
   };
   lanes_system_backward_stub(
-      kCPU,
+      call.device(),
       factors,
       system,
       call.read(X).transposed(!left),
@@ -84,7 +91,7 @@ Tensor log_det_gradient(
   BackwardCall call(LU);
   Tensor gA;
   lanes_log_det_backward_stub(
-      kCPU,
+      call.device(),
       call.read(LU),
       call.read(pivots),
       transposed,
@@ -182,7 +189,7 @@ std::optional<Tensor> try_inv_backward(const Tensor& gX, const Tensor& X) {
   BackwardCall call(X);
   Tensor gA;
   lanes_inv_backward_stub(
-      kCPU, call.read(X), call.read(gX), call.write(gA, sides_of(X)));
+      call.device(), call.read(X), call.read(gX), call.write(gA, sides_of(X)));
   return gA;
 }
 
@@ -227,7 +234,7 @@ try_cholesky_backward(const Tensor& gL, const Tensor& L, bool upper) {
   Tensor gA;
   // The transpose of an upper factor is the lower factor of conj(A).
   lanes_cholesky_backward_stub(
-      kCPU,
+      call.device(),
       call.read(L).transposed(upper),
       call.read(gL).transposed(upper),
       /*conjugated=*/upper,
@@ -240,14 +247,14 @@ std::optional<Tensor> try_lu_factor_backward(
     const Tensor& LU,
     const Tensor& pivots,
     bool pivot) {
-  if (!gLU.defined() || !is_plain_cpu(LU) || LU.size(-1) != LU.size(-2) ||
+  if (!gLU.defined() || !is_plain_constant(LU) || LU.size(-1) != LU.size(-2) ||
       !backward_takes_lanes(kLuFactorBackward, LU, {gLU, pivots})) {
     return std::nullopt;
   }
   BackwardCall call(LU);
   Tensor gA;
   lanes_lu_factor_backward_stub(
-      kCPU,
+      call.device(),
       call.read(LU),
       call.read_if_defined(pivot ? pivots : Tensor()),
       call.read(gLU),

@@ -3,6 +3,7 @@
 
 #include <ATen/native/linalg_batched/algorithms/Signs.h>
 #include <ATen/native/linalg_batched/hooks/Failures.h>
+#include <ATen/native/linalg_batched/hooks/TallQr.h>
 #include <ATen/native/linalg_batched/kernels/Svd.h>
 #include <ATen/native/linalg_batched/lapack/ScalarLanes.h>
 #include <ATen/native/linalg_batched/lapack/Spread.h>
@@ -27,6 +28,11 @@ const Op& kSvd =
 const Op& kSvdvals =
     declare("svdvals", [](Op& op) { describe_iterative_op(op, {1.1, 1.2}); });
 
+// Whether lanes can hold both factors in full.
+bool fits_lanes(const Tensor& A) {
+  return std::max(A.size(-2), A.size(-1)) <= kMaxLaneSize;
+}
+
 Problem svd_problem(
     const Tensor& A,
     bool has_driver,
@@ -37,6 +43,10 @@ Problem svd_problem(
   const bool vectors = U.numel() > 0;
   Problem problem =
       problem_of(vectors ? kSvd : kSvdvals, {A}, {U, S, Vh, info});
+  // Only lanes choose signs for the extra columns of a small full factor.
+  if (!vectors || U.size(-1) == Vh.size(-2) || !fits_lanes(A)) {
+    problem.tiling = tall_tiling(problem);
+  }
   if (has_driver) {
     problem.obstacle = "a driver is named";
   } else if (vectors) { // With full_matrices, the larger factor decides.
@@ -79,8 +89,29 @@ struct Decomposition {
 // See Note [Signs of vectors].
 bool has_signs_to_choose(const Problem& problem, const Tensor& A) {
   return problem.op == &kSvd && !problem.obstacle && !problem.on_gpu &&
-      A.size(-2) * A.size(-1) <= kMaxLaneSize * kMaxLaneSize &&
+      (A.size(-2) * A.size(-1) <= kMaxLaneSize * kMaxLaneSize ||
+       is_tall_or_wide(A.size(-2), A.size(-1))) &&
       policy() != Policy::Stock;
+}
+
+// A is not wide. The vectors are its own, or those of the R of A = Q R.
+void choose_signs(
+    const MatrixBatch& A,
+    const MatrixBatch& S,
+    const SingularVectors& vectors) {
+  with_scalar_lanes(A.dtype, [&](auto entry) {
+    using E = decltype(entry);
+    const bool has_own_signs =
+        vectors.transposed || !has_lapack_signs<E>(A.rows, A.cols);
+    for (const auto index : c10::irange(A.count)) {
+      choose_singular_vector_signs(
+          first_vector_sign(columns_of<E>(A, index), vectors.transposed),
+          has_own_signs,
+          columns_of<E>(vectors.U, index),
+          columns_of<real_t<E>>(S, index),
+          columns_of<E>(vectors.W, index));
+    }
+  });
 }
 
 void call_svd(Decomposition call, bool chooses_signs) {
@@ -97,20 +128,12 @@ void call_svd(Decomposition call, bool chooses_signs) {
     return;
   }
   const IntArrayRef shape = batch_shape(call.A);
-  const MatrixBatch A = input(call.A, 2, shape).transposed(call.is_wide()),
-                    S = input(call.S, 1, shape);
-  const SingularVectors vectors = *call.vectors();
-  with_scalar_lanes(A.dtype, [&](auto entry) {
-    using E = decltype(entry);
-    for (const auto index : c10::irange(A.count)) {
-      choose_singular_vector_signs(
-          first_vector_sign(columns_of<E>(A, index), vectors.transposed),
-          vectors.transposed,
-          columns_of<E>(vectors.U, index),
-          columns_of<real_t<E>>(S, index),
-          columns_of<E>(vectors.W, index));
-    }
-  });
+  const MatrixBatch A = input(call.A, 2, shape).transposed(call.is_wide());
+  SingularVectors vectors = *call.vectors();
+  if (!fits_lanes(call.A)) {
+    vectors.U = vectors.U.first_columns(A.cols);
+  }
+  choose_signs(A, input(call.S, 1, shape), vectors);
 }
 
 void svd_by_library(
@@ -133,19 +156,61 @@ void svd_by_library(
   }
 }
 
-void svd_in_lanes(
+// See Note [Tall matrices].
+void svd_in_tiles(
+    const MatrixBatch& A,
+    const Decomposition& call,
+    const Tensor& info) {
+  const IntArrayRef shape = batch_shape(call.A);
+  const int64_t n = A.cols;
+  // Lanes read a group before they write it, so R's own U can replace R.
+  const Tensor R = empty_beside(call.A, with_sides(shape, {n, n}), A.dtype),
+               scales = number_for_each_matrix(call.A, call.S.scalar_type());
+  const MatrixBatch square = output(R, 2, shape), S = output(call.S, 1, shape);
+  const auto vectors = call.vectors();
+  tall_qr_stub(
+      kCPU,
+      TallQr{
+          A,
+          square,
+          vectors ? std::optional(vectors->U) : std::nullopt,
+          output(scales, 0, shape)});
+  auto small = vectors;
+  if (small) {
+    small->U = square;
+  }
+  lanes_svd_stub(kCPU, square, S, small, output(info, 0, shape), sweep_limit());
+  if (vectors) {
+    choose_signs(A, S, *small);
+    const MatrixBatch Q = vectors->U.first_columns(n);
+    tall_product_stub(kCPU, Q, square, Q);
+  }
+  call.S.mul_(scales.unsqueeze(-1));
+  if (!all_succeeded(info) && vectors) {
+    const Tensor failed = info.unsqueeze(-1).unsqueeze(-1).ne(0);
+    (call.is_wide() ? call.Vh : call.U)
+        .masked_fill_(failed, std::numeric_limits<double>::quiet_NaN());
+  }
+}
+
+void svd_by_kernel(
     const Problem& problem,
+    Route route,
     const Decomposition& call,
     const Tensor& info) {
   const IntArrayRef shape = batch_shape(call.A);
   const MatrixBatch A = input(call.A, 2, shape).transposed(call.is_wide());
-  lanes_svd_stub(
-      call.A.device().type(),
-      A,
-      output(call.S, 1, shape),
-      call.vectors(),
-      output(info, 0, shape),
-      sweep_limit());
+  if (route == Route::Tiled) {
+    svd_in_tiles(A, call, info);
+  } else {
+    lanes_svd_stub(
+        call.A.device().type(),
+        A,
+        output(call.S, 1, shape),
+        call.vectors(),
+        output(info, 0, shape),
+        sweep_limit());
+  }
   rescue_unconverged(
       problem,
       {call.U, call.S, call.Vh},
@@ -183,12 +248,12 @@ bool try_svd(
   }
   const Decomposition call{
       apart_from(A, {U, S, Vh}), U, S, Vh, full_matrices, driver};
-  if (route != Route::Lanes) {
+  if (!is_kernel(route)) {
     svd_by_library(problem, route, call);
     return true;
   }
   const Tensor info = number_for_each_matrix(A, kInt);
-  svd_in_lanes(problem, call, info);
+  svd_by_kernel(problem, route, call, info);
   check_as_lapack(call.A, info);
   return true;
 }
@@ -205,9 +270,9 @@ void svd_ex(
   const Problem problem = svd_problem(A, driver.has_value(), U, S, Vh, info);
   const Route route = choose_route(problem);
   Decomposition call{A, U, S, Vh, full_matrices, driver};
-  if (route == Route::Lanes) {
+  if (is_kernel(route)) {
     call.A = apart_from(A, {U, S, Vh, info});
-    svd_in_lanes(problem, call, info);
+    svd_by_kernel(problem, route, call, info);
   } else {
     isolate_failures(
         A, {U, S, Vh}, info, [&](const Tensor& finite, const auto& pick) {

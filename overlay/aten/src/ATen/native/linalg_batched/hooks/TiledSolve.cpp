@@ -7,7 +7,12 @@ DEFINE_DISPATCH(tiled_solve_stub);
 
 void batched::set_right_hand_sides(Problem& problem, int64_t count) {
   problem.right_hand_sides = count;
-  if (problem.rows > 2 * kMaxLaneSize) {
+  if (problem.rows > kMaxTiledSolveSide) {
+    return;
+  }
+  if (count <= kMaxSidesOneByOne && problem.rows > 32 &&
+      !isComplexType(problem.dtype)) {
+    problem.tiling = Tiling::BeatsLibrary;
     return;
   }
   const bool blas_wins = has_mkl_on_intel() && problem.rows > 8;

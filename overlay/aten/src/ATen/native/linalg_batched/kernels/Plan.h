@@ -11,14 +11,14 @@
 // launches the work on that slab. The device's own Plan provides:
 //
 //   Entry                       the entry type: see Note [Lane types]
-//   Plan(count, side)           for `count` matrices, whose longest side is
-//   `side` add(rows, cols)             a region of scratch memory load(batch)
-//   a region that is filled before the work store(region, batch, part)  writes
-//   a region to a tensor after the work produce(batch, part)        a new
-//   region that is stored after the work sides(B, X, part, part)     right-hand
-//   sides, which turn from B into X launch(cost, work)          calls
-//   work(team, slab) for every matrix launch_factorization(A, cost, work)   the
-//   same, for work that factors A
+//   Plan(count, side)           for `count` matrices, with this longest side
+//   add(rows, cols)             a region of scratch memory
+//   load(batch)                 a region that is filled before the work
+//   store(region, batch, part)  writes a region to a tensor after the work
+//   produce(batch, part)        a new region that is stored after the work
+//   sides(B, X, part, part)     right-hand sides, which turn from B into X
+//   launch(cost, work)          calls work(team, slab) for every matrix
+//   launch_factorization(A, ...) the same, for work that factors A
 //
 // `cost` is a rough count of the work's operations on entries. An int32 tensor
 // and a real tensor have real entries in their regions. A matrix's inputs are
@@ -32,9 +32,8 @@
 //   leads()                     true in one thread, which does the serial work
 //   sync()                      a barrier, which every thread has to reach
 //   share(begin, end, f)        one thread calls f(j), for each j in the range
-//   columns(A, f)               shares out the columns of A, as f(j, some
-//   columns) sides(region, slab, f)      the same for right-hand sides, as
-//   f(some columns)
+//   columns(A, f)               shares out A's columns, as f(j, some columns)
+//   sides(region, slab, f)      the same for right-hand sides, as f(some)
 //
 // A factorization is scheduled differently in SIMD lanes and across the threads
 // of a GPU. A kernel therefore calls it as a function of the team, such as

@@ -7,9 +7,13 @@
 // Note [Solving in tiles]
 // Where a small matrix has many right-hand sides, each lane takes one of those.
 // The matrix stays in plain numbers, so a batch of one fills the lanes too.
+// Very few real right-hand sides are solved one by one instead, with vectors
+// that run along the matrix.
 
 namespace at::native {
 namespace batched {
+
+constexpr int64_t kMaxTiledSolveSide = 128, kMaxSidesOneByOne = 4;
 
 // One triangular solve, with a triangle of A or with its transpose.
 struct Substitution {

@@ -4,6 +4,7 @@
 #include <ATen/native/linalg_batched/Operands.h>
 #include <ATen/native/linalg_batched/algorithms/Grading.h>
 #include <ATen/native/linalg_batched/algorithms/Signs.h>
+#include <ATen/native/linalg_batched/kernels/TiledFactors.h>
 #include <ATen/native/linalg_batched/lapack/ScalarLanes.h>
 #include <ATen/native/linalg_batched/routing/Routing.h>
 
@@ -21,8 +22,13 @@ namespace {
 template <typename E>
 bool has_graded_diagonal(const MatrixBatch& batch, int64_t index) {
   const Vectors<E> A = columns_of<E>(batch, index);
-  return A.size > 2 &&
+  return A.size > 2 && A.size <= kMaxLaneSize &&
       is_graded(A.size, [&](int64_t k) { return real_part(A(k, k)); });
+}
+
+// Whether a kernel takes such matrices too, and has to be agreed with.
+bool has_kernel(const Tensor& A) {
+  return A.size(-1) <= (A.is_complex() ? kMaxLaneSize : kMaxTiledSide);
 }
 
 bool any_graded(const MatrixBatch& A) {
@@ -94,7 +100,7 @@ void call_eigh(const Tensor& A, bool upper, Tensor L, Tensor V) {
 }
 
 bool eigh_needs_adjusting(const Tensor& A, const Tensor& V) {
-  return A.size(-1) <= kMaxLaneSize &&
+  return has_kernel(A) &&
       (V.numel() > 0 || any_graded(input(A, 2, batch_shape(A))));
 }
 
@@ -103,7 +109,7 @@ void adjusted_eigh(
     bool upper,
     const Tensor& L,
     const Tensor& V) {
-  if (A.size(-1) > kMaxLaneSize) {
+  if (!has_kernel(A)) {
     call_eigh(A, upper, L, V);
     return;
   }

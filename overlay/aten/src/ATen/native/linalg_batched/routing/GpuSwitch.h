@@ -1,6 +1,7 @@
 #pragma once
 
-#include <c10/macros/Export.h>
+#include <ATen/core/TensorBase.h>
+#include <ATen/native/linalg_batched/routing/Routing.h>
 
 namespace at::native::batched {
 
@@ -8,5 +9,11 @@ namespace at::native::batched {
 // off unless TORCH_LINALG_UNPROVEN_GPU_ROUTES is 1, or Python has called
 // torch.ops.batched_linalg.set_unproven_gpu_routes(True).
 TORCH_API bool unproven_gpu_routes();
+
+// Whether the switches allow a route that works on any device to be taken on
+// this tensor's.
+inline bool routes_are_on_for(const TensorBase& tensor) {
+  return tensor.is_cpu() ? policy() != Policy::Stock : unproven_gpu_routes();
+}
 
 } // namespace at::native::batched

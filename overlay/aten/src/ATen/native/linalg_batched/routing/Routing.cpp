@@ -16,6 +16,7 @@ namespace {
 std::atomic<Policy> current_policy{Policy::Auto};
 std::atomic<int64_t> current_sweep_limit{kSweepsForEachValue};
 std::atomic<GpuRouter> gpu_router{nullptr};
+std::atomic<RouteObserver> route_observer{nullptr};
 struct Trace {
   std::vector<std::string> major, minor;
 };
@@ -146,6 +147,9 @@ void record_route(
   }
   const auto route = static_cast<int>(chosen);
   problem.op->calls_by_route[route].fetch_add(1, std::memory_order_relaxed);
+  if (const auto observer = route_observer.load(std::memory_order_relaxed)) {
+    observer(problem, chosen, reason, threshold);
+  }
   if (C10_UNLIKELY(trace)) {
     auto& words = problem.op->is_minor ? trace->minor : trace->major;
     words.insert(
@@ -217,6 +221,10 @@ StockGuard::StockGuard() {
 
 StockGuard::~StockGuard() {
   --stock_guards;
+}
+
+void set_route_observer(RouteObserver observer) {
+  route_observer = observer;
 }
 
 void start_trace() {

@@ -86,4 +86,9 @@ class StockGuard {
 void start_trace();
 std::vector<std::string> stop_trace();
 
+// An observer is told of every thread's decisions, with the arguments of
+// record_route().
+using RouteObserver = void (*)(const Problem&, Route, const char*, int64_t);
+void set_route_observer(RouteObserver observer);
+
 } // namespace at::native::batched

@@ -3,9 +3,20 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/native/BatchLinearAlgebra.h>
 #include <ATen/native/TransposeType.h>
+#include <ATen/native/linalg_batched/routing/GpuSwitch.h>
 #include <ATen/native/mps/MetalShaderLibrary.h>
+#include <ATen/native/mps/operations/Lu.h>
 #include <c10/util/accumulate.h>
 #include <c10/util/irange.h>
+
+#ifndef AT_PER_OPERATOR_HEADERS
+#include <ATen/Functions.h>
+#else
+#include <ATen/ops/_linalg_check_errors.h>
+#include <ATen/ops/eye.h>
+#include <ATen/ops/linalg_lu_factor_ex.h>
+#include <ATen/ops/linalg_lu_solve.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -21,6 +32,10 @@
 // threadgroup factors a panel of kBlock columns, which is all of a small
 // matrix. The rest of a larger one is updated by a thread for each entry, so
 // that no threadgroup does cubic work. Triangular solves are blocked likewise.
+//
+// The shader has not run on a device, so it stands behind the switch for such
+// routes. Without that, and for other dtypes than float32, lu_factor and inv
+// keep Apple's kernels, and the stubs here work on copies on the CPU.
 
 #ifndef PYTORCH_JIT_COMPILE_SHADERS
 static auto& lib = at::native::mps::MetalShaderLibrary::getBundledLibrary();
@@ -67,13 +82,17 @@ uint32_t matrix_count(const Tensor& A) {
   return checked_size(c10::multiply_integers(A.sizes().slice(0, A.dim() - 2)));
 }
 
-void check_matrices(const Tensor& A) {
-  TORCH_CHECK_TYPE(
-      A.scalar_type() == kFloat,
-      "On MPS, the LU factorization and the functions that use it (inv, solve, "
-      "det, slogdet) support only float32, but got ",
-      A.scalar_type());
-  TORCH_INTERNAL_ASSERT(A.mT().is_contiguous());
+bool shader_takes(const Tensor& A) {
+  return batched::unproven_gpu_routes() && A.scalar_type() == kFloat;
+}
+
+// The copy of a dense tensor has the same strides.
+Tensor on_cpu(const Tensor& tensor) {
+  TORCH_WARN_ONCE(
+      "The LU factorization and the functions that use it run on the CPU for "
+      "MPS tensors. For float32, TORCH_LINALG_UNPROVEN_GPU_ROUTES=1 selects a "
+      "shader.");
+  return tensor.to(kCPU, /*non_blocking=*/false, /*copy=*/true);
 }
 
 // How the matrices of B map to those of LU, innermost dimension first.
@@ -130,7 +149,16 @@ void lu_factor_mps(
     const Tensor& pivots,
     const Tensor& infos,
     bool pivot) {
-  check_matrices(LU);
+  TORCH_INTERNAL_ASSERT(LU.mT().is_contiguous());
+  if (!shader_takes(LU)) {
+    const Tensor factors = on_cpu(LU), swaps = on_cpu(pivots),
+                 statuses = on_cpu(infos);
+    lu_factor_stub(kCPU, factors, swaps, statuses, pivot);
+    LU.copy_(factors);
+    pivots.copy_(swaps);
+    infos.copy_(statuses);
+    return;
+  }
   const uint32_t m = checked_size(LU.size(-2)), n = checked_size(LU.size(-1));
   const uint32_t k = std::min(m, n), count = matrix_count(LU);
   const auto factor_panel = lib.getKernelFunction("lu_factor_panel");
@@ -150,8 +178,13 @@ void lu_solve_mps(
     const Tensor& pivots,
     const Tensor& B,
     TransposeType trans) {
-  check_matrices(LU);
-  check_matrices(B);
+  TORCH_INTERNAL_ASSERT(LU.mT().is_contiguous() && B.mT().is_contiguous());
+  if (!shader_takes(LU)) {
+    const Tensor X = on_cpu(B);
+    lu_solve_stub(kCPU, on_cpu(LU), on_cpu(pivots), X, trans);
+    B.copy_(X);
+    return;
+  }
   const uint32_t n = checked_size(B.size(-2)), k = checked_size(B.size(-1));
   const uint32_t count = matrix_count(B);
   const bool transposed = trans != TransposeType::NoTranspose;
@@ -195,6 +228,19 @@ void unpack_pivots_mps(
       IntArrayRef(expected),
       ", but got ",
       pivots.sizes());
+  if (!batched::unproven_gpu_routes()) {
+    const Tensor rows = on_cpu(permutations), swaps = on_cpu(pivots);
+    auto copies = TensorIteratorConfig()
+                      .check_all_same_dtype(false)
+                      .resize_outputs(false)
+                      .declare_static_shape(swaps.sizes(), swaps.dim() - 1)
+                      .add_output(rows)
+                      .add_const_input(swaps)
+                      .build();
+    unpack_pivots_stub(kCPU, copies, dim_size, max_pivot);
+    permutations.copy_(rows);
+    return;
+  }
   launch(
       "lu_unpack_pivots",
       {checked_size(pivots.numel() / dim_size), 1, 1},
@@ -205,6 +251,38 @@ void unpack_pivots_mps(
 }
 
 } // namespace
+
+bool mps::try_lu_factor_by_shader(
+    const Tensor& A,
+    bool pivot,
+    Tensor& LU,
+    Tensor& pivots) {
+  if (!shader_takes(A)) {
+    return false;
+  }
+  Tensor info = A.new_empty({0}, kInt);
+  at::linalg_lu_factor_ex_out(
+      LU, pivots, info, A, pivot, /*check_errors=*/true);
+  return true;
+}
+
+bool mps::try_inv_by_shader(
+    const Tensor& A,
+    bool check_errors,
+    const Tensor& result,
+    const Tensor& info) {
+  if (!shader_takes(A)) {
+    return false;
+  }
+  const auto [LU, pivots, statuses] = at::linalg_lu_factor_ex(A);
+  const Tensor identity = at::eye(A.size(-1), A.options()).expand_as(A);
+  result.copy_(at::linalg_lu_solve(LU, pivots, identity));
+  info.copy_(statuses);
+  if (check_errors) {
+    at::_linalg_check_errors(info, "linalg.inv_ex", A.dim() == 2);
+  }
+  return true;
+}
 
 REGISTER_MPS_DISPATCH(lu_factor_stub, &lu_factor_mps)
 REGISTER_MPS_DISPATCH(lu_solve_stub, &lu_solve_mps)

@@ -1,0 +1,326 @@
+#define TORCH_ASSERT_NO_OPERATORS
+#include <ATen/native/cpu/linalg_batched/Register.h>
+#include <ATen/native/linalg_batched/kernels/TiledEigh.h>
+
+#if AT_BATCHED_LANES_ENABLED()
+
+#include <ATen/native/cpu/linalg_batched/ColumnReflectors.h>
+#include <ATen/native/linalg_batched/algorithms/Grading.h>
+#include <ATen/native/linalg_batched/algorithms/Signs.h>
+#include <ATen/native/linalg_batched/algorithms/Tridiagonal.h>
+
+#include <numeric>
+#include <vector>
+
+// Each matrix is made tridiagonal alone: see Note [Columns in vectors]. The QR
+// sweeps are one long chain of roots and quotients, so a few matrices then
+// share them, one to a lane.
+
+namespace at::native::batched {
+namespace {
+
+using Order = std::array<int, kMaxTiledSide>;
+
+// The eigenvectors of one matrix. Rotations are held back, and then applied to
+// a few rows at a time, which stay in the nearest cache.
+template <typename V>
+class Basis {
+  using T = number_t<V>;
+
+ public:
+  Matrix<V> Q;
+
+  void rotate(T c, T s, int64_t p, int64_t q) {
+    held_[count_++] = {
+        c, s, static_cast<int>(p * Q.ld), static_cast<int>(q * Q.ld)};
+    if (count_ == held_.size()) {
+      flush();
+    }
+  }
+
+  C10_NOINLINE void flush() {
+    for_each_tile<3>(0, Q.rows, [&](int64_t i, auto height) {
+      apply<decltype(height)::value>(Q.data + i);
+    });
+    count_ = 0;
+  }
+
+ private:
+  // In a sweep, each rotation's second column is the next one's first.
+  template <int Height>
+  C10_ALWAYS_INLINE void apply(V* rows) const {
+    for (size_t r = 0; r < count_;) {
+      int at = held_[r].first;
+      V x[Height];
+      BATCHED_UNROLL
+      for (int t = 0; t < Height; ++t) {
+        x[t] = rows[at + t];
+      }
+      for (; r < count_ && held_[r].first == at; at = held_[r++].second) {
+        const V c(held_[r].c), s(held_[r].s);
+        BATCHED_UNROLL
+        for (int t = 0; t < Height; ++t) {
+          const V z = rows[held_[r].second + t];
+          rows[at + t] = fmadd(c, x[t], s * z);
+          x[t] = fnmadd(s, x[t], c * z);
+        }
+      }
+      BATCHED_UNROLL
+      for (int t = 0; t < Height; ++t) {
+        rows[at + t] = x[t];
+      }
+    }
+  }
+
+  struct Held {
+    T c, s;
+    // The offsets of its two columns.
+    int first, second;
+  };
+  std::array<Held, 384> held_;
+  size_t count_ = 0;
+};
+
+// The bases of the matrices in the first lanes.
+template <typename V>
+struct Bases {
+  Basis<V>* of;
+  int64_t count;
+
+  friend C10_ALWAYS_INLINE void
+  rotate_columns(Rotation<V> G, Bases bases, int64_t p, int64_t q) {
+    for (int64_t lane = 0; lane < bases.count; ++lane) {
+      if (const auto s = number_at(&G.s, lane); s != 0) {
+        bases.of[lane].rotate(number_at(&G.c, lane), s, p, q);
+      }
+    }
+  }
+};
+
+// sytrd on a matrix that has both of its triangles. It leaves the reflector of
+// step k in column k, and calls found(k, d, e, tau). `pair` has two columns.
+template <typename V, typename Found>
+void tridiagonalize(Matrix<V> A, Matrix<V> pair, const Found& found) {
+  using T = number_t<V>;
+  const int64_t n = A.cols;
+  for (int64_t k = 0; k + 1 < n; ++k) {
+    const T diagonal = number_at(A.column(k), k);
+    const auto [tau, beta] = make_column_reflector(A.column(k), A.rows, k + 1);
+    found(k, diagonal, beta, tau);
+    if (tau == 0) {
+      continue;
+    }
+    const int64_t first = (k + 1) / V::kLanes;
+    const Matrix<V> rest = A.from(first, k + 1), both = pair.from(first, 0);
+    V *const v = both.column(0), *const w = both.column(1);
+    std::copy_n(&A(first, k), rest.rows, v);
+    const Matrix<T> numbers = numbers_of(pair, n);
+    subtract_product<Products::FromZero>(
+        both.from(0, 1), rest, {&numbers(k + 1, 0), rest.cols, 1, 1, 0});
+    w[0] = select(row_numbers<V>(first) > V(k), w[0], V(0));
+    V along(0);
+    for (int64_t i = 0; i < rest.rows; ++i) {
+      w[i] = w[i] * V(-tau);
+      along = fmadd(w[i], v[i], along);
+    }
+    along = V(tau * sum_of_lanes(along) / 2);
+    for (int64_t i = 0; i < rest.rows; ++i) {
+      w[i] = fnmadd(along, v[i], w[i]);
+    }
+    subtract_product(
+        rest, both, {&numbers(k + 1, 1), 2, rest.cols, -numbers.ld, 1});
+  }
+  found(n - 1, number_at(A.column(n - 1), n - 1), T(0), T(0));
+}
+
+template <typename V>
+class TiledEigh {
+  using T = number_t<V>;
+  // More eigenvectors than those of eight matrices would leave the cache.
+  static constexpr int kMostWithVectors = std::min(V::kLanes, 8);
+
+ public:
+  TiledEigh(
+      const MatrixBatch& A,
+      const MatrixBatch& L,
+      const MatrixBatch* Q,
+      const MatrixBatch& info,
+      int64_t sweeps)
+      : L_(L),
+        info_(info),
+        n_(A.rows),
+        sweeps_(sweeps),
+        // Every thread is to have a group. No result depends on the groups.
+        group_size_(
+            std::min<int64_t>(
+                Q ? kMostWithVectors : V::kLanes,
+                at::divup(A.count, at::get_num_threads()))),
+        lower_(A),
+        upper_(A.transposed()) {
+    if (Q) {
+      prepare_pages(*Q);
+      Q_.emplace(*Q);
+      bases_ = layout_.add(matrix_.rows, n_ * group_size_);
+    }
+  }
+
+  void run() const {
+    for_each_with_scratch<V>(
+        at::divup(L_.count, group_size_),
+        layout_,
+        group_size_ * n_ * n_ * (4 * matrix_.rows + 20),
+        [&](int64_t group, V* scratch) {
+          const int64_t first = group * group_size_;
+          solve({first, std::min(group_size_, L_.count - first)}, scratch);
+        });
+  }
+
+ private:
+  // What is undone once a matrix is diagonal.
+  struct Preparation {
+    T scale;
+    bool is_sorted;
+    Order origin;
+  };
+
+  void solve(Group group, V* scratch) const {
+    const Matrix<V> bands = bands_.in(scratch);
+    assign(bands, [](int64_t, int64_t) { return V(0); });
+    std::vector<Basis<V>> storage(Q_ ? group.count : 0);
+    const Bases<V> bases{storage.data(), Q_ ? group.count : 0};
+    for (int64_t lane = 0; lane < bases.count; ++lane) {
+      bases.of[lane].Q =
+          bases_.in(scratch).from(0, lane * n_).top_left(matrix_.rows, n_);
+    }
+    std::array<Preparation, V::kLanes> preparations;
+    for (int64_t lane = 0; lane < group.count; ++lane) {
+      const Matrix<V> A = load(group.first + lane, scratch, preparations[lane]);
+      std::array<T, kMaxTiledSide> taus;
+      tridiagonalize(A, pair_.in(scratch), [&](int64_t k, T d, T e, T tau) {
+        bands(k, 0).reg[lane] = d;
+        bands(k, 1).reg[lane] = e;
+        taus[k] = tau;
+      });
+      for (int64_t k = n_ - 1; k >= 0 && Q_; --k) {
+        const Matrix<V> Q = bases.of[lane].Q;
+        set_unit_vector(Q.column(k), Q.rows, k);
+        if (k > 0) {
+          reflect_from_row(A.column(k - 1), k, taus[k - 1], Q.from(0, k));
+        }
+      }
+    }
+    const V stuck = select(
+        diagonalize(bands.column(0), bands.column(1), n_, bases, sweeps_),
+        V(1),
+        V(0));
+    for (int64_t lane = 0; lane < group.count; ++lane) {
+      const Preparation& preparation = preparations[lane];
+      const bool failed = stuck.reg[lane] != 0 || std::isnan(preparation.scale);
+      *info_.matrix<int32_t>(group.first + lane) = failed;
+      const T poison = failed ? Precision<T>::kNaN : 0;
+      const auto value = [&](int k) { return number_at(&bands(k, 0), lane); };
+      const Order order = sorted_by(value);
+      for (int64_t k = 0; k < n_; ++k) {
+        L_.matrix<T>(group.first + lane)[k * L_.row_stride] =
+            value(order[k]) * preparation.scale + poison;
+      }
+      if (Q_) {
+        const Matrix<V> Q = matrix_.in(scratch);
+        bases.of[lane].flush();
+        arrange(bases.of[lane].Q, order, preparation, poison, Q);
+        Q_->store(group.first + lane, Q);
+      }
+    }
+  }
+
+  template <typename Key>
+  Order sorted_by(const Key& key) const {
+    Order order;
+    std::iota(order.begin(), order.end(), 0);
+    std::sort(order.begin(), order.begin() + n_, [&](int p, int q) {
+      return std::pair(key(p), p) < std::pair(key(q), q);
+    });
+    return order;
+  }
+
+  // Returns the whole symmetric matrix, scaled as Note [Iterating in lanes]
+  // expects and sorted as in Note [Graded matrices]. It is zero if the input is
+  // not finite.
+  Matrix<V> load(int64_t index, V* scratch, Preparation& preparation) const {
+    const Matrix<V> A = matrix_.in(scratch), other = spare_.in(scratch);
+    lower_.load(index, A);
+    upper_.load(index, other);
+    assign(A, [&](int64_t i, int64_t j) {
+      return select(V(j) > row_numbers<V>(i), other(i, j), A(i, j));
+    });
+    preparation.scale =
+        bring_into_range(A, Precision<T>::kLarge, Precision<T>::kLarge);
+    if (std::isnan(preparation.scale)) {
+      assign(A, [](int64_t, int64_t) { return V(0); });
+    }
+    const Matrix<T> numbers = numbers_of(A, n_);
+    preparation.is_sorted =
+        is_graded(n_, [&](int64_t k) { return numbers(k, k); });
+    if (!preparation.is_sorted) {
+      return A;
+    }
+    const Order& origin = preparation.origin =
+        sorted_by([&](int k) { return -abs1(numbers(k, k)); });
+    assign(numbers_of(other, n_), [&](int64_t i, int64_t j) {
+      return numbers(origin[i], origin[j]);
+    });
+    return other;
+  }
+
+  // Puts the vectors and their rows in order, and chooses their signs.
+  void arrange(
+      Matrix<V> basis,
+      const Order& order,
+      const Preparation& preparation,
+      T poison,
+      Matrix<V> Q) const {
+    const Matrix<T> numbers = numbers_of(Q, n_);
+    for (int64_t k = 0; k < n_; ++k) {
+      const V* const x = basis.column(order[k]);
+      std::copy_n(x, Q.rows, Q.column(k));
+      for (int64_t i = 0; preparation.is_sorted && i < n_; ++i) {
+        numbers(preparation.origin[i], k) = number_at(x, i);
+      }
+      const V sign(detail::leading_phase(columns_of(numbers), k));
+      for (int64_t i = 0; i < Q.rows; ++i) {
+        Q(i, k) = Q(i, k) * sign + V(poison);
+      }
+    }
+  }
+
+  const MatrixBatch &L_, &info_;
+  int64_t n_, sweeps_, group_size_;
+  ColumnTransfer<V> lower_, upper_;
+  std::optional<ColumnTransfer<V>> Q_;
+  ScratchLayout layout_;
+  Region matrix_ = lower_.add_to(layout_), spare_ = lower_.add_to(layout_),
+         pair_ = layout_.add(matrix_.rows, 2), bands_ = layout_.add(n_, 2),
+         bases_{};
+};
+
+void tiled_eigh(
+    const MatrixBatch& A,
+    const MatrixBatch& L,
+    const MatrixBatch* Q,
+    const MatrixBatch& info,
+    int64_t sweeps) {
+  AT_DISPATCH_FLOATING_TYPES(A.dtype, "tiled_eigh", [&] {
+    TiledEigh<Simd<scalar_t>>(A, L, Q, info, sweeps).run();
+  });
+}
+
+} // namespace
+} // namespace at::native::batched
+
+#endif
+
+namespace at::native {
+
+REGISTER_TILED_KERNEL(tiled_eigh_stub, tiled_eigh)
+
+} // namespace at::native

@@ -1,0 +1,160 @@
+#pragma once
+
+#include <ATen/native/linalg_batched/Operands.h>
+#include <torch/library.h>
+
+#include <string>
+#include <tuple>
+
+// Note [Reduced precision]
+// LAPACK has no float16 or bfloat16. On the CPU such a call is widened to
+// float32, takes any of that dtype's routes, and has its results rounded once.
+// Complex results stay complex64.
+//
+// The casts are made above autograd, so that a derivative too is computed in
+// float32, from factors that were never rounded. A second kernel, at
+// BackendSelect, takes the calls that skip autograd: those in inference mode,
+// and those on meta tensors.
+
+namespace at::native::batched {
+
+// Autograd has one kernel for all backends, which a kernel at AutogradCPU
+// hides. These keys still reach it, without boxing.
+inline DispatchKeySet to_common_autograd(DispatchKeySet keys) {
+  return (keys & c10::after_autograd_keyset) |
+      DispatchKeySet(DispatchKey::AutogradOther);
+}
+
+inline bool is_reduced(const Tensor& tensor) {
+  return tensor.dtype() == kHalf || tensor.dtype() == kBFloat16;
+}
+
+// Whether the device and the switch allow a call on this tensor to be widened.
+bool may_widen(const Tensor& first);
+
+// Registers the casts of all ops, at the key of the library. They are made only
+// while is_on() holds.
+void register_reduced_precision(
+    torch::Library& library,
+    DispatchKey key,
+    bool (*is_on)() = nullptr);
+
+template <typename Op, typename Signature = typename Op::schema>
+class InFloat;
+
+template <typename Op, typename Result, typename... Args>
+class InFloat<Op, Result(const Tensor&, Args...)> {
+ public:
+  // A call that mixes dtypes is left to the op, which raises.
+  static bool applies(const Tensor& first, Args... args) {
+    return C10_UNLIKELY(is_reduced(first)) && may_widen(first) &&
+        (agrees<Args>(first, args) && ...);
+  }
+
+  static C10_NOINLINE Result call(const Tensor& first, Args... args) {
+    std::tuple<Tensor, decltype(widen<Args>(args))...> wide{
+        first.to(kFloat), widen<Args>(args)...};
+    if constexpr ((kIsOutput<Args> || ...)) {
+      std::apply(&Op::call, wide);
+      std::apply(
+          [&](const Tensor&, const auto&... value) {
+            (fill<Args>(args, value), ...);
+          },
+          wide);
+      return std::apply(
+          [](auto&... out) -> Result { return {out...}; },
+          std::tuple_cat(if_output<Args>(args)...));
+    } else {
+      return narrow(std::apply(&Op::call, wide), first.scalar_type());
+    }
+  }
+
+  static void register_at(torch::Library& library, DispatchKey key) {
+    const std::string overload = Op::overload_name,
+                      name =
+                          Op::name + (overload.empty() ? "" : "." + overload);
+    library.impl(
+        name.c_str(),
+        key == DispatchKey::AutogradCPU ? &above_autograd : &above_backend);
+  }
+
+ private:
+  template <typename Arg>
+  static constexpr bool kIsInput = std::is_same_v<Arg, const Tensor&>;
+  template <typename Arg>
+  static constexpr bool kIsOutput = std::is_same_v<Arg, Tensor&>;
+
+  static Result
+  above_autograd(DispatchKeySet keys, const Tensor& first, Args... args) {
+    return applies(first, args...)
+        ? call(first, args...)
+        : Op::redispatch(to_common_autograd(keys), first, args...);
+  }
+
+  static Result
+  above_backend(DispatchKeySet keys, const Tensor& first, Args... args) {
+    constexpr DispatchKeySet kBelow(
+        DispatchKeySet::FULL_AFTER, DispatchKey::BackendSelect);
+    return applies(first, args...)
+        ? call(first, args...)
+        : Op::redispatch(keys & kBelow, first, args...);
+  }
+
+  template <typename Arg>
+  static bool agrees(
+      [[maybe_unused]] const Tensor& first,
+      [[maybe_unused]] Arg arg) {
+    if constexpr (kIsInput<Arg>) {
+      return arg.dtype() == first.dtype() ||
+          isIntegralType(arg.scalar_type(), /*includeBool=*/false);
+    } else {
+      return true;
+    }
+  }
+
+  template <typename Arg>
+  static std::decay_t<Arg> widen(Arg arg) {
+    if constexpr (kIsInput<Arg>) {
+      return is_reduced(arg) ? arg.to(kFloat) : arg;
+    } else if constexpr (kIsOutput<Arg>) {
+      return is_reduced(arg) ? arg.new_empty({0}, kFloat) : arg;
+    } else {
+      return arg;
+    }
+  }
+
+  template <typename Arg>
+  static void fill(
+      [[maybe_unused]] Arg arg,
+      [[maybe_unused]] const std::decay_t<Arg>& wide) {
+    if constexpr (kIsOutput<Arg>) {
+      if (is_reduced(arg)) {
+        deliver(arg, wide);
+      }
+    }
+  }
+
+  template <typename Arg>
+  static auto if_output([[maybe_unused]] Arg arg) {
+    if constexpr (kIsOutput<Arg>) {
+      return std::tie(arg);
+    } else {
+      return std::tuple();
+    }
+  }
+
+  static Tensor narrow(const Tensor& result, ScalarType dtype) {
+    return result.dtype() == kFloat ? result.to(dtype) : result;
+  }
+
+  template <typename... Results>
+  static Result narrow(
+      const std::tuple<Results...>& results,
+      ScalarType dtype) {
+    return std::apply(
+        [&](const auto&... result) { return Result(narrow(result, dtype)...); },
+        results);
+  }
+};
+
+} // namespace at::native::batched

@@ -1,0 +1,80 @@
+# Owner(s): ["module: linear algebra"]
+"""LDL, matrix_exp and the solvers' gradients, at the sizes that the GPU's kernels take."""
+
+# This import comes first, since it readies torch's test harness for a bare machine.
+from test_batched_gpu import GpuTestCase, reference, run  # isort: skip
+
+from functools import partial
+
+import torch
+from torch import linalg
+from torch.testing._internal.common_device_type import dtypes, instantiate_device_type_tests
+from torch.testing._internal.common_utils import parametrize, run_tests
+
+from batched_linalg_utils import (
+    DTYPES,
+    assert_accurate,
+    formulas_are_patched,
+    matrices_of_any_rank,
+    solve_ratio,
+    wide,
+)
+
+SIZES = (1, 2, 3, 5, 8, 16)
+# Each takes a positive definite matrix and right-hand sides.
+STEPS = {
+    "solve": linalg.solve,
+    "solve_triangular": partial(linalg.solve_triangular, upper=True),
+    "cholesky_solve": lambda A, B: torch.cholesky_solve(B, A),
+    "inv": lambda A, B: linalg.inv(A),
+    "slogdet": lambda A, B: linalg.slogdet(A).logabsdet,
+    "cholesky": lambda A, B: linalg.cholesky(A),
+    "lu_factor": lambda A, B: linalg.lu_factor(A).LU,
+    "matrix_exp": lambda A, B: linalg.matrix_exp(A),
+}
+
+
+class TestChains(GpuTestCase):
+    @dtypes(*DTYPES)
+    @parametrize("hermitian", (False, True))
+    def test_ldl(self, device, dtype, hermitian):
+        for n in SIZES:
+            X, B = torch.randn(150, n, n, dtype=dtype), torch.randn(150, n, 32, dtype=dtype)
+            A = X + (X.mH if hermitian else X.mT)
+            A[0] = 0
+            LD, pivots, info = run(
+                device, "ldl_factor", linalg.ldl_factor_ex, A, hermitian=hermitian
+            )
+            self.assertEqual(info.nonzero().tolist(), [[0]])
+            X = run(device, "ldl_solve", linalg.ldl_solve, LD, pivots, B, hermitian=hermitian)
+            assert_accurate(solve_ratio(A, X, B)[1:], n)
+
+    @dtypes(*DTYPES)
+    def test_matrix_exp(self, device, dtype):
+        for n in (2, 3, 8):
+            A, _ = reference(matrices_of_any_rank, n, n, dtype, count=1)
+            A = 2.7 * A / A.abs().sum(-2).amax(-1).clamp(min=1)[:, None, None]
+            expected = reference(linalg.matrix_exp, wide(A)).to(dtype)
+            self.assertEqual(run(device, "matrix_exp", linalg.matrix_exp, A), expected)
+
+    @dtypes(torch.float64, torch.complex128)
+    @parametrize("op", STEPS)
+    def test_gradients(self, device, dtype, op):
+        if device != "cpu" and not formulas_are_patched():
+            self.skipTest("the drop-in replaces formulas only on the CPU")
+
+        def gradient(A, B):
+            result = STEPS[op](A.requires_grad_(), B)
+            return torch.autograd.grad(result, A, result.detach().cos())[0]
+
+        for n in (2, 5, 8 if op == "matrix_exp" else 16):
+            X, B = torch.randn(150, n, n, dtype=dtype), torch.randn(150, n, n, dtype=dtype)
+            A = X @ X.mH / (8 * n) + torch.eye(n)
+            expected = reference(gradient, A.clone(), B)
+            self.assertEqual(run(device, f"{op}_backward", gradient, A, B), expected)
+
+
+instantiate_device_type_tests(TestChains, globals(), only_for=("cpu", "cuda"))
+
+if __name__ == "__main__":
+    run_tests()

@@ -1,0 +1,117 @@
+# Owner(s): ["module: linear algebra"]
+"""float16 and bfloat16 are computed in float32, and rounded once."""
+
+import torch
+from torch import linalg
+from torch.testing._internal.common_device_type import (
+    dtypes,
+    instantiate_device_type_tests,
+    onlyCPU,
+)
+from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
+
+from batched_linalg_utils import as_tuple, policy, routes_of
+
+REDUCED = (torch.float16, torch.bfloat16)
+# Each takes a positive definite matrix and right-hand sides.
+CALLS = {
+    "cholesky": lambda A, B: linalg.cholesky(A),
+    "cholesky_inverse": lambda A, B: torch.cholesky_inverse(A),
+    "cholesky_solve": lambda A, B: torch.cholesky_solve(B, A),
+    "cond": lambda A, B: linalg.cond(A),
+    "det": lambda A, B: linalg.det(A),
+    "eigh": lambda A, B: linalg.eigh(A),
+    "eigvals": lambda A, B: linalg.eigvals(A),
+    "eigvalsh": lambda A, B: linalg.eigvalsh(A),
+    "householder_product": lambda A, B: linalg.householder_product(A, B[..., 0]),
+    "inv": lambda A, B: linalg.inv(A),
+    "lstsq": lambda A, B: linalg.lstsq(A, B).solution,
+    "lu": lambda A, B: linalg.lu(A),
+    "lu_factor": lambda A, B: linalg.lu_factor(A),
+    "pinv": lambda A, B: linalg.pinv(A),
+    "qr": lambda A, B: linalg.qr(A),
+    "slogdet": lambda A, B: linalg.slogdet(A),
+    "solve": lambda A, B: linalg.solve(A, B),
+    "solve_triangular": lambda A, B: linalg.solve_triangular(A, B, upper=True),
+    "svd": lambda A, B: linalg.svd(A),
+    "svdvals": lambda A, B: linalg.svdvals(A),
+}
+
+
+def system(dtype, batch=(40,), n=4):
+    X = torch.randn(*batch, n, n)
+    return (X @ X.mT / (8 * n) + torch.eye(n)).to(dtype), torch.randn(*batch, n, 2).to(dtype)
+
+
+def by_hand(call, A, B):
+    results = as_tuple(call(A.float(), B.float()))
+    return tuple(x.to(A.dtype) if x.dtype == torch.float32 else x for x in results)
+
+
+class TestReducedPrecision(TestCase):
+    @onlyCPU
+    @dtypes(*REDUCED)
+    @parametrize("name", CALLS)
+    def test_results_are_rounded_once(self, device, dtype, name):
+        for A, B in (system(dtype), system(dtype, (), 130), system(dtype, (0,))):
+            expected = by_hand(CALLS[name], A, B)
+            for inference in (False, True):
+                with torch.inference_mode(inference):
+                    self.assertEqual(as_tuple(CALLS[name](A, B)), expected, atol=0, rtol=0)
+
+    @onlyCPU
+    @dtypes(*REDUCED)
+    @parametrize("name", CALLS)
+    def test_gradients_are_rounded_once(self, device, dtype, name):
+        def gradients(results):
+            loss = sum(x.real.sin().sum() for x in results if x.requires_grad)
+            return torch.autograd.grad(loss, (A, B), allow_unused=True)
+
+        A, B = (x.requires_grad_() for x in system(dtype))
+        expected = gradients(by_hand(CALLS[name], A, B))
+        self.assertEqual(gradients(as_tuple(CALLS[name](A, B))), expected, atol=0, rtol=0)
+
+    @onlyCPU
+    @dtypes(*REDUCED)
+    def test_a_batch_takes_lanes(self, device, dtype):
+        self.assertEqual(routes_of(linalg.solve, *system(dtype, (500,)))[1], ["lanes"])
+
+    @onlyCPU
+    @dtypes(*REDUCED)
+    def test_out_keeps_its_memory(self, device, dtype):
+        A, _ = system(dtype)
+        Q, R = torch.empty(40, 4, 8, dtype=dtype)[..., ::2], A.new_empty(0)
+        results = linalg.qr(A, out=(Q, R))
+        self.assertIs(results.Q, Q)
+        self.assertEqual((Q, R), linalg.qr(A), atol=0, rtol=0)
+
+    @onlyCPU
+    @dtypes(*REDUCED)
+    def test_transforms(self, device, dtype):
+        A, B = system(dtype)
+        self.assertEqual(torch.vmap(linalg.solve)(A, B), linalg.solve(A, B))
+        self.assertEqual(torch.func.jvp(linalg.inv, (A,), (A,))[1], -linalg.inv(A))
+        traced = torch.compile(linalg.solve, backend="aot_eager", fullgraph=True)
+        self.assertEqual(traced(A, B), linalg.solve(A, B))
+        self.assertEqual(linalg.inv(A.to("meta")).dtype, dtype)
+
+    @onlyCPU
+    @dtypes(*REDUCED)
+    def test_errors(self, device, dtype):
+        A, B = system(dtype)
+        self.assertRaisesRegex(linalg.LinAlgError, "singular", linalg.inv, 0 * A)
+        self.assertRaisesRegex(RuntimeError, "same dtype", linalg.solve, A, B.float())
+        with policy("stock"):
+            self.assertRaisesRegex(RuntimeError, "Low precision", linalg.inv, A)
+
+    @onlyCPU
+    def test_autocast_still_gives_float32(self, device):
+        A, _ = system(torch.bfloat16)
+        with torch.autocast("cpu", torch.bfloat16):
+            self.assertEqual(linalg.inv(A), linalg.inv(A.float()), atol=0, rtol=0)
+
+
+instantiate_device_type_tests(TestReducedPrecision, globals(), only_for=("cpu", "cuda"))
+
+if __name__ == "__main__":
+    run_tests()
