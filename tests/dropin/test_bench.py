@@ -60,6 +60,14 @@ def test_whole_programs(capsys):
     assert aten_overlay.route_counts()["bmm.tiled"] > before
 
 
+def test_compiled_steps(capsys):
+    flags = [*QUICK, "--compiled", "--sizes", "3", "--dtypes", "float32", "--ops", "qr"]
+    assert main(flags) == 1 and "choose --ops from solve_backward" in capsys.readouterr().err
+    assert main([*flags, "inv_backward"]) == 0
+    rows = capsys.readouterr().out.splitlines()[2:]
+    assert [row.split(" | ")[:3] for row in rows] == [["| inv_backward", "float32", "3"]]
+
+
 def test_out_leaves_only_scratch_to_allocate(capsys):
     flags = ["--out", "--ops", "bmm", "inv", "elementwise", "--sizes", "7", "--dtypes", "float32"]
     assert main([*QUICK, *flags, "--json"]) == 0

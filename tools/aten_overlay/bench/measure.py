@@ -70,7 +70,7 @@ def prepare(case: Case) -> tuple[System, "functools.partial[Any]"]:
         return system, functools.partial(OPS[case.op].function, *OPS[case.op].arguments(system))
 
 
-def _checked(name: str, case: Case, system: System, result: Any) -> float:
+def checked(name: str, case: Case, system: System, result: Any) -> float:
     # The reference must not come from the kernels that are being checked.
     with forced("lapack"):
         ratio = worst_ratio(OPS[case.op], system, result)
@@ -100,12 +100,14 @@ def measure(case: Case, route: str, peers: Sequence[str], rounds: int) -> Row:
         "overlay": functools.partial(forced, route),
     }
     contenders, ratios, peaks = {}, {}, {}
+    by_hand = OPS[case.op].on_stock
     for name, setting in settings.items():
-        contenders[name] = Contender(call, setting)
+        own = functools.partial(by_hand, *call.args) if by_hand and name == "stock" else call
+        contenders[name] = Contender(own, setting)
         with setting():
-            result = call()
-            peaks[name] = peak_bytes(call)
-        ratios[name] = _checked(name, case, system, result)
+            result = own()
+            peaks[name] = peak_bytes(own)
+        ratios[name] = checked(name, case, system, result)
     traffic = sum(tensor.nbytes for tensor in (*call.args, *tensors_of(result)))
     del result
     with forced(route):
@@ -116,7 +118,7 @@ def measure(case: Case, route: str, peers: Sequence[str], rounds: int) -> Row:
     for peer in peers if case.device == "cpu" else ():
         if found := peer_call(peer, case.op, system):
             peer_function, peer_system = found
-            _checked(peer, case, peer_system, _on_host(peer_function()))
+            checked(peer, case, peer_system, _on_host(peer_function()))
             seconds |= interleaved({peer: Contender(peer_function)}, rounds, case.device)
 
     dtype = system.A.dtype

@@ -20,6 +20,10 @@ class Op:
     fmas: Callable[[int, int], float]
     # Turns the random system into the op's kind.
     kind: Callable[[System], System] = lambda s: s
+    # The longer side of its matrices, for a batch that is given in bytes.
+    length: Callable[[int], int] = lambda n: n
+    # What a user of stock torch would write, if it lacks the function.
+    on_stock: Callable[..., Any] | None = None
 
 
 def matrix(s: System) -> tuple[Tensor, ...]:

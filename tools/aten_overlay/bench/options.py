@@ -116,6 +116,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--programs", action="store_true", help="instead, time whole programs")
     parser.add_argument(
+        "--compiled",
+        action="store_true",
+        help="instead, time the steps, such as solve_backward, under torch.compile and without it",
+    )
+    parser.add_argument(
         "--shared",
         action="store_true",
         help="instead, time one matrix with many right-hand sides (default: n = 256, 1024 systems)",

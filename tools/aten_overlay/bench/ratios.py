@@ -103,6 +103,10 @@ def svd(s: System, result: Any) -> Tensor:
     return product.maximum(_orthogonality(U)).maximum(_orthogonality(Vh.mH)) / 2
 
 
+def polar(s: System, result: Any) -> Tensor:
+    return qr(s, result).maximum(_near(result[1].mH, _wide(result[1]), s.A)) / 2
+
+
 def eigh(s: System, result: Any) -> Tensor:
     L, V = result
     return svd(s, (V, L, V.mH))

@@ -2,18 +2,20 @@
 
 import argparse
 import importlib.util
+import itertools
 import os
 import platform
 import re
 import sys
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from .. import OverlayError, enabled
-from . import report, shared, thresholds, whole
+from . import compiled, report, shared, thresholds, whole
 from .measure import Case, measure
 from .ops import OPS
 from .options import DEFAULT_SIZES, DTYPES, LARGEST_INPUT_BYTES, OP_NAMES, Batch
@@ -33,14 +35,15 @@ def _cases(
     for dtype in dtypes:
         itemsize = getattr(torch, dtype).itemsize
         for n in sizes:
-            for batch in batches:
-                count = batch.count(n * n * itemsize)
-                if count * n * max(n, args.rhs) * itemsize > LARGEST_INPUT_BYTES:
+            for batch, op in itertools.product(batches, ops):
+                length = OPS[op].length(n)
+                count = batch.count(length * n * itemsize)
+                if count * length * max(n, args.rhs) * itemsize > LARGEST_INPUT_BYTES:
                     raise OverlayError(
                         f"a batch of {count} at n = {n} in {dtype} is over the benchmark's limit "
                         f"of {LARGEST_INPUT_BYTES / 1e9:g} GB an input. Choose smaller --batches."
                     )
-                cases += [Case(op, dtype, n, count, args.rhs, args.device, args.out) for op in ops]
+                cases.append(Case(op, dtype, n, count, args.rhs, args.device, args.out))
     return cases
 
 
@@ -59,7 +62,8 @@ def _check_before_running(args: argparse.Namespace) -> None:
 
 
 def _machine(device: str) -> dict[str, Any]:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    processors = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+    model = re.search(r"model name\s*: (.*)", processors)
     return {
         "torch": torch.__version__,
         "lapack": "MKL" if torch.backends.mkl.is_available() else "not MKL",
@@ -70,6 +74,11 @@ def _machine(device: str) -> dict[str, Any]:
         "copy_gb_per_s_at_2mb": copy_bandwidth(2**21, device) / 1e9,
         "float32_gfma_per_s": fma_rate(torch.float32, device) / 1e9,
     }
+
+
+def _print(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(line, flush=True)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -95,14 +104,12 @@ def run(args: argparse.Namespace) -> None:
             shared.print_shared(case.n, case.batch, args.rhs, args.rounds, args.device)
         return
     if args.programs:
-        for text in whole.table(args.rounds):
-            print(text, flush=True)
-        return
+        return _print(whole.table(args.rounds))
+    if args.compiled:
+        return _print(compiled.table(cases, args.rounds))
     if args.thresholds:
         sizes = args.sizes or thresholds.SIZE_TIERS
-        for text in thresholds.table(ops, dtypes, args.rounds, sizes, args.rhs):
-            print(text, flush=True)
-        return
+        return _print(thresholds.table(ops, dtypes, args.rounds, sizes, args.rhs))
 
     out = sys.stderr if args.json == "-" else sys.stdout
     machine = _machine(args.device)

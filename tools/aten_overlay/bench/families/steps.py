@@ -1,6 +1,7 @@
 """A forward and a backward pass together, under the name of the op's gradient."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,20 +13,26 @@ from ..op import Op, both, cubic, matrix
 from ..systems import System
 
 
+@dataclass(frozen=True)
+class Step:
+    forward: Callable[..., Any]
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        """Every input has a gradient. Each result is its own cotangent, which costs no time."""
+        leaves = [x.detach().requires_grad_() for x in inputs]
+        results = self.forward(*leaves)
+        results = [results] if isinstance(results, Tensor) else results
+        results = [x for x in results if x.requires_grad]
+        return torch.autograd.grad(results, leaves, [x.detach() for x in results])[0]
+
+
 def _step(
     function: Callable[..., Any],
     fmas: Callable[[int, int], float],
     arguments: Callable[[System], tuple[Tensor, ...]] = matrix,
     kind: Callable[[System], System] = lambda s: s,
 ) -> Op:
-    def step(*inputs: Tensor) -> Tensor:
-        """Every input has a gradient. Each result is its own cotangent, which costs no time."""
-        leaves = [x.detach().requires_grad_() for x in inputs]
-        results = function(*leaves)
-        results = [results] if isinstance(results, Tensor) else results
-        results = [x for x in results if x.requires_grad]
-        return torch.autograd.grad(results, leaves, [x.detach() for x in results])[0]
-
+    step = Step(function)
     ratio = ratios.precise(step, arguments, slack=64)
     return Op(step, arguments, ratio, fmas, lambda s: kind(systems.separated(s)))
 
