@@ -11,7 +11,7 @@ from aten_overlay.build.places import Host
 from aten_overlay.build.scope import lane_kernels
 from aten_overlay.series.model import load_series
 from aten_overlay.series.state import Store
-from scenario import REPOSITORY, Scenario, pinned_source, snapshot, unpack_first_release, write
+from scenario import REPOSITORY, Scenario, git, pinned_source, snapshot, unpack_first_release, write
 
 SERIES = load_series(REPOSITORY)
 PRINT_OPINFOS = "from aten_overlay.build.suites import OPINFOS; print(OPINFOS)"
@@ -111,3 +111,20 @@ def test_its_commits_give_way_to_those_of_this_series(real, release):
     by_release(real, release, "--commit")
     assert f"has {len(SERIES.patches)} commits" in real.tool("apply", "--commit")
     assert all((real.tree / name).read_bytes() == text for name, text in SERIES.overlay.items())
+
+
+@pytest.mark.parametrize("flags", [(), ("--only", "batched-lu")])
+def test_its_tree_is_known_after_git_clean(real, release, flags):
+    real.commit_tree()
+    pristine = snapshot(real.tree)
+    real.ok()
+    fresh = snapshot(real.tree, state=False)
+    for then, expected in ((("--revert",), pristine), ((), fresh)):
+        real.ok("--revert")
+        by_release(real, release, *flags)
+        git(real.tree, "clean", "-fdx")
+        assert "applied     batched-lu\n" in real.tool("status").replace("not applied", "")
+        real.ok(*then)
+        assert snapshot(real.tree, state=False) == expected
+    real.ok("--revert")
+    assert snapshot(real.tree) == pristine

@@ -8,7 +8,7 @@ from ..locking import locked
 from ..pin import repinned
 from ..series.actions import count
 from ..series.model import Patch, load_series, name_key, read_patches
-from ..series.plan import read
+from ..series.paths import read
 from ..series.rehearse import Content, rehearse
 from . import project
 from .ledger import SERIES, STACK, Branch, Ledger

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..errors import OverlayError
 from ..series.actions import count
 from ..series.model import Patch, Series
-from ..series.plan import read
+from ..series.paths import read
 from ..series.rehearse import Content, rehearse
 from ..series.state import Store
 from .codegen import GENERATORS, Generator

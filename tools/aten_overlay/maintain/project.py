@@ -10,8 +10,7 @@ from pathlib import Path
 from ..errors import OverlayError
 from ..resources import PACKAGE
 from ..series.model import Series, name_key, series_entry
-from ..series.paths import without_links
-from ..series.plan import read
+from ..series.paths import read, without_links
 from ..series.rehearse import Content
 from .repo import Repo
 

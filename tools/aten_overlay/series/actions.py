@@ -1,21 +1,29 @@
 """Apply, check, revert and status. The caller holds the tree's lock."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from ..errors import OverlayError
-from .model import Patch, Series
-from .plan import Plan, make_plan, read
-from .state import Store
+from ..resources import PROJECT
+from .model import Patch, Series, load_series
+from .paths import read
+from .plan import Plan, make_plan
+from .recover import recover
+from .state import State, Store
 
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" + ("" if number == 1 else "es" if noun == "patch" else "s")
 
 
-def _carry_out(tree: Path, series: Series, rehearse_only: bool) -> Plan:
+def _state(tree: Path, series: Callable[[], Series]) -> State:
     store = Store(tree)
-    state = store.load()
+    return recover(tree, series()) if store.is_lost() else store.load()
+
+
+def _carry_out(tree: Path, state: State, series: Series, rehearse_only: bool) -> Plan:
+    store = Store(tree)
     plan = make_plan(tree, state, series)
     for name in plan.writes:
         folder = next(parent for parent in (tree / name).parents if parent.exists())
@@ -23,19 +31,22 @@ def _carry_out(tree: Path, series: Series, rehearse_only: bool) -> Plan:
             raise OverlayError(f"cannot write in {folder}. Nothing was changed.")
     plan.after.folders = state.folders
     if not rehearse_only:
-        if plan.writes or plan.after != state:
+        if plan.writes or plan.after != state or (state.files and not store.path.exists()):
             store.commit(state, plan.after, plan.writes)
         else:
             store.tidy(plan.after)
     for name in plan.already_there:
         print(f"The tree already has the changes of patch {name}.")
+    for name in plan.restored:
+        print(f"{name} was deleted, and {'would be' if rehearse_only else 'is'} restored.")
     for name in plan.kept:
         print(f"Your edits in {name} are kept.")
     return plan
 
 
 def apply(tree: Path, series: Series, rehearse_only: bool = False) -> None:
-    changed = count(len(_carry_out(tree, series, rehearse_only).writes), "file")
+    plan = _carry_out(tree, _state(tree, lambda: series), series, rehearse_only)
+    changed = count(len(plan.writes), "file")
     what = f"{count(len(series.patches), 'patch')} and {count(len(series.overlay), 'overlay file')}"
     if rehearse_only:
         print(f"{what} apply cleanly: {changed} would change.")
@@ -43,8 +54,10 @@ def apply(tree: Path, series: Series, rehearse_only: bool = False) -> None:
         print(f"{what} are applied: {changed} changed.")
 
 
-def revert(tree: Path, rehearse_only: bool = False) -> None:
-    changed = count(len(_carry_out(tree, Series((), {}), rehearse_only).writes), "file")
+def revert(tree: Path, rehearse_only: bool = False, project: Path = PROJECT) -> None:
+    """The project is read only if the tree has lost its state."""
+    state = _state(tree, lambda: load_series(project))
+    changed = count(len(_carry_out(tree, state, Series((), {}), rehearse_only).writes), "file")
     if rehearse_only:
         print(f"The series reverts cleanly: {changed} would change.")
     else:
@@ -57,11 +70,13 @@ def _needless_note(patch: Patch) -> str:
 
 
 def status(tree: Path, series: Series) -> None:
-    state = Store(tree).load()
+    state = _state(tree, lambda: series)
     if state.interrupted:
         print("The last run was interrupted. Apply or revert again to repair the tree.")
         return
     notes = {patch.name: _needless_note(patch) for patch in series.patches if patch.needless_since}
+    contents = {name: read(tree, name) for name in state.files}
+    undone = [name for name, record in state.files.items() if contents[name] == record.original]
     untouched = not state.patches and not state.files
     for name in notes if untouched else dict.fromkeys([*series.names, *state.patches]):
         applied = "applied" if name in state.patches else "not applied"
@@ -69,10 +84,18 @@ def status(tree: Path, series: Series) -> None:
     if untouched:
         print("Nothing is applied.")
         return
-    for name, record in state.files.items():
-        content = read(tree, name)
-        if content != record.applied:
-            print(f"{'undone' if content == record.original else 'edited':12}{name}")
-    same = series.is_source_of(state.patches, state.digest)
-    news = "is up to date" if same else "has changed since: apply it again"
-    print(f"Series {state.digest} {news}.")
+    changes = {
+        name: "undone" if name in undone else "deleted" if contents[name] is None else "edited"
+        for name, record in state.files.items()
+        if contents[name] != record.applied
+    }
+    for name, change in changes.items():
+        print(f"{change:12}{name}")
+    if not state.digest and state.files:
+        print("The tree had lost its state, so this is worked out from its files. Apply again.")
+    elif not series.is_source_of(state.patches, state.digest):
+        print(f"Series {state.digest} has changed since: apply it again.")
+    elif set(changes.values()) - {"edited"}:
+        print(f"Series {state.digest} is not all there: apply it again.")
+    else:
+        print(f"Series {state.digest} is up to date.")

@@ -28,3 +28,15 @@ def without_links(tree: Path, name: str) -> Path:
                 "Replace it with the real file or folder."
             )
     return path
+
+
+def read(tree: Path, name: str) -> bytes | None:
+    path = without_links(tree, name)
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None
+    except (IsADirectoryError, NotADirectoryError) as error:
+        raise OverlayError(
+            f"the series needs {path} to be a file: {error.strerror}. Move what is in the way."
+        ) from error

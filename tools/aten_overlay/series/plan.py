@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import OverlayError
 from .model import Series
-from .paths import without_links
+from .paths import read
 from .rehearse import Content, merge, rehearse
 from .state import Record, State
 
@@ -18,18 +18,8 @@ class Plan:
     writes: dict[str, Content] = field(default_factory=dict)
     # Files of the series in which the user's edits stay.
     kept: list[str] = field(default_factory=list)
-
-
-def read(tree: Path, name: str) -> Content:
-    path = without_links(tree, name)
-    try:
-        return path.read_bytes()
-    except FileNotFoundError:
-        return None
-    except (IsADirectoryError, NotADirectoryError) as error:
-        raise OverlayError(
-            f"the series needs {path} to be a file: {error.strerror}. Move what is in the way."
-        ) from error
+    # Files of upstream's that the series had patched, and that were deleted since.
+    restored: list[str] = field(default_factory=list)
 
 
 def _lacks_our_change(current: Content, record: Record) -> bool:
@@ -65,6 +55,9 @@ def make_plan(tree: Path, state: State, series: Series) -> Plan:
             refusals.append(f"{name}: the overlay has a file of this name too")
         elif now == record.applied:
             plan.writes[name] = wanted
+        elif now is None:
+            plan.writes[name] = wanted
+            plan.restored.append(name)
         elif wanted == record.applied:
             plan.kept.append(name)
         elif (merged := merge(now, record.applied, wanted)) is not None:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import OverlayError, check_format
-from .paths import STATE_FOLDER, check_relative, without_links
+from .paths import STATE_FOLDER, check_relative, read, without_links
 from .rehearse import Content
 
 FORMAT = 1
@@ -53,6 +53,14 @@ def _write(path: Path, content: bytes) -> None:
         os.fsync(file.fileno())
 
 
+def _spare_folder(tree: Path) -> Path | None:
+    """For a copy of a checkout's state, where git clean does not reach."""
+    git = tree / ".git"
+    if git.is_file():  # A linked work tree, or a submodule.
+        git = tree / git.read_text().removeprefix("gitdir:").strip()
+    return git / "aten-overlay-state" if git.is_dir() else None
+
+
 class Store:
     def __init__(self, tree: Path) -> None:
         self.tree = tree
@@ -61,12 +69,23 @@ class Store:
             without_links(tree, f"{STATE_FOLDER}/{name}")
             for name in ("state.json", "blobs", "staged")
         )
+        self.spare = _spare_folder(tree)
+
+    def is_lost(self) -> bool:
+        """Whether git clean may have deleted a state that had no spare copy."""
+        return self.spare is not None and not self.path.exists() and not self.spare.exists()
 
     def load(self) -> State:
-        if not self.path.exists():
-            return State()
+        if self.path.exists():
+            return self._read(self.folder)
+        state = self._read(self.spare) if self.spare and self.spare.exists() else State()
+        # After git checkout and git clean together, only the spare copy is left of the series.
+        is_gone = all(read(self.tree, name) == old.original for name, old in state.files.items())
+        return State() if is_gone else state
+
+    def _read(self, folder: Path) -> State:
         try:
-            document = json.loads(self.path.read_bytes())
+            document = json.loads((folder / self.path.name).read_bytes())
             check_format(self.path, document["format"], FORMAT)
             records = dict(document["files"])
             for number, step in enumerate(document["journal"]):
@@ -76,7 +95,7 @@ class Store:
                 list(document["patches"]),
                 document["digest"],
                 {
-                    check_relative(name, self.path): self._record(fields)
+                    check_relative(name, self.path): self._record(folder, fields)
                     for name, fields in records.items()
                     if fields
                 },
@@ -85,7 +104,7 @@ class Store:
             )
         except (ValueError, LookupError, TypeError, AttributeError, FileNotFoundError) as error:
             raise OverlayError(
-                f"the state in {self.folder} is damaged ({error!r}). Restore the tree's files "
+                f"the state in {folder} is damaged ({error!r}). Restore the tree's files "
                 "(git stash --include-untracked, or unpack it again), and delete that folder."
             ) from error
 
@@ -136,6 +155,7 @@ class Store:
         """Deletes what a finished change no longer needs: everything, once nothing is applied."""
         self._clear_staging()
         if not state.files and not state.patches:
+            self._drop_spare()
             self.path.unlink(missing_ok=True)
             if self.folder.exists():
                 shutil.rmtree(self.folder)
@@ -145,6 +165,23 @@ class Store:
         for blob in self.blobs.iterdir():
             if blob.name not in needed:
                 blob.unlink()
+        self._keep_spare()
+
+    def _keep_spare(self) -> None:
+        if self.spare is None:
+            return
+        copy = self.spare / self.path.name
+        if not copy.exists() or copy.read_bytes() != self.path.read_bytes():
+            self._drop_spare()
+            shutil.copytree(self.folder, self.spare.with_suffix(".partial")).replace(self.spare)
+
+    def _drop_spare(self) -> None:
+        """It is renamed first, so that a kill never leaves half of it."""
+        if self.spare:
+            partial = self.spare.with_suffix(".partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            if self.spare.exists():
+                shutil.rmtree(self.spare.replace(partial))
 
     def _clear_staging(self) -> None:
         if self.staged.exists():
@@ -165,8 +202,9 @@ class Store:
         original, applied = self._put(record.original), self._put(record.applied)
         return {"original": original, "applied": applied, "mode": record.mode}
 
-    def _record(self, fields: Mapping[str, Any]) -> Record:
-        return Record(self._get(fields["original"]), self._get(fields["applied"]), fields["mode"])
+    def _record(self, folder: Path, fields: Mapping[str, Any]) -> Record:
+        original, applied = (self._get(folder, fields[key]) for key in ("original", "applied"))
+        return Record(original, applied, fields["mode"])
 
     def _put(self, content: Content) -> str | None:
         if content is None:
@@ -176,11 +214,11 @@ class Store:
             self._publish(self.blobs / digest, content)
         return digest
 
-    def _get(self, digest: str | None) -> Content:
+    def _get(self, folder: Path, digest: str | None) -> Content:
         if digest is None:
             return None
         if re.fullmatch("[0-9a-f]{64}", digest):
-            content = (self.blobs / digest).read_bytes()
+            content = (folder / self.blobs.name / digest).read_bytes()
             if _sha256(content) == digest:
                 return content
         raise ValueError(f"the saved file {digest} has changed")
