@@ -6,7 +6,14 @@ import subprocess
 import sys
 
 from aten_overlay.build.pytest_plugin import names_an_op
-from aten_overlay.build.suites import KNOWN_FAILURES, Job, Report, known_failures, problems
+from aten_overlay.build.suites import (
+    KNOWN_FAILURES,
+    Job,
+    Report,
+    known_failures,
+    openmp_runtimes,
+    problems,
+)
 from scenario import REPOSITORY, write
 
 
@@ -37,6 +44,13 @@ def test_each_known_failure_has_a_reason():
     lines = [line for line in KNOWN_FAILURES.read_text().splitlines() if not line.startswith("#")]
     assert len(lines) == len(known_failures())
     assert all(len(line.partition("#")[2]) > 20 for line in lines)
+
+
+def test_openmp_runtimes_are_told_apart_by_their_files():
+    line = "7f00-7f01 r-xp 00000000 fe:00 {}      /usr/lib/{}\n".format
+    maps = line(1, "libgomp.so.1.0.0") * 2 + line(2, "libomptarget.so")
+    assert len(openmp_runtimes(maps + line(1, "libomp.so.5"))) == 1
+    assert len(openmp_runtimes(maps + line(3, "libomp.so.5"))) == 2
 
 
 def test_ops_are_matched_by_whole_name():

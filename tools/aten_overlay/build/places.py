@@ -10,6 +10,7 @@ from ..errors import OverlayError
 from ..pin import Pin
 from ..resources import cache_folder
 from . import debian
+from .preflight import check_toolchain
 from .root import make_root
 
 PACKAGES = """
@@ -69,6 +70,7 @@ class Host:
                 f"{self.tree} lacks its submodules. "
                 "Run there: git submodule update --init --recursive"
             )
+        check_toolchain(self.tree)
         self.make_venv()
         # The pin's submodules ask for CMake policies that CMake 4 has dropped.
         self.pip_install("--requirement", "requirements.txt", "cmake<4", "wheel", "scipy", "pytest")
@@ -78,7 +80,8 @@ class Host:
         return {
             name: value
             for name, value in os.environ.items()
-            if name.startswith(("USE_", "BUILD_", "CMAKE_")) or name in ("BLAS", "CC", "CXX")
+            if name.startswith(("USE_", "BUILD_", "CMAKE_"))
+            or name in ("BLAS", "CC", "CXX", "CFLAGS", "CXXFLAGS")
         }
 
     def for_build(self, command: Sequence[str], env: Mapping[str, str]) -> list[str]:
@@ -155,6 +158,11 @@ class DebianRoot(Host):
         for entry in sorted(Path("/").iterdir()):
             if entry.is_dir() and entry.name not in SYSTEM_FOLDERS:
                 sandbox += ["--dev-bind", str(entry), str(entry)]
+        # OpenBLAS asks for GCC's OpenMP. Clang's, which torch uses, has the same functions.
+        libraries = self.root / "usr/lib"
+        for gnu in libraries.glob("*/libgomp.so.1.*"):
+            link = f"/{gnu.relative_to(self.root)}"
+            sandbox += ["--ro-bind", str(libraries / "llvm-19/lib/libomp.so.5"), link]
         for name in ("PYTHONHOME", "PYTHONPATH", "LD_LIBRARY_PATH", "VIRTUAL_ENV"):
             sandbox += ["--unsetenv", name]
         return [*sandbox, "--setenv", "PATH", f"{self.venv}/bin:/usr/bin:/bin", "--", *command]

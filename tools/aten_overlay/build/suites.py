@@ -2,13 +2,16 @@
 
 import json
 import os
+import re
 import subprocess
+import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..commands import run
 from ..errors import OverlayError
 from ..resources import PROJECT
 from ..series.model import Series, load_series
@@ -125,8 +128,25 @@ def _counts(outcomes: list[tuple[str, str]]) -> str:
     )
 
 
+def check_one_openmp(place: Host) -> None:
+    """Two runtimes would each start a thread for every core."""
+    if sys.platform != "linux":
+        return
+    program = "import torch; print(open('/proc/self/maps').read())"
+    maps = run(*place.with_wheel(["python3", "-c", program]), cwd=place.tree / "test")
+    if len(runtimes := openmp_runtimes(maps)) > 1:
+        raise OverlayError(f"the wheel loads several OpenMP runtimes: {', '.join(runtimes)}")
+
+
+def openmp_runtimes(maps: str) -> list[str]:
+    """Those in a process's map of memory. A file that has two names counts once."""
+    found = re.findall(r" (\d+) +(/.*/lib(?:gomp|iomp5|omp)\b[^/\n]*)$", maps, re.M)
+    return sorted(dict(found).values())
+
+
 def run_suites(place: Host, parallel: int | None, series: Series | None = None) -> None:
     """`series` supplies the trailers of the applied patches. By default it is this program's."""
+    check_one_openmp(place)
     state = Store(place.tree).load()
     kernels = lane_kernels(place, state)
     ops = opinfos(series or load_series(PROJECT), state)
