@@ -9,6 +9,7 @@ from .dropin.explain import Explanation, Step, explain
 from .dropin.switch import disable, enable, enabled, forced, is_enabled, route_counts
 from .errors import OverlayError
 from .functions import matrix_logh, matrix_powh, matrix_sqrth, polar
+from .sharding import register_sharding_rules
 
 __version__ = "0.1.0"
 
@@ -27,6 +28,7 @@ __all__ = [
     "matrix_powh",
     "matrix_sqrth",
     "polar",
+    "register_sharding_rules",
     "route_counts",
     "svd_ex",
 ]

@@ -75,7 +75,7 @@ def _plus_rest(inside: Tensor, M: Tensor, U: Tensor, root: Sequence[Tensor]) -> 
     """U inside + (I - U U^H) M inv(H). The second term is zero if U is square."""
     if U.size(-2) == U.size(-1):
         return U @ inside
-    twice = 2 * torch.eye(U.size(-1), dtype=U.dtype, device=U.device).expand_as(inside)
+    twice = U.new_full((U.size(-1),), 2).diag_embed().expand_as(inside)
     return U @ inside + (M - U @ (U.mH @ M)) @ _solve(twice, root)
 
 
