@@ -1,8 +1,11 @@
+import subprocess
+import sys
+
 import pytest
 
 import aten_overlay
 from patched import make_patched_source
-from scenario import Scenario
+from scenario import REPOSITORY, Scenario
 
 
 @pytest.fixture
@@ -13,6 +16,32 @@ def s(tmp_path):
 @pytest.fixture(scope="session")
 def patched_source(tmp_path_factory):
     return make_patched_source(tmp_path_factory.mktemp("patched"))
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    """The package, installed from a source archive."""
+    tmp_path = tmp_path_factory.mktemp("package")
+
+    def run(*command):
+        return subprocess.run(
+            command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True
+        ).stdout
+
+    # Builds the archive, and the wheel from that.
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", ".", REPOSITORY)
+    site = tmp_path / "site packages"
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--target",
+        site,
+        *tmp_path.glob("*.whl"),
+    )
+    return site
 
 
 @pytest.fixture(autouse=True)

@@ -4,36 +4,8 @@ import os
 import subprocess
 import sys
 
-import pytest
-
 from aten_overlay.series.model import load_series
 from scenario import BETA, REPOSITORY, git, replace
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    """The package, installed from a source archive."""
-    tmp_path = tmp_path_factory.mktemp("package")
-
-    def run(*command):
-        return subprocess.run(
-            command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True
-        ).stdout
-
-    # Builds the archive, and the wheel from that.
-    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", ".", REPOSITORY)
-    site = tmp_path / "site packages"
-    run(
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--target",
-        site,
-        *tmp_path.glob("*.whl"),
-    )
-    return site
 
 
 def test_what_is_installed(site):

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from aten_overlay import OverlayError
-from aten_overlay.dropin import toolchain
+from aten_overlay.dropin import cache, toolchain
 from scenario import REPOSITORY, write
 
 PROGRAM = """
@@ -60,8 +60,21 @@ def test_a_killed_compile_then_two_processes_at_once(tmp_path):
     assert [out for out, _ in outputs] == ["5\n", "5\n"], outputs
     assert sum("compiling the kernels" in err for _, err in outputs) == 1
     assert any("compiling: 2/2" in err for _, err in outputs)
+    assert any(re.search(r"took \d+\.\d GB of memory", err) for _, err in outputs)
     assert not list(tmp_path.glob("the cache/*/build-*"))
     assert start(tmp_path).communicate() == ("5\n", "")
+
+
+def test_a_damaged_library_is_made_again_or_refused(tmp_path, monkeypatch):
+    write(tmp_path / "a folder/source.cpp", 'extern "C" int answer() { return ANSWER; }\n')
+    start(tmp_path).communicate()
+    (library,) = tmp_path.glob("the cache/*/*.so")
+    os.truncate(library, 5000)
+    with monkeypatch.context() as patch:
+        patch.setenv("CXX", "no-such-compiler")
+        assert "is damaged, and the drop-in needs a C++" in start(tmp_path).communicate()[1]
+    out, err = start(tmp_path).communicate()
+    assert out == "5\n" and "is damaged, and is made again" in err
 
 
 def test_a_failed_compile_shows_its_error(tmp_path):
@@ -74,7 +87,7 @@ def test_a_cache_that_cannot_be_written(tmp_path):
     assert "Set ATEN_OVERLAY_CACHE" in start(tmp_path).communicate()[1]
 
 
-def test_the_key_follows_torch_sources_compiler_and_isa(monkeypatch, tmp_path):
+def test_the_key_follows_torch_sources_flags_and_isa(monkeypatch, tmp_path):
     first = toolchain.current_target().key
     monkeypatch.setattr(toolchain, "INCLUDE", shutil.copytree(toolchain.INCLUDE, tmp_path / "src"))
     assert toolchain.current_target().key == first
@@ -84,7 +97,6 @@ def test_the_key_follows_torch_sources_compiler_and_isa(monkeypatch, tmp_path):
         lambda: write(tmp_path / "src/ATen/native/linalg_batched/algorithms/Lane.h", ""),
         lambda: monkeypatch.setattr(torch.version, "git_version", "other"),
         lambda: monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: other_isa),
-        lambda: monkeypatch.setenv("CXX", "c++ -DANOTHER_COMPILER"),
         lambda: monkeypatch.setenv("ATEN_OVERLAY_CXXFLAGS", "-Iother"),
     ):
         change()
@@ -108,10 +120,11 @@ def test_the_cuda_unit_includes_each_source():
     assert sorted(re.findall(r"([\w.]+)>", UNIT.read_text())) == sorted(f.name for f in files)
 
 
-def test_no_compiler(monkeypatch):
+def test_no_compiler(monkeypatch, tmp_path):
+    monkeypatch.setenv("ATEN_OVERLAY_CACHE", str(tmp_path))
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(OverlayError, match=r"'no-such-compiler' does not run\. Install GCC"):
-        toolchain.current_target()
+        cache.library_for_this_machine()
 
 
 @pytest.mark.parametrize("version", ["2.5.1+cpu", "1.13.0", "3.0.0a0"])

@@ -1,28 +1,23 @@
 """overlay/test on each other instruction set that this CPU runs. The rest are compiled."""
 
 import os
-import platform
 import subprocess
 import sys
 
 import pytest
-import torch
-from torch.utils.cpp_extension import include_paths
 
-from aten_overlay.dropin.toolchain import ISA_FLAGS, NATIVE, compile_flags
+from aten_overlay.dropin import cache
+from aten_overlay.dropin.toolchain import current_target, instruction_sets
 from scenario import REPOSITORY
 
-WIDEST_FIRST = list(ISA_FLAGS) if platform.machine() == "x86_64" else []
-OWN = torch.backends.cpu.get_cpu_capability()
+WIDEST_FIRST = instruction_sets()
+OWN = current_target().isa
 
 
 @pytest.mark.parametrize("isa", [isa for isa in WIDEST_FIRST if isa != OWN])
-def test_instruction_set(isa, tmp_path):
+def test_instruction_set(isa):
     if WIDEST_FIRST.index(isa) < WIDEST_FIRST.index(OWN):
-        includes = [f"-isystem{path}" for path in include_paths()]
-        for source in NATIVE.glob("cpu/linalg_batched/*.cpp"):
-            command = ["c++", "-std=c++20", *compile_flags(isa), *includes, "-c", source]
-            subprocess.run(command, cwd=tmp_path, check=True)
+        assert cache.is_whole(cache.library_for(current_target(isa)))
         return
     program = (
         f"import sys, pytest, torch; assert torch.backends.cpu.get_cpu_capability() == '{isa}';"

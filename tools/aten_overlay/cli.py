@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from . import __version__
 from .bench import options as bench_options
@@ -12,6 +13,7 @@ from .build import suites, wheel
 from .build.fetch import fetch
 from .build.places import Host, place_for
 from .commands import require
+from .dropin import deploy, launch
 from .errors import OverlayError
 from .flags import add_jobs_flag, add_root_flag, add_tree_flags, existing_tree
 from .locking import locked
@@ -35,7 +37,7 @@ def _apply(args: argparse.Namespace) -> None:
     require("git", advice="Install git.")
     if args.revert:  # It needs only the tree's own state, whatever has become of the series.
         with locked(tree := existing_tree(args)):
-            return actions.revert(tree, args.check)
+            return actions.revert(tree, args.check, args.project)
     if args.status:
         return _status(args)
 
@@ -80,8 +82,18 @@ def _test(args: argparse.Namespace) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    command = _with_installed_wheel(args).with_wheel(args.command)
-    os.execvp(command[0], command)
+    if args.torch_src is None:
+        launch.launch(args.command, args.strict, args.report, args.json)
+    if args.strict or args.report or args.json:
+        raise OverlayError("--strict, --report and --json are for the drop-in: drop --torch-src")
+    launch.become(_with_installed_wheel(args).with_wheel(args.command))
+
+
+def _compile(args: argparse.Namespace) -> None:
+    if args.wheel:
+        print(deploy.build_wheel(args.isa, args.wheel))
+    else:
+        print(*deploy.fill_cache(args.isa).values(), sep="\n")
 
 
 def _bench(args: argparse.Namespace) -> None:
@@ -123,8 +135,8 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, text: str, example: str) -> argparse.ArgumentParser:
         epilog = f"Example: aten-overlay {name} {example}"
         sub = commands.add_parser(name, help=text, description=text, epilog=epilog)
-        if name != "bench":
-            add_tree_flags(sub)
+        if name not in ("bench", "compile"):
+            add_tree_flags(sub, required=name != "run")
         if name in ("apply", "build", "test", "run"):
             add_root_flag(sub)
         return sub
@@ -155,11 +167,27 @@ def _parser() -> argparse.ArgumentParser:
 
     run = command(
         "run",
-        "run a command here, with the wheel's python3 first on PATH",
-        "--torch-src ../pytorch -- python3 train.py",
+        "run a command with the drop-in on, or with --torch-src on that tree's wheel",
+        "--report -- python3 train.py",
     )
+    run.add_argument("--strict", action="store_true", help="fail if the kernels cannot be loaded")
+    run.add_argument("--report", action="store_true", help="end with a table of calls, on stderr")
+    run.add_argument("--json", type=Path, metavar="FILE", help="write that report as JSON")
     run.add_argument("command", nargs="+", metavar="COMMAND", help="put -- before it")
     run.set_defaults(handler=_run)
+
+    compile_ = command("compile", "compile the drop-in now, into its cache", "--wheel dist")
+    compile_.add_argument(
+        "--isa",
+        nargs="+",
+        action="extend",
+        type=str.upper,
+        help="from avx512, avx2 and default (default: all that this kind of processor may have)",
+    )
+    compile_.add_argument(
+        "--wheel", type=Path, metavar="DIR", help="also make a binary wheel for this torch, in DIR"
+    )
+    compile_.set_defaults(handler=_compile)
 
     maintain_options.add_commands(command)
 

@@ -18,9 +18,9 @@ def _default_project() -> Path:
     return PROJECT
 
 
-def add_tree_flags(parser: argparse.ArgumentParser) -> None:
+def add_tree_flags(parser: argparse.ArgumentParser, required: bool = True) -> None:
     add = parser.add_argument
-    add("--torch-src", type=Path, required=True, metavar="DIR", help="the PyTorch source tree")
+    add("--torch-src", type=Path, required=required, metavar="DIR", help="the PyTorch source tree")
     add(
         "--project",
         type=Path,

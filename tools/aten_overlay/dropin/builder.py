@@ -5,6 +5,7 @@ It is a process of its own because the builder wants ninja on PATH and writes to
 
 import json
 import os
+import resource
 import shlex
 import sys
 
@@ -15,14 +16,17 @@ def main() -> None:
 
     arguments = json.loads(sys.argv[1])
     os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), ninja.BIN_DIR])
-    os.environ.setdefault("MAX_JOBS", str(len(os.sched_getaffinity(0))))
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    jobs = os.environ.setdefault("MAX_JOBS", str(cores))
     os.environ.pop("NINJA_STATUS", None)
     os.environ.pop("LD_PRELOAD", None)  # A sanitizer or an allocator is not meant for the compiler.
-    # The builder pastes flags into a ninja file, whose commands go through a shell. -fopenmp is
-    # not among the link flags: the library must use the OpenMP that torch has loaded.
+    # The builder pastes flags into a ninja file, whose commands go through a shell.
     for name in ("extra_cflags", "extra_cuda_cflags", "extra_ldflags"):
         arguments[name] = [shlex.quote(flag).replace("$", "$$") for flag in arguments.get(name, [])]
     cpp_extension.load(**arguments, is_python_module=False, verbose=True)
+    unit = 1024 if sys.platform == "linux" else 1
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit / 1e9
+    print(f"compiled with MAX_JOBS={jobs}. The largest job took {peak:.1f} GB of memory.")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The cache of compiled libraries. An entry appears whole or not at all."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -12,31 +13,100 @@ from ..errors import OverlayError
 from ..locking import locked
 from ..progress import Progress, run_logged
 from ..resources import PACKAGE, cache_folder
-from .toolchain import Target, compile_flags, sources
+from .switch import COMPILING
+from .toolchain import (
+    Target,
+    compile_flags,
+    current_target,
+    describe_compiler,
+    instruction_sets,
+    sources,
+)
 
 LIBRARY = "aten_overlay_dropin"
+# A binary wheel has its libraries here.
+PACKAGED = PACKAGE / "compiled"
+
+
+def packaged(target: Target) -> Path:
+    return PACKAGED / f"torch-{target.release}" / target.isa.lower() / f"{LIBRARY}.so"
+
+
+def cached(target: Target) -> Path:
+    return cache_folder() / target.name / f"{LIBRARY}.so"
+
+
+def checksum_of(library: Path) -> Path:
+    return library.with_suffix(".sha256")
+
+
+def _digest(library: Path) -> bytes:
+    with library.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest().encode()
+
+
+def is_whole(library: Path) -> bool:
+    """Loading a truncated library would kill the process."""
+    try:
+        return _digest(library) == checksum_of(library).read_bytes()
+    except OSError:
+        return False
+
+
+def library_for_this_machine() -> Path:
+    """A narrower instruction set serves if the processor's own cannot be had."""
+    own, isas = current_target(), instruction_sets()
+    narrower = (current_target(isa) for isa in isas[isas.index(own.isa) + 1 :])
+    if PACKAGED.is_dir():
+        return _packaged_library([own, *narrower])
+    try:
+        return library_for(own)
+    except OverlayError:
+        if library := next(filter(is_whole, map(cached, narrower)), None):
+            return library
+        raise
+
+
+def _packaged_library(targets: list[Target]) -> Path:
+    library = next(filter(Path.exists, map(packaged, targets)), None)
+    if library is None:
+        held = ", ".join(f"{p.parent.name} with {p.name}" for p in sorted(PACKAGED.glob("*/*")))
+        raise OverlayError(
+            f"this aten-overlay is compiled for {held}, and this is torch "
+            f"{targets[0].torch_version} with {targets[0].isa.lower()}. "
+            "Install a wheel for that, or install from source."
+        )
+    if not is_whole(library):
+        raise OverlayError(f"{library} is damaged. Install aten-overlay again.")
+    return library
 
 
 def library_for(target: Target) -> Path:
     """The path of the target's library, which is compiled now if need be."""
-    library = cache_folder() / target.name / f"{LIBRARY}.so"
+    library = cached(target)
     return compiled(library, lambda lock: compile_library(target, library, lock))
 
 
 def compiled(library: Path, make: Callable[[int], None]) -> Path:
-    """Calls make(lock) unless the library exists, or another process makes it meanwhile."""
-    if library.exists():
+    """Calls make(lock) unless the library is whole, or another process makes it meanwhile."""
+    if is_whole(library):
         return library
+    damage = f"{library} is damaged, and " if library.exists() else ""
     try:
+        describe_compiler()
         library.parent.mkdir(parents=True, exist_ok=True)
         with locked(library.parent) as lock:
-            if not library.exists():
+            if not is_whole(library):
+                if damage:
+                    print(f"aten-overlay: {damage}is made again", file=sys.stderr)
                 make(lock)
     except OSError as error:
         raise OverlayError(
-            f"cannot write the drop-in's cache ({error}). "
+            f"{damage}the drop-in's cache cannot be written ({error}). "
             "Set ATEN_OVERLAY_CACHE to a folder that you can write to."
         ) from error
+    except OverlayError as error:
+        raise OverlayError(f"{damage}{error}") from None
     return library
 
 
@@ -60,13 +130,16 @@ def run_builder(what: str, library: Path, lock: int, **arguments: list[str]) -> 
     # A killed compile may have left compilers running, so its folder is never used again.
     for stale in library.parent.glob("build-*"):
         shutil.rmtree(stale, ignore_errors=True)
+    log = library.parent / "compile.log"
     with tempfile.TemporaryDirectory(prefix="build-", dir=library.parent) as folder:
         request = json.dumps({"name": library.stem, "build_directory": folder, **arguments})
         run_logged(
             [sys.executable, "-P", str(PACKAGE / "dropin/builder.py"), request],
-            library.parent / "compile.log",
+            log,
             Progress("aten-overlay: compiling"),
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), COMPILING: "1"},
             keep_open=[lock],
         )
+        checksum_of(library).write_bytes(_digest(Path(folder, library.name)))
         Path(folder, library.name).replace(library)
+    print(f"aten-overlay: {log.read_text(errors='replace').splitlines()[-1]}", file=sys.stderr)

@@ -10,6 +10,8 @@ from typing import Any
 
 from ..errors import OverlayError
 
+# This is set for the processes of a compile, in which enable() would wait for that compile.
+COMPILING = "ATEN_OVERLAY_COMPILING"
 _lock = threading.RLock()
 
 
@@ -33,6 +35,12 @@ def import_torch() -> Any:
     return torch
 
 
+def _locked() -> "threading.RLock":
+    """Importing torch may itself turn the routes on, so that comes before the lock is taken."""
+    import_torch()
+    return _lock
+
+
 def _factors_the_transpose() -> list[bool]:
     """Asks this torch's solve, det and slogdet whether they factor A^T: releases differ."""
     torch = import_torch()
@@ -52,11 +60,15 @@ class _DropIn:
     """A stock torch: the routes are dispatcher registrations from a compiled library."""
 
     def __init__(self) -> None:
-        from .cache import library_for
-        from .toolchain import current_target
+        from .cache import library_for_this_machine
 
-        self.library = library_for(current_target())
-        import_torch().ops.load_library(str(self.library))
+        self.library = library_for_this_machine()
+        try:
+            import_torch().ops.load_library(str(self.library))
+        except OSError as error:
+            raise OverlayError(
+                f"{self.library} does not load: {error.__cause__ or error}"
+            ) from error
         self.transposes = _factors_the_transpose()
         self.on = False
 
@@ -76,7 +88,10 @@ class _DropIn:
         return [*self.transposes, wanted and self.has_cuda_kernels]
 
     def turn(self, on: bool) -> None:
+        from . import tracing
+
         hooks = import_torch().ops.aten_overlay
+        tracing.turn(on)
         if on:
             hooks.install(*self.hook_arguments())
         else:
@@ -108,7 +123,9 @@ def _backend() -> _DropIn | _BuiltIn:
 
 def _turn(on: bool) -> bool:
     """Returns the state before."""
-    with _lock:
+    if COMPILING in os.environ:
+        return False
+    with _locked():
         before = is_enabled()
         if on != before:
             _backend().turn(on)
@@ -117,14 +134,14 @@ def _turn(on: bool) -> bool:
 
 def prepare_hooks() -> None:
     """Loads and registers the drop-in's hooks, and leaves the switch as it is."""
-    with _lock:
+    with _locked():
         if isinstance(backend := _backend(), _DropIn):
             import_torch().ops.aten_overlay.prepare(*backend.hook_arguments())
 
 
 def is_enabled() -> bool:
     """Whether torch.linalg takes the overlay's routes now."""
-    with _lock:
+    with _locked():
         return _backend().on if _backend.cache_info().currsize else _built_in()
 
 
@@ -136,6 +153,13 @@ def enable() -> None:
             f"aten-overlay: the kernels are built in to torch {import_torch().__version__}",
             file=sys.stderr,
         )
+
+
+def enable_quietly(report_to: str | None = None) -> None:
+    """As enable(). The drop-in then keeps its totals in the folder `report_to`, if one is given."""
+    _turn(True)
+    if report_to and is_enabled() and not _built_in():
+        import_torch().ops.aten_overlay.report_to(report_to)
 
 
 def disable() -> None:

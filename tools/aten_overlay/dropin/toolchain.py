@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import platform
 import shlex
 import subprocess
 import sys
@@ -18,12 +19,17 @@ INCLUDE = OVERLAY / "aten/src"
 NATIVE = INCLUDE / "ATen/native"
 GLUE = PACKAGE / "dropin/csrc"
 
-# As ATen compiles its own kernels for each capability.
+# As ATen compiles its own kernels for each capability. The widest comes first.
 ISA_FLAGS = {
     "AVX512": ["-mavx512f", "-mavx512bw", "-mavx512vl", "-mavx512dq", "-mfma"],
     "AVX2": ["-mavx2", "-mfma", "-mf16c"],
     "DEFAULT": [],
 }
+
+
+def instruction_sets() -> list[str]:
+    """Those that this kind of processor may have. On Arm, DEFAULT is NEON."""
+    return list(ISA_FLAGS) if platform.machine() == "x86_64" else ["DEFAULT"]
 
 
 def sources() -> list[Path]:
@@ -42,7 +48,6 @@ def compile_flags(isa: str) -> list[str]:
     return [
         "-O2",
         "-DNDEBUG",
-        "-fopenmp",
         "-fvisibility=hidden",
         "-fno-math-errno",
         "-DAT_PER_OPERATOR_HEADERS",
@@ -52,6 +57,7 @@ def compile_flags(isa: str) -> list[str]:
         f"-I{INCLUDE}",
         f"-I{OVERLAY}",
         f"-I{GLUE}",
+        f"-include{GLUE / 'HostThreads.h'}",
         f"-include{GLUE / 'SingleIsaDispatch.h'}",
         *shlex.split(os.environ.get("ATEN_OVERLAY_CXXFLAGS", "")),
     ]
@@ -64,9 +70,9 @@ def check_torch(version: str, platform: str = sys.platform) -> None:
             f"the drop-in supports torch 2.6 and later 2.x releases, and this is {version}. "
             "Install one: pip install 'torch>=2.6,<3'"
         )
-    if platform != "linux":
+    if platform not in ("linux", "darwin"):
         raise OverlayError(
-            f"the drop-in runs on Linux only, and this is {platform}. "
+            f"the drop-in runs on Linux and macOS only, and this is {platform}. "
             "Build the wheel instead: aten-overlay build --help"
         )
 
@@ -74,7 +80,7 @@ def check_torch(version: str, platform: str = sys.platform) -> None:
 def describe_compiler() -> str:
     """The compiler that torch's extension builder will use, by its predefined macros."""
     name = os.environ.get("CXX", "c++")
-    advice = "Install GCC (apt install g++, or dnf install gcc-c++), or point CXX at it."
+    advice = "Install GCC or Clang (apt install g++), or point CXX at it."
     try:
         macros = subprocess.run(
             [*shlex.split(name), "-dM", "-E", "-x", "c++", os.devnull],
@@ -86,10 +92,6 @@ def describe_compiler() -> str:
         raise OverlayError(
             f"the drop-in needs a C++ compiler, and '{name}' does not run. {advice}"
         ) from error
-    if "__clang__" in macros:
-        raise OverlayError(
-            f"'{name}' is Clang, whose OpenMP would run beside torch's, not in it. {advice}"
-        )
     return "".join(sorted(macros.splitlines()))
 
 
@@ -105,22 +107,29 @@ class Target:
     def name(self) -> str:
         return f"torch-{self.torch_version}-{self.isa.lower()}-{self.key}"
 
+    @property
+    def release(self) -> str:
+        """The minor release, within which torch's binary interface stays the same."""
+        return ".".join(self.torch_version.split(".")[:2])
 
-def current_target() -> Target:
+
+def current_target(isa: str | None = None) -> Target:
+    """Nothing in the key is particular to this machine, so that a cache can be shipped."""
     import torch
 
     check_torch(torch.__version__)
-    capability = torch.backends.cpu.get_cpu_capability()
-    isa = capability if capability in ISA_FLAGS else "DEFAULT"
+    isa = isa or torch.backends.cpu.get_cpu_capability()
+    isa = isa if isa in ISA_FLAGS else "DEFAULT"
     # Paths stay out, so that a checkout and an installed copy share a library.
     flags = [
         flag
         for flag in compile_flags(isa)
         if not any(str(p) in flag for p in (OVERLAY, INCLUDE, GLUE))
     ]
-    torch_build = [torch.__version__, torch.version.git_version, torch.__config__.show()]
-    python = sys.implementation.cache_tag
-    digest = hashlib.sha256(repr([torch_build, python, describe_compiler(), flags]).encode())
+    torch_build = [torch.__version__, torch.version.git_version, torch.compiled_with_cxx11_abi()]
+    configuration = Path(torch.__file__).with_name("include") / "ATen/Config.h"
+    digest = hashlib.sha256(repr([torch_build, sys.platform, platform.machine(), flags]).encode())
+    digest.update(configuration.read_bytes())
     for folder in (INCLUDE, OVERLAY / "torch", GLUE):
         for path in sorted([*folder.rglob("*.h"), *folder.rglob("*.cpp")]):
             digest.update(f"\0{path.relative_to(folder)}\0".encode() + path.read_bytes())

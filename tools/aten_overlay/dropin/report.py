@@ -1,0 +1,86 @@
+"""Sums and prints the totals that csrc/Report.cpp leaves, one file for each process."""
+
+import json
+import struct
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from itertools import takewhile
+from pathlib import Path
+
+FORMAT = 1
+SLOT = struct.Struct("qq496s")
+LONGEST_TABLE, LONGEST_STOCK_TABLE = 20, 10
+
+
+@dataclass(frozen=True)
+class Row:
+    op: str
+    dtype: str
+    shapes: str
+    batch: int
+    route: str
+    reason: str
+    calls: int
+    seconds: float
+
+
+def _table(rows: Sequence[Row], longest: int, last: str) -> list[str]:
+    cells = [["op", "dtype", "shapes", "batch", "calls", "ms", last]]
+    for row in rows[:longest]:
+        figures = f"{row.batch:,}", f"{row.calls:,}", f"{row.seconds * 1e3:,.2f}"
+        cells.append([row.op, row.dtype, row.shapes, *figures, getattr(row, last)])
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = [
+        "  ".join(
+            f"{cell:{side}{width}}"
+            for cell, side, width in zip(line, "<<<>>><", widths, strict=True)
+        ).rstrip()
+        for line in cells
+    ]
+    if rest := rows[longest:]:
+        lines.append(f"and {len(rest)} more, in {sum(r.seconds for r in rest) * 1e3:,.2f} ms")
+    return lines
+
+
+@dataclass(frozen=True)
+class Report:
+    # Those that made a call.
+    processes: int
+    # The costliest come first.
+    rows: list[Row]
+
+    def as_json(self) -> str:
+        return json.dumps({"format": FORMAT, **asdict(self)}, indent=1)
+
+    def as_text(self) -> str:
+        if not self.rows:
+            return "aten-overlay: no process did linear algebra with the drop-in loaded."
+        stock = [row for row in self.rows if row.route == "stock"]
+        total, left = (sum(row.seconds for row in rows) * 1e3 for rows in (self.rows, stock))
+        processes = f"{self.processes} process{'es' * (self.processes != 1)}"
+        lines = [
+            f"aten-overlay: {total:,.1f} ms of linear algebra in {processes}, "
+            f"of which {left:,.1f} ms stayed on stock.",
+            "",
+            *_table(self.rows, LONGEST_TABLE, "route"),
+        ]
+        if stock:
+            lines += ["", "The costliest on stock:", *_table(stock, LONGEST_STOCK_TABLE, "reason")]
+        return "\n".join(lines)
+
+
+def read(folder: Path) -> Report:
+    calls: Counter[bytes] = Counter()
+    nanoseconds: Counter[bytes] = Counter()
+    files = list(folder.iterdir())
+    for file in files:
+        slots = takewhile(lambda slot: slot[0], SLOT.iter_unpack(file.read_bytes()))
+        for count, time, key in slots:
+            calls[key] += count
+            nanoseconds[key] += time
+    rows = []
+    for key, time in nanoseconds.most_common():
+        op, dtype, shapes, batch, route, reason = key.rstrip(b"\0").decode().split("\t")
+        rows.append(Row(op, dtype, shapes, int(batch), route, reason, calls[key], time / 1e9))
+    return Report(len(files), rows)
