@@ -1,4 +1,4 @@
-# Sourced by ci/test and ci/full: goes to the top of the checkout and installs what they need.
+# Sourced by the other scripts: goes to the top of the checkout and installs what they need.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -9,6 +9,10 @@ need() {
   [ "$(id -u)" = 0 ] || as_root=(sudo)
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" apt-get install -y -qq "$2"
+}
+
+cache_folder() {
+  PYTHONPATH=tools python -c 'from aten_overlay import resources; print(resources.cache_folder())'
 }
 
 need git git

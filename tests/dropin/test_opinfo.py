@@ -171,10 +171,5 @@ def test_gradients(name, dtype):
                 function, arguments, check_forward_ad=op.supports_forward_ad, **options
             )
             options["check_batched_grad"] = op.check_batched_gradgrad
-            # Stock lists this check of triangular_solve as a failure. Only the wheel mends it.
-            assert gradgradcheck(
-                function,
-                arguments,
-                check_fwd_over_rev=op.supports_fwgrad_bwgrad and name != "triangular_solve",
-                **options,
-            )
+            options["check_fwd_over_rev"] = op.supports_fwgrad_bwgrad
+            assert gradgradcheck(function, arguments, **options)

@@ -1,6 +1,7 @@
 """The two places where the MPS kernels can run: a Mac's GPU, and the emulator."""
 
 import ctypes
+import platform
 import re
 import subprocess
 from pathlib import Path
@@ -53,6 +54,8 @@ def build(folder):
     installed = Path(torch.__file__).parent
     # A stub's table of kernels is private.
     host = ["-std=c++20", "-fno-access-control", "-isystem", installed / "include"]
+    if platform.machine() == "x86_64":  # A stub is called with a kernel for each of these.
+        host += ["-DHAVE_AVX2_CPU_DEFINITION", "-DHAVE_AVX512_CPU_DEFINITION"]
     compiler("-c", *host, EMULATOR / "Host.cpp")
     libraries = [f"-L{installed / 'lib'}", "-ltorch_cpu", "-lc10", "-Wl,--no-undefined"]
     compiler("-shared", "-o", "emulator.so", "Shader.o", "Gpu.o", "Host.o", *libraries)

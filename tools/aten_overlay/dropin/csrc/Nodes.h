@@ -152,7 +152,8 @@ template <typename Rule, typename... Results>
 void hook_node(const Tensor& first, const Results&... others) {
   if constexpr (knows_node<Rule> && has_gradients<Rule>) {
     const NodePointer old = first.grad_fn();
-    if (!old || typeid(*old) != typeid(typename Rule::Host)) {
+    const auto* recorded = old.get();
+    if (!recorded || typeid(*recorded) != typeid(typename Rule::Host)) {
       return;
     }
     const auto node = make_node<HookedNode<Rule>>();

@@ -125,11 +125,16 @@ exponential(Matrix<E> A, Matrix<E> direction, Matrix<E> scratch) {
   const V share = V(1) / pieces;
   assign(A, [&](int64_t i, int64_t j) { return A(i, j) * share; });
 
+  for (int p = 1; p < kPowers; ++p) {
+    const Dual<E> first{A, direction};
+    detail::update<E>(
+        spare(p - 1), Update::Product, p == 1 ? first : spare(p - 2), first);
+  }
+  // A GPU keeps an array in registers only if each index is a constant.
   Matrix<E> values[kPowers] = {A}, slopes[kPowers] = {direction};
+  BATCHED_UNROLL
   for (int p = 1; p < kPowers; ++p) {
     const Dual<E> power = spare(p - 1);
-    detail::update<E>(
-        power, Update::Product, {values[p - 1], slopes[p - 1]}, {A, direction});
     values[p] = power.value;
     slopes[p] = power.slope;
   }

@@ -251,7 +251,7 @@ reduce_to_schur(Matrix<E> H, Matrix<E> Z, int64_t sweeps_for_each_value) {
       begin = any(busy & (first == place)) ? k : begin;
       if (C10_UNLIKELY(any(is_odd))) {
         const V away = select(from_top, place - first, last - place);
-        const auto counts = !(V(0) > away) & (V(kBulge - 1) > away);
+        const auto counts = (!(V(0) > away)) & (V(kBulge - 1) > away);
         size = size + select(counts, abs1(H(k + 1, k)), V(0));
         diagonal = select(
             away == V(0), select(from_top, H(k, k), H(k + 1, k + 1)), diagonal);

@@ -49,7 +49,8 @@ BATCHED_INLINE void add_column_sizes(Matrix<E> M, real_t<E>* sizes) {
 template <typename E>
 BATCHED_INLINE mask_t<E> shows_phase(E x) {
   using V = real_t<E>;
-  return !(V(0.004) > abs1(x - E(real_part(x)))) & (V(is_complex_v<E>) > V(0));
+  return (!(V(0.004) > abs1(x - E(real_part(x))))) &
+      (V(is_complex_v<E>) > V(0));
 }
 
 } // namespace detail
