@@ -15,6 +15,13 @@ cache_folder() {
   PYTHONPATH=tools python -c 'from aten_overlay import resources; print(resources.cache_folder())'
 }
 
+lint() {
+  ruff check
+  ruff format --check
+  mypy
+  find overlay tools tests -regextype posix-extended -regex '.*\.(h|cpp|cu|cuh|mm|metal)|.*/metal_stdlib' -exec clang-format --dry-run --Werror {} +
+}
+
 need git git
 need c++ g++
 need dpkg-source dpkg-dev

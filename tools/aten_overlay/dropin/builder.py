@@ -12,6 +12,7 @@ import sys
 
 def main() -> None:
     import ninja
+    import torch
     from torch.utils import cpp_extension
 
     arguments = json.loads(sys.argv[1])
@@ -23,6 +24,8 @@ def main() -> None:
     # The builder pastes flags into a ninja file, whose commands go through a shell.
     for name in ("extra_cflags", "extra_cuda_cflags", "extra_ldflags"):
         arguments[name] = [shlex.quote(flag).replace("$", "$$") for flag in arguments.get(name, [])]
+    # The builder ends by loading the library, which may be for a wider instruction set than ours.
+    torch.ops.load_library = lambda path: None
     cpp_extension.load(**arguments, is_python_module=False, verbose=True)
     unit = 1024 if sys.platform == "linux" else 1
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit / 1e9
