@@ -156,7 +156,8 @@ Reg select(Mask mask, Reg yes, Reg no) {
 #ifdef __aarch64__
   return (Reg)vbslq_u32((uint32x4_t)mask, (uint32x4_t)yes, (uint32x4_t)no);
 #else
-  return (Reg)((mask & (Mask)yes) | (~mask & (Mask)no));
+  using W = Vector<uint32_t, 4>; // With 64-bit lanes and SSE2, GCC 12 crashes.
+  return (Reg)(((W)mask & (W)yes) | (~(W)mask & (W)no));
 #endif
 }
 template <typename Mask>
@@ -170,7 +171,6 @@ bool any(Mask mask) {
 }
 
 #ifdef __aarch64__
-
 // These are chosen over the templates above. NEON's maximum would not do for
 // larger(), since it gives NaN whichever operand is NaN.
 #define BATCHED_NEON_ARITHMETIC(Reg, Neon, type)         \
