@@ -25,6 +25,7 @@ CALLS = {
     "eigvalsh": lambda A, B: linalg.eigvalsh(A),
     "householder_product": lambda A, B: linalg.householder_product(A, B[..., 0]),
     "inv": lambda A, B: linalg.inv(A),
+    "logdet": lambda A, B: torch.logdet(A),
     "lstsq": lambda A, B: linalg.lstsq(A, B).solution,
     "lu": lambda A, B: linalg.lu(A),
     "lu_factor": lambda A, B: linalg.lu_factor(A),
@@ -94,6 +95,7 @@ class TestReducedPrecision(TestCase):
         traced = torch.compile(linalg.solve, backend="aot_eager", fullgraph=True)
         self.assertEqual(traced(A, B), linalg.solve(A, B))
         self.assertEqual(linalg.inv(A.to("meta")).dtype, dtype)
+        self.assertEqual(linalg.matrix_rank(A.to("meta")).shape, (40,))
 
     @onlyCPU
     @dtypes(*REDUCED)

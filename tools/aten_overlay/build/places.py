@@ -161,8 +161,9 @@ class DebianRoot(Host):
         # OpenBLAS asks for GCC's OpenMP. Clang's, which torch uses, has the same functions.
         libraries = self.root / "usr/lib"
         for gnu in libraries.glob("*/libgomp.so.1.*"):
-            link = f"/{gnu.relative_to(self.root)}"
-            sandbox += ["--ro-bind", str(libraries / "llvm-19/lib/libomp.so.5"), link]
+            for folder in ("/lib", "/usr/lib"):
+                link = f"{folder}/{gnu.relative_to(libraries)}"
+                sandbox += ["--ro-bind", str(libraries / "llvm-19/lib/libomp.so.5"), link]
         for name in ("PYTHONHOME", "PYTHONPATH", "LD_LIBRARY_PATH", "VIRTUAL_ENV"):
             sandbox += ["--unsetenv", name]
         return [*sandbox, "--setenv", "PATH", f"{self.venv}/bin:/usr/bin:/bin", "--", *command]

@@ -37,7 +37,9 @@ void prepare(bool solve, bool det, bool slogdet, bool cuda) {
   const c10::WarningUtils::WarningHandlerGuard guard(&ignore);
   // These come first, since some hooks replace them and make the casts too.
   for (const auto key :
-       {c10::DispatchKey::AutogradCPU, c10::DispatchKey::BackendSelect}) {
+       {c10::DispatchKey::AutogradCPU,
+        c10::DispatchKey::AutogradMeta,
+        c10::DispatchKey::BackendSelect}) {
     at::native::batched::register_reduced_precision(
         library_for(key), key, &is_on);
   }

@@ -30,6 +30,7 @@
 #include <ATen/ops/linalg_pinv_ops.h>
 #include <ATen/ops/linalg_qr_ops.h>
 #include <ATen/ops/linalg_solve_triangular_ops.h>
+#include <ATen/ops/logdet_ops.h>
 #include <ATen/ops/ormqr_ops.h>
 #include <ATen/ops/triangular_solve_ops.h>
 #endif
@@ -80,15 +81,17 @@ void register_reduced_precision(
   WITH_OUT(linalg_lu, out);
   WITH_OUT(linalg_lu_factor_ex, out);
   WITH_OUT(linalg_lu_solve, out);
-  WITH_OUT(linalg_matrix_rank_atol_rtol_float, out);
+  // Overloads are tried in the order in which they were first named.
   WITH_OUT(linalg_matrix_rank_atol_rtol_tensor, out);
-  WITH_OUT(linalg_pinv_atol_rtol_float, out);
+  WITH_OUT(linalg_matrix_rank_atol_rtol_float, out);
   WITH_OUT(linalg_pinv_atol_rtol_tensor, out);
+  WITH_OUT(linalg_pinv_atol_rtol_float, out);
   WITH_OUT(linalg_qr, out);
   WITH_OUT(linalg_solve_triangular, out);
   WITH_OUT(ormqr, out);
   WITH_OUT(triangular_solve, X);
 #undef WITH_OUT
+  InFloat<_ops::logdet>::register_at(library, key);
 }
 
 } // namespace at::native::batched

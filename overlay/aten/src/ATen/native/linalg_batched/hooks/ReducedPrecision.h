@@ -13,8 +13,8 @@
 //
 // The casts are made above autograd, so that a derivative too is computed in
 // float32, from factors that were never rounded. A second kernel, at
-// BackendSelect, takes the calls that skip autograd: those in inference mode,
-// and those on meta tensors.
+// BackendSelect, takes the calls that skip autograd: those in inference mode.
+// Meta tensors are treated as the CPU's.
 
 namespace at::native::batched {
 
@@ -75,7 +75,7 @@ class InFloat<Op, Result(const Tensor&, Args...)> {
                           Op::name + (overload.empty() ? "" : "." + overload);
     library.impl(
         name.c_str(),
-        key == DispatchKey::AutogradCPU ? &above_autograd : &above_backend);
+        key == DispatchKey::BackendSelect ? &above_backend : &above_autograd);
   }
 
  private:
