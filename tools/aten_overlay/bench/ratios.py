@@ -97,6 +97,12 @@ def lstsq(s: System, X: Tensor) -> Tensor:
     return _norm((B - A @ _wide(X)).mH @ A) / (max(B.shape[-2:]) * _norm(A) * size * _eps(X))
 
 
+def long_lstsq(s: System, X: Tensor) -> Tensor:
+    """Against double precision. The matrix is well conditioned, and its residual says little."""
+    expected = linalg.lstsq(_wide(s.A), _wide(s.B), driver="gels").solution
+    return _near(X, expected, s.A if s.A.shape[-2] > s.A.shape[-1] else s.A.mT)
+
+
 def svd(s: System, result: Any) -> Tensor:
     U, S, Vh = result
     product = _near((_wide(U) * _wide(S)[:, None]) @ _wide(Vh), _wide(s.A), s.A)

@@ -24,7 +24,7 @@ def _long(function: Callable[..., Any], ratio: ratios.Ratio, passes: float, wide
         )
         return System(A.to(s.A.device), B.to(s.A.device))
 
-    arguments = both if ratio is ratios.lstsq else matrix
+    arguments = both if ratio is ratios.long_lstsq else matrix
     return Op(
         function, arguments, ratio, lambda n, k: passes * LENGTH * n * n, kind, lambda n: LENGTH
     )
@@ -39,11 +39,11 @@ _svd = partial(linalg.svd, full_matrices=False)
 
 OPS = {
     "qr_tall": _long(linalg.qr, ratios.qr, 2, wide=False),
-    "lstsq_tall": _long(_solution, ratios.lstsq, 1, wide=False),
+    "lstsq_tall": _long(_solution, ratios.long_lstsq, 1, wide=False),
     "svd_tall": _long(_svd, ratios.svd, 3, wide=False),
     "pinv_tall": _long(linalg.pinv, ratios.pinv, 4, wide=False),
     "qr_wide": _long(linalg.qr, ratios.qr, 1, wide=True),
-    "lstsq_wide": _long(_solution, ratios.lstsq, 1, wide=True),
+    "lstsq_wide": _long(_solution, ratios.long_lstsq, 1, wide=True),
     "svd_wide": _long(_svd, ratios.svd, 3, wide=True),
     "pinv_wide": _long(linalg.pinv, ratios.pinv, 4, wide=True),
 }
