@@ -29,6 +29,8 @@ BORROWED_KERNELS = {
 }
 # Results that are unique only up to a phase. overlay/test checks their residuals.
 PHASED = {"linalg.eig": (1,), "linalg.eigh": (1,), "linalg.svd": (0, 2)}
+# These return V, where linalg.svd returns its adjoint.
+SVD_WRAPPERS = ("svd", "svd_lowrank", "pca_lowrank")
 
 
 def call(op, sample, **keywords):
@@ -51,6 +53,8 @@ def invariants(name, results):
             results[0].gather(-1, order),
             *(V.take_along_dim(order[..., None, :], -1) for V in results[1:]),
         ]
+    if name in SVD_WRAPPERS:
+        return invariants("linalg.svd", (*results[:2], results[2].mH))
     if name == "linalg.svd" and results[1].numel():
         k = results[1].size(-1)
         results = (results[0][..., :k], results[1], results[2][..., :k, :])
