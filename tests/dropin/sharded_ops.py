@@ -26,8 +26,8 @@ def main():
     mesh = init_device_mesh("cpu", (2,))
     torch.manual_seed(0)
 
-    def check(name, batch=401):
-        whole = system(torch.float64, (batch,))
+    def check(name, batch=401, n=4):
+        whole = system(torch.float64, (batch,), n)
         sharded = [distribute_tensor(x, mesh, [Shard(0)]) for x in whole]
         with CommDebugMode() as communication:
             results, routes = step(OPS[name], *sharded)
@@ -42,6 +42,8 @@ def main():
     for name in OPS:
         routes, collectives = check(name)
         assert {"lanes", "tiled"} & set(routes) and collectives == 0, (name, routes, collectives)
+    # Its formula multiplies larger blocks in another way.
+    assert check("det", batch=9, n=40)[1] == 0
     torch.distributed.destroy_process_group()
 
 

@@ -120,7 +120,7 @@ def test_a_block_restores_what_was_there_on_an_exception(outer, inner):
 
 
 def test_explain():
-    large = torch.eye(100).repeat(2, 1, 1)
+    large = torch.eye(130).repeat(2, 1, 1)
     explanations = [aten_overlay.explain(linalg.solve, A, A)]
     with aten_overlay.forced("lanes"):
         explanations += [
@@ -149,11 +149,11 @@ lu_factor: lanes (a batch of 1, 3x3: the route is forced)
 lu_solve: lanes (a batch of 500, 3x3: the route is forced)
 
 lapack
-det: stock (a batch of 2, 100x100: lanes take sides up to 64)
-lu_factor: lapack (a batch of 2, 100x100: lanes take sides up to 64)
+det: stock (a batch of 2, 130x130: lanes take sides up to 64)
+lu_factor: lapack (a batch of 2, 130x130: lanes take sides up to 64)
 
 blocked
-lu_factor: blocked (a batch of 2, 100x100: lanes take sides up to 64)
+lu_factor: blocked (a batch of 2, 130x130: lanes take sides up to 64)
 
 stock
 inv: stock (a batch of 0, 3x3: there is nothing to compute)

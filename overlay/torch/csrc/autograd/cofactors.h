@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <vector>
 
 // Note [Derivatives of det]
 // d det(A) = tr(adj(A) dA), where the adjugate adj(A) is the transpose of the
@@ -64,6 +65,23 @@ inline bool holds_everywhere(const Tensor& condition) {
   return at::_is_all_true(condition).item<bool>();
 }
 
+// The products of two stacks of `count` square blocks. matmul would merge the
+// stack with the batch, which a DTensor with uneven shards refuses.
+inline Tensor
+block_products(const Tensor& X, const Tensor& Y, int64_t count, int64_t side) {
+  if (is_readable(X)) {
+    return X.matmul(Y);
+  }
+  if (side <= 8) {
+    return (X.unsqueeze(-1) * Y.unsqueeze(-3)).sum(-2);
+  }
+  std::vector<Tensor> products;
+  for (const auto i : c10::irange(count)) {
+    products.push_back(X.select(-3, i).matmul(Y.select(-3, i)));
+  }
+  return at::stack(products, -3);
+}
+
 // The adjugate of U's upper triangle, with no division. Diagonal blocks are
 // joined in pairs, all pairs at once, by
 //   adj [A B] = [det(D) adj(A)   -adj(A) B adj(D)]
@@ -92,8 +110,10 @@ inline Tensor triangular_adjugate(const Tensor& U) {
                        .narrow(-1, half, half);
     const auto adj_A = every_other(adjugate, 0), det_A = every_other(det, 0);
     const auto adj_D = every_other(adjugate, 1), det_D = every_other(det, 1);
+    const auto corner = block_products(
+        block_products(adj_A, B, pairs, half), adj_D, pairs, half);
     adjugate = at::cat(
-        {at::cat({det_D * adj_A, -adj_A.matmul(B).matmul(adj_D)}, -1),
+        {at::cat({det_D * adj_A, -corner}, -1),
          at::constant_pad_nd(det_A * adj_D, {half, 0})},
         -2);
     det = det_A * det_D;
