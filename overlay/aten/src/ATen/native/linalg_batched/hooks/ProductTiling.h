@@ -50,7 +50,7 @@ inline Tiling bmm_tiling(
       ? n <= 32 || !gathers || (m >= 16 && k <= 16)
       : is_scalar || (n == 1 && m > 4) || (n <= 8 && k <= 8 && m >= 8);
   // Threads share out the result, but never the inner side.
-  const bool are_too_few = batch * work < (is_scalar ? 600 : 4000) ||
+  const bool are_too_few = batch * work < (is_scalar ? 1000 : 4000) ||
       (batch < 8 && (k > 512 || n > 32 || (gathers && m < 32)));
   if (!wins || are_too_few) {
     return Tiling::Slow;
