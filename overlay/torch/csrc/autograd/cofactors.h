@@ -65,16 +65,17 @@ inline bool holds_everywhere(const Tensor& condition) {
   return at::_is_all_true(condition).item<bool>();
 }
 
-// The products of two stacks of `count` square blocks. matmul would merge the
-// stack with the batch, which a DTensor with uneven shards refuses.
-inline Tensor
-block_products(const Tensor& X, const Tensor& Y, int64_t count, int64_t side) {
+// The products of two stacks of square blocks. matmul would merge the stack
+// with the batch, which a DTensor with uneven shards refuses.
+inline Tensor block_products(const Tensor& X, const Tensor& Y) {
   if (is_readable(X)) {
     return X.matmul(Y);
   }
-  if (side <= 8) {
+  // All the terms at once take memory that is cubic in a block's side.
+  if (X.sym_size(-1) <= 8) {
     return (X.unsqueeze(-1) * Y.unsqueeze(-3)).sum(-2);
   }
+  const int64_t count = X.sym_size(-3).guard_int(__FILE__, __LINE__);
   std::vector<Tensor> products;
   for (const auto i : c10::irange(count)) {
     products.push_back(X.select(-3, i).matmul(Y.select(-3, i)));
@@ -110,8 +111,7 @@ inline Tensor triangular_adjugate(const Tensor& U) {
                        .narrow(-1, half, half);
     const auto adj_A = every_other(adjugate, 0), det_A = every_other(det, 0);
     const auto adj_D = every_other(adjugate, 1), det_D = every_other(det, 1);
-    const auto corner = block_products(
-        block_products(adj_A, B, pairs, half), adj_D, pairs, half);
+    const auto corner = block_products(block_products(adj_A, B), adj_D);
     adjugate = at::cat(
         {at::cat({det_D * adj_A, -corner}, -1),
          at::constant_pad_nd(det_A * adj_D, {half, 0})},
