@@ -98,6 +98,20 @@ class TestTallMatrices(TestCase):
                 assert_accurate(orthogonality_ratio(Vh.mH), (m, n))
 
     @onlyCPU
+    @dtypes(*DTYPES)
+    def test_long_columns_lose_no_digits_in_lanes(self, device, dtype):
+        # Sums of equal terms, as in an intercept, round the same way at every step.
+        for m, n in ((512, 2), (2047, 2)):
+            A = torch.randn(40, m, n, dtype=dtype)
+            A[:20, :, 0] = torch.rand(20, 1) + 1
+            with taking("lanes", "qr", "svd"):
+                Q, R = linalg.qr(A)
+                U, S, Vh = linalg.svd(A, False)
+            for product in (wide(Q) @ wide(R), wide(U) * wide(S)[:, None] @ wide(Vh)):
+                error = linalg.matrix_norm(product - A) / linalg.matrix_norm(A)
+                self.assertLess(error.max(), 6 * torch.finfo(dtype).eps, (m, n))
+
+    @onlyCPU
     @dtypes(*DOUBLES)
     def test_signs_belong_to_the_matrix(self, device, dtype):
         for m, n in SHAPES[1:]:

@@ -64,15 +64,22 @@ template <int Count, typename E>
 BATCHED_INLINE void
 reflect(const E* v, int64_t n, E tau, E* x, int64_t step, int64_t apart) {
   E w[Count];
-  BATCHED_UNROLL
-  for (int t = 0; t < Count; ++t) {
-    w[t] = x[t * apart];
-  }
-  for (int64_t i = 1; i < n; ++i) {
-    const E direction = conj(v[i]);
+  if (is_long_sum(n)) {
     BATCHED_UNROLL
     for (int t = 0; t < Count; ++t) {
-      w[t] = fmadd(direction, x[i * step + t * apart], w[t]);
+      w[t] = x[t * apart] + long_dot(v + 1, x + step + t * apart, step, n - 1);
+    }
+  } else {
+    BATCHED_UNROLL
+    for (int t = 0; t < Count; ++t) {
+      w[t] = x[t * apart];
+    }
+    for (int64_t i = 1; i < n; ++i) {
+      const E direction = conj(v[i]);
+      BATCHED_UNROLL
+      for (int t = 0; t < Count; ++t) {
+        w[t] = fmadd(direction, x[i * step + t * apart], w[t]);
+      }
     }
   }
   BATCHED_UNROLL

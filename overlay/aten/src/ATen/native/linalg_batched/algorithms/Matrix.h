@@ -95,8 +95,42 @@ BATCHED_INLINE void conjugate(Matrix<E> A) {
   }
 }
 
+// The rounding error of a sum in order grows with its length.
+constexpr int64_t kLongestPlainSum = 64;
+
+// A GPU's kernels take no column that long.
+BATCHED_INLINE bool is_long_sum([[maybe_unused]] int64_t n) {
+#if defined(__CUDACC__) || defined(__HIPCC__)
+  return false;
+#else
+  return C10_UNLIKELY(n > kLongestPlainSum);
+#endif
+}
+
+// v^H x, as a tree of short sums. The entries of x lie `step` apart.
+template <typename E>
+BATCHED_SUBROUTINE E long_dot(const E* v, const E* x, int64_t step, int64_t n) {
+  const E zero(real_t<E>(0));
+  E total = zero;
+  for (int64_t first = 0; first < n; first += kLongestPlainSum) {
+    const int64_t last = first + kLongestPlainSum;
+    E sum[4] = {zero, zero, zero, zero};
+    for_each_tile<4>(first, last < n ? last : n, [&](int64_t i, auto height) {
+      BATCHED_UNROLL
+      for (int t = 0; t < decltype(height)::value; ++t) {
+        sum[t] = fmadd(conj(v[i + t]), x[(i + t) * step], sum[t]);
+      }
+    });
+    total = total + ((sum[0] + sum[1]) + (sum[2] + sum[3]));
+  }
+  return total;
+}
+
 template <typename E>
 BATCHED_INLINE real_t<E> sum_of_squares(const E* x, int64_t n) {
+  if (is_long_sum(n)) {
+    return real_part(long_dot(x, x, /*step=*/1, n));
+  }
   real_t<E> sum(0);
   for (int64_t i = 0; i < n; ++i) {
     sum = add_square(x[i], sum);
