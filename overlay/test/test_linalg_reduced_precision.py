@@ -29,11 +29,13 @@ CALLS = {
     "lstsq": lambda A, B: linalg.lstsq(A, B).solution,
     "lu": lambda A, B: linalg.lu(A),
     "lu_factor": lambda A, B: linalg.lu_factor(A),
+    "nuclear_norm": lambda A, B: linalg.matrix_norm(A, "nuc"),
     "pinv": lambda A, B: linalg.pinv(A),
     "qr": lambda A, B: linalg.qr(A),
     "slogdet": lambda A, B: linalg.slogdet(A),
     "solve": lambda A, B: linalg.solve(A, B),
     "solve_triangular": lambda A, B: linalg.solve_triangular(A, B, upper=True),
+    "spectral_norm": lambda A, B: linalg.norm(A, 2, (-2, -1)),
     "svd": lambda A, B: linalg.svd(A),
     "svdvals": lambda A, B: linalg.svdvals(A),
 }

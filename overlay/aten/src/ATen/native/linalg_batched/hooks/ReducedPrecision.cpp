@@ -26,6 +26,7 @@
 #include <ATen/ops/linalg_lu_factor_ex_ops.h>
 #include <ATen/ops/linalg_lu_ops.h>
 #include <ATen/ops/linalg_lu_solve_ops.h>
+#include <ATen/ops/linalg_matrix_norm_ops.h>
 #include <ATen/ops/linalg_matrix_rank_ops.h>
 #include <ATen/ops/linalg_pinv_ops.h>
 #include <ATen/ops/linalg_qr_ops.h>
@@ -41,6 +42,23 @@ namespace at::native::batched {
 namespace {
 
 std::atomic<bool (*)()> outer_switch{nullptr};
+
+// The norms that are made of singular values. With dtype=, the op decides.
+bool is_spectral(
+    const Scalar& ord,
+    IntArrayRef,
+    bool,
+    std::optional<ScalarType> dtype) {
+  return !dtype && (ord.equal(2) || ord.equal(-2));
+}
+
+bool is_nuclear(
+    std::string_view ord,
+    IntArrayRef,
+    bool,
+    std::optional<ScalarType> dtype) {
+  return !dtype && ord == "nuc";
+}
 
 } // namespace
 
@@ -91,6 +109,9 @@ void register_reduced_precision(
   WITH_OUT(ormqr, out);
   WITH_OUT(triangular_solve, X);
 #undef WITH_OUT
+  InFloat<_ops::linalg_matrix_norm, is_spectral>::register_at(library, key);
+  InFloat<_ops::linalg_matrix_norm_str_ord, is_nuclear>::register_at(
+      library, key);
   InFloat<_ops::logdet>::register_at(library, key);
 }
 

@@ -39,16 +39,26 @@ void register_reduced_precision(
     DispatchKey key,
     bool (*is_on)() = nullptr);
 
-template <typename Op, typename Signature = typename Op::schema>
+// If the op takes reduced precision for some arguments, `Only` says for which
+// it does not. It is given all but the first.
+template <
+    typename Op,
+    auto Only = nullptr,
+    typename Signature = typename Op::schema>
 class InFloat;
 
-template <typename Op, typename Result, typename... Args>
-class InFloat<Op, Result(const Tensor&, Args...)> {
+template <typename Op, auto Only, typename Result, typename... Args>
+class InFloat<Op, Only, Result(const Tensor&, Args...)> {
  public:
   // A call that mixes dtypes is left to the op, which raises.
   static bool applies(const Tensor& first, Args... args) {
-    return C10_UNLIKELY(is_reduced(first)) && may_widen(first) &&
+    const bool can = C10_UNLIKELY(is_reduced(first)) && may_widen(first) &&
         (agrees<Args>(first, args) && ...);
+    if constexpr (std::is_null_pointer_v<decltype(Only)>) {
+      return can;
+    } else {
+      return can && Only(args...);
+    }
   }
 
   static C10_NOINLINE Result call(const Tensor& first, Args... args) {
