@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor, linalg
 
-from .spectrum import Function, compose, hermitian_part, weigh, without_rounded_negatives
+from .spectrum import Function, compose, hermitian_part, save, weigh, without_rounded_negatives
 
 # From the lower and the higher of two values.
 Slope = Callable[[Tensor, Tensor], Tensor]
@@ -65,8 +65,7 @@ class _OfValues(Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        ctx.save_for_backward(*inputs[:3])
-        ctx.save_for_forward(*inputs[:3])
+        save(ctx, *inputs[:3])
         ctx.slope = inputs[4]
 
     @staticmethod

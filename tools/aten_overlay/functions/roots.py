@@ -10,12 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, linalg
 
-from .spectrum import Function, compose, hermitian_part, weigh, without_rounded_negatives
-
-
-def _save(ctx: Any, *tensors: Tensor) -> None:
-    ctx.save_for_backward(*tensors)
-    ctx.save_for_forward(*tensors)
+from .spectrum import Function, compose, hermitian_part, save, weigh, without_rounded_negatives
 
 
 class _Sylvester(Function):
@@ -27,7 +22,7 @@ class _Sylvester(Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        _save(ctx, output, *inputs[1:])
+        save(ctx, output, *inputs[1:])
 
     @staticmethod
     def backward(ctx: Any, gX: Tensor) -> tuple[Tensor | None, ...]:
@@ -54,7 +49,7 @@ class _SquareRoot(Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        _save(ctx, output, *inputs[1:])
+        save(ctx, output, *inputs[1:])
 
     @staticmethod
     def backward(ctx: Any, gH: Tensor) -> tuple[Tensor | None, ...]:
@@ -86,7 +81,7 @@ class _Polar(Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: tuple[Tensor, Tensor]) -> None:
-        _save(ctx, *output, *inputs[2:])
+        save(ctx, *output, *inputs[2:])
 
     @staticmethod
     def backward(ctx: Any, gU: Tensor, gH: Tensor) -> tuple[Tensor | None, ...]:

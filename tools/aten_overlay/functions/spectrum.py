@@ -18,12 +18,19 @@ else:
         generate_vmap_rule = True
 
 
+def save(ctx: Any, *tensors: Tensor) -> None:
+    ctx.save_for_backward(*tensors)
+    ctx.save_for_forward(*tensors)
+
+
 def hermitian_part(M: Tensor) -> Tensor:
     return (M + M.mH) / 2
 
 
 def compose(values: Tensor, vectors: Tensor) -> Tensor:
-    return hermitian_part((vectors * values.unsqueeze(-2)) @ vectors.mH)
+    """The sum of two halves is exactly Hermitian, and overflows only if the result does."""
+    half = (vectors * (values / 2).unsqueeze(-2)) @ vectors.mH
+    return half + half.mH
 
 
 def weigh(M: Tensor, weights: Tensor, vectors: Tensor) -> Tensor:
@@ -32,6 +39,9 @@ def weigh(M: Tensor, weights: Tensor, vectors: Tensor) -> Tensor:
 
 
 def without_rounded_negatives(values: Tensor) -> Tensor:
-    """A semidefinite matrix has zeros that rounding moves below zero. The values are sorted."""
+    """A semidefinite matrix has zeros that rounding moves below zero.
+
+    The values are sorted. Of one that is truly negative, only the sign is kept.
+    """
     noise = values[..., -1:] * (-4 * values.size(-1) * torch.finfo(values.dtype).eps)
-    return values.masked_fill((noise <= values) & (values < 0), 0)
+    return values.maximum((values - noise).clamp_max(0))
