@@ -23,6 +23,7 @@ from batched_linalg_gradients import (
 from batched_linalg_utils import (
     DOUBLES,
     DTYPES,
+    policy,
     taking,
 )
 
@@ -113,6 +114,23 @@ class TestSolverGradients(TestCase):
             expected = torch.tensor([[d, -c], [-b, a]], dtype=dtype).expand_as(A)
             (found,) = torch.autograd.grad(linalg.det(A).real.sum(), A)
             self.assertEqual(found, expected, atol=0, rtol=1e-6)
+
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_singular_matrices_take_lanes_and_change_no_neighbour(self, device, dtype):
+        def gradient(A, by_formula=False):
+            A = A.detach().requires_grad_()
+            with policy("lapack") if by_formula else taking("lanes", "det_backward"):
+                return torch.autograd.grad(linalg.det(A), A, weights)[0]
+
+        weights = torch.randn(20, dtype=dtype)
+        for n in (1, 3, 4, 9):
+            A = regular(20, n, n, dtype=dtype)
+            expected = gradient(A)
+            A[0, 0], A[1, :, -1], A[2, :2], A[3] = 0, 0, 0, 0
+            self.assertEqual(gradient(A)[4:], expected[4:], atol=0, rtol=0)
+            for M in (A, A.mT):
+                self.assertEqual(gradient(M) / 2**n, gradient(M, by_formula=True) / 2**n)
 
     @onlyCPU
     @dtypes(*DOUBLES)

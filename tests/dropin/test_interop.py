@@ -81,7 +81,8 @@ def test_compile():
 
     A = matrices(40).requires_grad_()
     expected = torch.autograd.grad(step(A).sum(), A)
-    with aten_overlay.enabled(), taking("lanes", "solve", "inv", "det"):
+    ops = ("solve", "inv", "det", "solve_backward", "inv_backward", "det_backward")
+    with aten_overlay.enabled(), taking("lanes", *ops):
         compiled = torch.compile(step, fullgraph=True)
         assert_close(torch.autograd.grad(compiled(A).sum(), A), expected)
 

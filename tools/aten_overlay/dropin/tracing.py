@@ -6,12 +6,14 @@ from typing import Any
 
 from .toolchain import OVERLAY
 
-CACHE_TAG = "+aten-overlay"
+# Its number rises whenever a cached graph could name an op that another release lacks.
+CACHE_TAG = "+aten-overlay.2"
 
 
 @functools.cache
-def _fake_lstsq() -> Any:
-    return runpy.run_path(str(OVERLAY / "torch/linalg/_lstsq_shapes.py"))["fake_lstsq"]
+def _imported(name: str) -> dict[str, Any]:
+    """A file that a wheel has in torch.linalg."""
+    return runpy.run_path(str(OVERLAY / "torch/linalg" / name))
 
 
 def turn(on: bool) -> None:
@@ -19,11 +21,14 @@ def turn(on: bool) -> None:
     from torch._subclasses.fake_impls import op_implementations_dict as rules
     from torch.compiler import config
 
+    _imported("_deferred_gradients.py")
+    fake_lstsq = _imported("_lstsq_shapes.py")["fake_lstsq"]
+
     # A release that has a rule of its own keeps it.
     lstsq = torch.ops.aten.linalg_lstsq.default
     if on:
-        rules.setdefault(lstsq, _fake_lstsq())
-    elif rules.get(lstsq) is _fake_lstsq():
+        rules.setdefault(lstsq, fake_lstsq)
+    elif rules.get(lstsq) is fake_lstsq:
         del rules[lstsq]
 
     # The cache on disk holds backward graphs, which are traced from stock's formulas or from ours.

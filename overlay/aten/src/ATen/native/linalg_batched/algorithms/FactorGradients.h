@@ -1,7 +1,9 @@
 #pragma once
 
+#include <ATen/native/linalg_batched/algorithms/Determinant.h>
 #include <ATen/native/linalg_batched/algorithms/Lu.h>
 #include <ATen/native/linalg_batched/algorithms/Multiply.h>
+#include <ATen/native/linalg_batched/algorithms/Precision.h>
 
 // The gradients of the factorizations that do not iterate, and of pinv.
 // A name such as gQ is the gradient with respect to Q, and has no rows
@@ -16,6 +18,68 @@ BATCHED_INLINE void
 solve_adjoint(Matrix<E> A, Triangle triangle, Diagonal diagonal, Matrix<E> B) {
   solve_triangular(
       A, triangle, diagonal, /*transpose=*/true, /*conjugated=*/true, B);
+}
+
+// X := weight P^T. The weight goes in before a solve, since the inverse alone
+// may overflow. `order` has room for a column.
+template <typename E, typename V>
+BATCHED_INLINE void weighted_swaps(V* pivots, E weight, V* order, Matrix<E> X) {
+  swaps_as_matrix<E>({pivots, X.rows}, order, X);
+  assign(X, [&](int64_t i, int64_t j) {
+    return select(real_part(X(i, j)) > V(0), weight, E(V(0)));
+  });
+}
+
+// Replaces the upper triangle U by its adjugate, with no division:
+//   adj [A b] = [u adj(A)  -adj(A) b]
+//       [0 u]   [0          det(A)  ]
+template <typename E>
+BATCHED_INLINE void triangular_adjugate(Matrix<E> U) {
+  E det(real_t<E>(1));
+  for (int64_t k = 0; k < U.cols; ++k) {
+    const E u = U(k, k);
+    for (int64_t i = 0; i < k; ++i) {
+      E sum(real_t<E>(0));
+      for (int64_t j = i; j < k; ++j) {
+        sum = fnmadd(U(i, j), U(j, k), sum);
+        U(i, j) = U(i, j) * u;
+      }
+      U(i, k) = sum;
+    }
+    U(k, k) = det;
+    det = det * u;
+  }
+}
+
+// X := weight adj(P L U), which is det(P) adj(U) inv(P L) at any rank. Where
+// det is a normal number, one solve is as accurate and overflows later.
+template <typename E, typename V>
+C10_HOST_DEVICE void weighted_adjugate(
+    Matrix<E> LU,
+    V* pivots,
+    E det,
+    E weight,
+    Matrix<E> X,
+    Matrix<E> S,
+    V* order) {
+  weighted_swaps(pivots, weight * det, order, X);
+  lu_solve(LU, {}, /*transpose=*/false, X);
+  const auto is_normal =
+      (abs1(det) > V(Precision<E>::kMin)) & (V(Precision<E>::kInf) > abs1(det));
+  if (C10_LIKELY(!any(!is_normal))) {
+    return;
+  }
+  weighted_swaps(
+      pivots, weight * detail::permutation_sign(pivots, LU.rows), order, S);
+  solve_triangular(LU, Triangle::Lower, Diagonal::Unit, /*transpose=*/false, S);
+  triangular_adjugate(LU);
+  assign(X, [&](int64_t i, int64_t j) {
+    E sum(V(0));
+    for (int64_t k = i; k < LU.cols; ++k) {
+      sum = fmadd(LU(i, k), S(k, j), sum);
+    }
+    return select(is_normal, X(i, j), sum);
+  });
 }
 
 // Sets to zero what lies outside a triangle, and its diagonal if that is unit.

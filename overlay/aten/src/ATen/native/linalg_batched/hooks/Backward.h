@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ATen/native/MayBeDifferentiated.h>
+#include <ATen/native/linalg_batched/hooks/Deferred.h>
 #include <ATen/native/linalg_batched/routing/Problem.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 
@@ -9,7 +10,8 @@
 // and allocates its result. The formula therefore first offers its arguments to
 // a try_OP_backward hook, whose kernel makes one pass in lanes. That kernel has
 // no derivative, and tracers cannot see it. So a hook declines wherever its
-// result may be differentiated or traced, and the formula runs.
+// result may be differentiated or traced, and the formula runs. The exception
+// is in Note [Deferred gradients].
 
 namespace at::native::batched {
 
@@ -32,22 +34,56 @@ inline void describe_backward_op(Op& op) {
   op.fallback = Fallback::OwnKernel;
 }
 
+// Whether a hook that takes lanes has to leave its kernel to a compiled graph.
+inline bool is_tracing() {
+  return c10::impl::dispatch_mode_enabled() && !is_deferred_call();
+}
+
+// The number of matrices to route by. A graph for batches of any size is
+// traced once for small ones, and once for large ones.
+inline int64_t batch_to_route(c10::SymIntArrayRef shape) {
+  constexpr int64_t kLarge = 64;
+  c10::SymInt count = 1;
+  for (const c10::SymInt& size : shape) {
+    count *= size;
+  }
+  const auto known = count.maybe_as_int();
+  return known ? *known : count >= kLarge ? kLarge : 1;
+}
+
+// The number of entries in the last dimensions, or 0 if a trace leaves it open.
+inline int64_t known_entries(c10::SymIntArrayRef sides) {
+  int64_t entries = 1;
+  for (const c10::SymInt& side : sides) {
+    entries *= side.maybe_as_int().value_or(0);
+  }
+  return entries;
+}
+
 // Whether a gradient takes lanes. The `others` may be undefined, and have to
 // be of the batch of `matrices` if they are not. The largest tensor counts.
 inline bool
 backward_takes_lanes(const Op& op, const Tensor& matrices, Operands others) {
-  if (policy() == Policy::Stock || c10::impl::dispatch_mode_enabled() ||
-      !is_plain_constant(matrices) || !has_kernels(matrices.scalar_type()) ||
-      matrices.numel() == 0) {
+  const bool traced = is_tracing();
+  if ((policy() == Policy::Stock && !is_deferred_call()) ||
+      !has_kernels(matrices.scalar_type()) ||
+      !(traced ? may_defer(matrices, others) : is_plain_constant(matrices)) ||
+      matrices.sym_numel() == 0) {
     return false;
   }
-  const IntArrayRef shape = batch_shape(matrices);
-  const auto batch = c10::multiply_integers(shape);
+  const auto sizes = matrices.sym_sizes();
+  const size_t depth = sizes.size() - 2;
+  const auto shape = sizes.slice(0, depth);
   const ScalarType real = toRealValueType(matrices.scalar_type());
   Problem problem{
-      &op, matrices.scalar_type(), batch, matrices.size(-2), matrices.size(-1)};
+      &op,
+      matrices.scalar_type(),
+      /*batch=*/1,
+      known_entries(sizes.slice(depth, 1)),
+      known_entries(sizes.slice(depth + 1))};
   problem.on_gpu = matrices.is_cuda();
-  if (problem.on_gpu && shape.size() > kMaxGpuBatchDims) {
+  if (problem.rows * problem.cols == 0 ||
+      (problem.on_gpu && depth > kMaxGpuBatchDims)) {
     return false;
   }
   for (const Tensor& other : others) {
@@ -55,16 +91,25 @@ backward_takes_lanes(const Op& op, const Tensor& matrices, Operands others) {
       continue;
     }
     const int64_t rank = other.dim() - (matrices.dim() - 2);
-    if (!is_plain_constant(other) || other.device() != matrices.device() ||
-        other.numel() == 0 || rank < 0 || rank > 2 ||
-        batch_shape(other, rank) != shape ||
+    if (!(traced || is_plain_constant(other)) ||
+        other.device() != matrices.device() || rank < 0 || rank > 2 ||
+        other.sym_sizes().slice(0, depth) != shape ||
         (other.scalar_type() != kInt &&
          toRealValueType(other.scalar_type()) != real)) {
       return false;
     }
-    problem.cols = std::max(problem.cols, other.numel() / batch / problem.rows);
+    const int64_t entries = known_entries(other.sym_sizes().slice(depth));
+    if (entries == 0) {
+      return false;
+    }
+    problem.cols = std::max(problem.cols, entries / problem.rows);
   }
-  return choose_route(problem) == Route::Lanes;
+  problem.batch = batch_to_route(shape);
+  if (is_deferred_call()) {
+    record_route(problem, Route::Lanes, "chosen when the graph was compiled");
+    return true;
+  }
+  return (traced ? peek_route(problem) : choose_route(problem)) == Route::Lanes;
 }
 
 // Describes the tensors of one kernel call, which have the batch of `matrices`.

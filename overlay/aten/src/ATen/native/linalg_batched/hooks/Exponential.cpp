@@ -24,6 +24,9 @@ void describe_exponential(Op& op) {
 const Op& kMatrixExp = declare("matrix_exp", describe_exponential);
 const Op& kMatrixExpBackward =
     declare("matrix_exp_backward", describe_exponential);
+const Deferred kDeferredMatrixExp(
+    kMatrixExpBackward,
+    try_matrix_exp_differential);
 
 } // namespace
 
@@ -51,6 +54,9 @@ std::optional<Tensor> try_matrix_exp_differential(
   if (!direction.defined() ||
       !backward_takes_lanes(kMatrixExpBackward, A, {direction})) {
     return std::nullopt;
+  }
+  if (is_tracing()) {
+    return kDeferredMatrixExp({A}, A, direction, adjoint);
   }
   BackwardCall call(A);
   Tensor result;

@@ -24,6 +24,10 @@ const Op& kQrBackward = declare("qr_backward", describe_backward_op);
 const Op& kPinvBackward = declare("pinv_backward", describe_backward_op);
 const Op& kLstsqBackward = declare("lstsq_backward", describe_backward_op);
 
+const Deferred kDeferredQr(kQrBackward, try_qr_backward);
+const Deferred kDeferredPinv(kPinvBackward, try_pinv_backward);
+const Deferred kDeferredLstsq(kLstsqBackward, try_lstsq_backward);
+
 bool is_tall(const Tensor& A) {
   return policy() != Policy::Stock && A.is_cpu() && A.sym_numel() > 0 &&
       A.sym_size(-2) > A.sym_size(-1) * 2;
@@ -39,24 +43,26 @@ Tensor tall_pinv_gradient(const Tensor& gP, const Tensor& P, const Tensor& A) {
       .add(gP.mH().sub(A.matmul(K)).matmul(P.matmul(P.mH())));
 }
 
-GradientPair tall_lstsq_gradients(
+// For an A of any rank, and a B with the batch of A.
+std::tuple<Tensor, Tensor> lstsq_gradients_by_pinv(
     const Tensor& gX,
     const Tensor& A,
     const Tensor& B,
     std::array<bool, 2> wanted) {
-  const bool has_vectors = B.dim() < A.dim();
-  if (!wanted[0] || !is_tall(A) || B.dim() < A.dim() - 1 ||
-      B.sym_sizes().slice(0, B.dim() - (has_vectors ? 1 : 2)) !=
-          A.sym_sizes().slice(0, A.dim() - 2)) {
-    return std::nullopt;
-  }
   const NoTF32Guard full_precision;
+  const bool has_vectors = B.dim() < A.dim();
   const Tensor P = at::linalg_pinv(A), G = has_vectors ? gX.unsqueeze(-1) : gX,
                sides = has_vectors ? B.unsqueeze(-1) : B;
   Tensor gB = wanted[1] ? P.mH().matmul(G) : Tensor();
-  return std::make_tuple(
-      tall_pinv_gradient(G.matmul(sides.mH()), P, A),
-      wanted[1] && has_vectors ? gB.squeeze(-1) : gB);
+  return {
+      wanted[0] ? tall_pinv_gradient(G.matmul(sides.mH()), P, A) : Tensor(),
+      wanted[1] && has_vectors ? gB.squeeze(-1) : gB};
+}
+
+bool has_batch_of(const Tensor& A, const Tensor& B) {
+  return B.dim() >= A.dim() - 1 &&
+      B.sym_sizes().slice(0, B.dim() - (B.dim() < A.dim() ? 1 : 2)) ==
+      A.sym_sizes().slice(0, A.dim() - 2);
 }
 
 } // namespace
@@ -67,10 +73,13 @@ std::optional<Tensor> try_qr_backward(
     const Tensor& Q,
     const Tensor& R) {
   // Without Q, or with a complete one, the formula raises.
-  if ((!gQ.defined() && !gR.defined()) || !is_plain_cpu(R) ||
-      Q.dim() != R.dim() || R.size(-2) != R.size(-1) ||
+  if ((!gQ.defined() && !gR.defined()) || !R.is_cpu() || Q.dim() != R.dim() ||
+      R.sym_size(-2) != R.sym_size(-1) ||
       !backward_takes_lanes(kQrBackward, Q, {gQ, gR, R})) {
     return std::nullopt;
+  }
+  if (is_tracing()) {
+    return kDeferredQr({Q}, gQ, gR, Q, R);
   }
   BackwardCall call(Q);
   Tensor gA;
@@ -93,6 +102,9 @@ try_pinv_backward(const Tensor& gP, const Tensor& P, const Tensor& A) {
     return is_tall(A) ? std::optional(tall_pinv_gradient(gP, P, A))
                       : std::nullopt;
   }
+  if (is_tracing()) {
+    return kDeferredPinv({A}, gP, P, A);
+  }
   BackwardCall call(A);
   Tensor gA;
   const bool is_wide = A.size(-2) < A.size(-1);
@@ -113,9 +125,14 @@ GradientPair try_lstsq_backward(
   if (!gX.defined() || gX.dim() != B.dim()) {
     return std::nullopt;
   }
-  if (!is_plain_cpu(A) || A.size(-2) < A.size(-1) ||
+  if (!A.is_cpu() || A.sym_size(-2) < A.sym_size(-1) ||
       !backward_takes_lanes(kLstsqBackward, A, {gX, B})) {
-    return tall_lstsq_gradients(gX, A, B, wanted);
+    return wanted[0] && is_tall(A) && has_batch_of(A, B)
+        ? GradientPair(lstsq_gradients_by_pinv(gX, A, B, wanted))
+        : std::nullopt;
+  }
+  if (is_tracing()) {
+    return kDeferredLstsq({A, B}, gX, A, B, wanted);
   }
   BackwardCall call(A);
   Tensor gA, gB;
@@ -132,8 +149,8 @@ GradientPair try_lstsq_backward(
       write(wanted[0], gA, sides_of(A)),
       write(wanted[1], gB, sides_of(B, B.dim() - A.dim() + 2)),
       &valid);
-  return valid ? GradientPair({std::move(gA), std::move(gB)})
-               : tall_lstsq_gradients(gX, A, B, wanted);
+  return valid ? std::make_tuple(std::move(gA), std::move(gB))
+               : lstsq_gradients_by_pinv(gX, A, B, wanted);
 }
 
 } // namespace batched

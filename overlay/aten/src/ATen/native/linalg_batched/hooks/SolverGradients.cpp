@@ -3,7 +3,6 @@
 
 #include <ATen/native/linalg_batched/hooks/Backward.h>
 #include <ATen/native/linalg_batched/kernels/SolverGradients.h>
-#include <ATen/native/linalg_batched/lapack/ScalarLanes.h>
 
 #ifndef AT_PER_OPERATOR_HEADERS
 #include <ATen/Functions.h>
@@ -16,6 +15,7 @@ namespace at::native {
 
 DEFINE_DISPATCH(lanes_system_backward_stub);
 DEFINE_DISPATCH(lanes_inv_backward_stub);
+DEFINE_DISPATCH(lanes_det_backward_stub);
 DEFINE_DISPATCH(lanes_log_det_backward_stub);
 DEFINE_DISPATCH(lanes_cholesky_backward_stub);
 DEFINE_DISPATCH(lanes_lu_factor_backward_stub);
@@ -34,7 +34,6 @@ const Op& kSolveTriangularBackward =
 const Op& kCholeskySolveBackward =
     declare("cholesky_solve_backward", describe_solver_gradient);
 const Op& kInvBackward = declare("inv_backward", describe_solver_gradient);
-// Its hook reads the determinants, which on a GPU would mean a wait.
 const Op& kDetBackward = declare("det_backward", describe_backward_op);
 const Op& kSlogdetBackward =
     declare("slogdet_backward", describe_solver_gradient);
@@ -42,6 +41,19 @@ const Op& kCholeskyBackward =
     declare("cholesky_backward", describe_solver_gradient);
 const Op& kLuFactorBackward =
     declare("lu_factor_backward", describe_solver_gradient);
+
+const Deferred kDeferredSolve(kSolveBackward, try_solve_backward);
+const Deferred kDeferredSolveTriangular(
+    kSolveTriangularBackward,
+    try_solve_triangular_backward);
+const Deferred kDeferredCholeskySolve(
+    kCholeskySolveBackward,
+    try_cholesky_solve_backward);
+const Deferred kDeferredInv(kInvBackward, try_inv_backward);
+const Deferred kDeferredDet(kDetBackward, try_det_backward);
+const Deferred kDeferredSlogdet(kSlogdetBackward, try_slogdet_backward);
+const Deferred kDeferredCholesky(kCholeskyBackward, try_cholesky_backward);
+const Deferred kDeferredLuFactor(kLuFactorBackward, try_lu_factor_backward);
 
 // Returns gA and gB. X A = B is A^T X^T = B^T, which the caller has allowed for
 // in `system`.
@@ -71,35 +83,6 @@ std::tuple<Tensor, Tensor> system_gradients(
   return {std::move(gA), std::move(gB)};
 }
 
-// Otherwise the gradient of det is not det times an inverse.
-bool all_are_normal(const Tensor& det) {
-  const MatrixBatch numbers = input(det, 0, det.sizes());
-  bool normal = true;
-  with_scalar_lanes(numbers.dtype, [&](auto entry) {
-    for (const auto index : c10::irange(numbers.count)) {
-      normal &= std::isnormal(abs1(*numbers.matrix<decltype(entry)>(index)));
-    }
-  });
-  return normal;
-}
-
-Tensor log_det_gradient(
-    const Tensor& weights,
-    const Tensor& LU,
-    const Tensor& pivots,
-    bool transposed) {
-  BackwardCall call(LU);
-  Tensor gA;
-  lanes_log_det_backward_stub(
-      call.device(),
-      call.read(LU),
-      call.read(pivots),
-      transposed,
-      call.read(weights),
-      call.write(gA, sides_of(LU)));
-  return gA;
-}
-
 } // namespace
 
 GradientPair try_solve_backward(
@@ -113,6 +96,9 @@ GradientPair try_solve_backward(
   if (!gX.defined() ||
       !backward_takes_lanes(kSolveBackward, LU, {gX, X, pivots})) {
     return std::nullopt;
+  }
+  if (is_tracing()) {
+    return kDeferredSolve({LU, X}, gX, X, LU, pivots, transposed, left, wanted);
   }
   BackwardCall call(LU);
   return system_gradients(
@@ -140,6 +126,10 @@ GradientPair try_solve_triangular_backward(
       !backward_takes_lanes(kSolveTriangularBackward, A, {gX, X})) {
     return std::nullopt;
   }
+  if (is_tracing()) {
+    return kDeferredSolveTriangular(
+        {A, X}, gX, X, A, upper, left, unitriangular, wanted);
+  }
   BackwardCall call(A);
   SavedSystem system{SavedSystem::Kind::Triangular};
   system.triangle = upper == left ? Triangle::Upper : Triangle::Lower;
@@ -166,6 +156,9 @@ GradientPair try_cholesky_solve_backward(
       !backward_takes_lanes(kCholeskySolveBackward, L, {gX, X})) {
     return std::nullopt;
   }
+  if (is_tracing()) {
+    return kDeferredCholeskySolve({X, L}, gX, X, L, upper, wanted);
+  }
   BackwardCall call(L);
   SavedSystem system{SavedSystem::Kind::Cholesky};
   system.triangle = upper ? Triangle::Upper : Triangle::Lower;
@@ -186,6 +179,9 @@ std::optional<Tensor> try_inv_backward(const Tensor& gX, const Tensor& X) {
   if (!gX.defined() || !backward_takes_lanes(kInvBackward, X, {gX})) {
     return std::nullopt;
   }
+  if (is_tracing()) {
+    return kDeferredInv({X}, gX, X);
+  }
   BackwardCall call(X);
   Tensor gA;
   lanes_inv_backward_stub(
@@ -199,11 +195,24 @@ std::optional<Tensor> try_det_backward(
     const Tensor& LU,
     const Tensor& pivots,
     bool transposed) {
-  if (!gdet.defined() || !is_plain_cpu(det) || !all_are_normal(det) ||
+  if (!gdet.defined() ||
       !backward_takes_lanes(kDetBackward, LU, {gdet, det, pivots})) {
     return std::nullopt;
   }
-  return log_det_gradient(gdet.mul(det.conj()), LU, pivots, transposed);
+  if (is_tracing()) {
+    return kDeferredDet({LU}, gdet, det, LU, pivots, transposed);
+  }
+  BackwardCall call(LU);
+  Tensor gA;
+  lanes_det_backward_stub(
+      kCPU,
+      call.read(LU),
+      call.read(pivots),
+      transposed,
+      call.read(det),
+      call.read(gdet),
+      call.write(gA, sides_of(LU)));
+  return gA;
 }
 
 std::optional<Tensor> try_slogdet_backward(
@@ -218,17 +227,32 @@ std::optional<Tensor> try_slogdet_backward(
           kSlogdetBackward, LU, {gsign, glog, sign, pivots})) {
     return std::nullopt;
   }
+  if (is_tracing()) {
+    return kDeferredSlogdet({LU}, gsign, glog, sign, LU, pivots, transposed);
+  }
   // The phase of a complex determinant is the imaginary part of its logarithm.
   const Tensor weights = LU.is_complex() && gsign.defined()
       ? at::complex(glog, at::imag(gsign.mul(sign.conj())))
       : glog.to(LU.scalar_type());
-  return log_det_gradient(weights, LU, pivots, transposed);
+  BackwardCall call(LU);
+  Tensor gA;
+  lanes_log_det_backward_stub(
+      call.device(),
+      call.read(LU),
+      call.read(pivots),
+      transposed,
+      call.read(weights),
+      call.write(gA, sides_of(LU)));
+  return gA;
 }
 
 std::optional<Tensor>
 try_cholesky_backward(const Tensor& gL, const Tensor& L, bool upper) {
   if (!gL.defined() || !backward_takes_lanes(kCholeskyBackward, L, {gL})) {
     return std::nullopt;
+  }
+  if (is_tracing()) {
+    return kDeferredCholesky({L}, gL, L, upper);
   }
   BackwardCall call(L);
   Tensor gA;
@@ -247,9 +271,12 @@ std::optional<Tensor> try_lu_factor_backward(
     const Tensor& LU,
     const Tensor& pivots,
     bool pivot) {
-  if (!gLU.defined() || !is_plain_constant(LU) || LU.size(-1) != LU.size(-2) ||
+  if (!gLU.defined() || LU.sym_size(-1) != LU.sym_size(-2) ||
       !backward_takes_lanes(kLuFactorBackward, LU, {gLU, pivots})) {
     return std::nullopt;
+  }
+  if (is_tracing()) {
+    return kDeferredLuFactor({LU}, gLU, LU, pivots, pivot);
   }
   BackwardCall call(LU);
   Tensor gA;

@@ -16,6 +16,15 @@ namespace {
 const Op& kEighBackward = declare("eigh_backward", describe_backward_op);
 const Op& kSvdBackward = declare("svd_backward", describe_backward_op);
 
+const Deferred kDeferredEigh(kEighBackward, try_eigh_backward);
+const Deferred kDeferredSvd(kSvdBackward, try_svd_backward);
+
+// A loss that may depend on a phase is left to the formula, which raises. A
+// compiled formula does not check that.
+bool accepts(bool valid) {
+  return valid || is_deferred_call();
+}
+
 } // namespace
 
 std::optional<Tensor> try_eigh_backward(
@@ -25,6 +34,9 @@ std::optional<Tensor> try_eigh_backward(
     const Tensor& V) {
   if ((gL.defined() || gV.defined()) &&
       backward_takes_lanes(kEighBackward, V, {gL, gV, L})) {
+    if (is_tracing()) {
+      return kDeferredEigh({V}, gL, gV, L, V);
+    }
     BackwardCall call(V);
     Tensor gA;
     std::atomic<bool> valid{true};
@@ -36,7 +48,7 @@ std::optional<Tensor> try_eigh_backward(
         call.read_if_defined(gL),
         call.write(gA, sides_of(V)),
         &valid);
-    if (valid) {
+    if (accepts(valid)) {
       return gA;
     }
   }
@@ -52,11 +64,14 @@ std::optional<Tensor> try_svd_backward(
     const Tensor& Vh) {
   if ((gU.defined() || gS.defined() || gVh.defined()) &&
       backward_takes_lanes(kSvdBackward, U, {gU, gS, gVh, S, Vh})) {
+    // The transpose of a wide matrix is Vh^T diag(S) U^T.
+    const bool is_wide = U.sym_size(-2) < Vh.sym_size(-1);
+    if (is_tracing()) {
+      return kDeferredSvd({is_wide ? Vh : U}, gU, gS, gVh, U, S, Vh);
+    }
     BackwardCall call(U);
     Tensor gA;
     std::atomic<bool> valid{true};
-    // The transpose of a wide matrix is Vh^T diag(S) U^T.
-    const bool is_wide = U.size(-2) < Vh.size(-1);
     lanes_svd_backward_stub(
         kCPU,
         call.read(is_wide ? Vh : U).transposed(is_wide),
@@ -67,7 +82,7 @@ std::optional<Tensor> try_svd_backward(
         call.read_if_defined(is_wide ? gU : gVh, is_wide),
         call.write(gA, {U.size(-2), Vh.size(-1)}).transposed(is_wide),
         &valid);
-    if (valid) {
+    if (accepts(valid)) {
       return gA;
     }
   }

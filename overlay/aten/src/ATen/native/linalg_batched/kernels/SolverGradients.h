@@ -121,7 +121,6 @@ void apply_log_det_backward(
     const MatrixBatch& weights,
     const MatrixBatch& gA) {
   using E = typename Plan::Entry;
-  using V = real_t<E>;
   const int64_t n = LU.rows;
   Plan plan(LU.count, /*side=*/1);
   const Region factors = plan.load(LU), pivots = plan.load(swaps),
@@ -130,15 +129,44 @@ void apply_log_det_backward(
                    gA.transposed(!transposed), conjugate_if(is_complex_v<E>));
   plan.launch(n * n * (n + 4), [=] BATCHED_DEVICE(auto team, E* slab) {
     if (team.leads()) {
-      // The weight comes first, since the inverse alone may overflow.
       const Matrix<E> X = inverse.in(slab);
-      const E scale = conj(*weight.in(slab).data);
-      swaps_as_matrix<E>(
-          {pivots.reals_in(slab), X.rows}, order.reals_in(slab), X);
-      assign(X, [&](int64_t i, int64_t j) {
-        return select(real_part(X(i, j)) > V(0), scale, E(V(0)));
-      });
+      weighted_swaps(
+          pivots.reals_in(slab),
+          conj(*weight.in(slab).data),
+          order.reals_in(slab),
+          X);
       lu_solve(factors.in(slab), {}, /*transpose=*/false, X);
+    }
+  });
+}
+
+// gA = gdet adj(A)^H, at any rank. The factors are as above.
+template <typename Plan>
+void apply_det_backward(
+    const MatrixBatch& LU,
+    const MatrixBatch& swaps,
+    bool transposed,
+    const MatrixBatch& det,
+    const MatrixBatch& gdet,
+    const MatrixBatch& gA) {
+  using E = typename Plan::Entry;
+  const int64_t n = LU.rows;
+  Plan plan(LU.count, /*side=*/1);
+  const Region factors = plan.load(LU), pivots = plan.load(swaps),
+               value = plan.load(det), weight = plan.load(gdet),
+               order = plan.add(n), scratch = plan.add(n, n),
+               result = plan.produce(
+                   gA.transposed(!transposed), conjugate_if(is_complex_v<E>));
+  plan.launch(n * n * (n + 4), [=] BATCHED_DEVICE(auto team, E* slab) {
+    if (team.leads()) {
+      weighted_adjugate(
+          factors.in(slab),
+          pivots.reals_in(slab),
+          *value.in(slab).data,
+          conj(*weight.in(slab).data),
+          result.in(slab),
+          scratch.in(slab),
+          order.reals_in(slab));
     }
   });
 }
@@ -189,6 +217,7 @@ void apply_lu_factor_backward(
 
 DECLARE_LANE_KERNEL(apply_system_backward, lanes_system_backward_stub)
 DECLARE_LANE_KERNEL(apply_inv_backward, lanes_inv_backward_stub)
+DECLARE_LANE_KERNEL(apply_det_backward, lanes_det_backward_stub)
 DECLARE_LANE_KERNEL(apply_log_det_backward, lanes_log_det_backward_stub)
 DECLARE_LANE_KERNEL(apply_cholesky_backward, lanes_cholesky_backward_stub)
 DECLARE_LANE_KERNEL(apply_lu_factor_backward, lanes_lu_factor_backward_stub)
