@@ -41,8 +41,12 @@ inline Tensor solve(
   const auto columns = [&](const Tensor& M) {
     return vectors ? M.unsqueeze(-1) : M;
   };
-  const Tensor moved = left ? dA.matmul(columns(X)) : columns(X).matmul(dA);
-  const Tensor dX = system.solve(columns(dB) - moved, left);
+  const Tensor Y = columns(X);
+  // matmul would copy a broadcast zero tensor out to the whole batch.
+  const Tensor rest = dA._is_zerotensor()
+      ? columns(dB).expand_as(Y)
+      : columns(dB) - (left ? dA.matmul(Y) : Y.matmul(dA));
+  const Tensor dX = system.solve(rest, left);
   return vectors ? dX.squeeze(-1) : dX;
 }
 
