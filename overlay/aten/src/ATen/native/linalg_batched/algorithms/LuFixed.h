@@ -155,7 +155,7 @@ class FixedLu {
         x[K] = Divisor<E>(LU[K + K * LD]).divide(x[K]);
       }
       BATCHED_UNROLL
-      for (int i = K + Step; 0 <= i && i < M; i += Step) {
+      for (int i = K + Step; i != (Step > 0 ? M : -1); i += Step) {
         x[i] = fnmadd(LU[Transpose ? K + i * LD : i + K * LD], x[K], x[i]);
       }
       substitute<Transpose, K + Step, Step>(LU, x);
