@@ -78,7 +78,7 @@ class TestMatrixExp(TestCase):
     @dtypes(*DTYPES)
     def test_gradient_is_a_block_of_a_larger_exponential(self, device, dtype):
         for n, size in itertools.product((2, 3, 7), (1e-8, 0.67, 1.29, 30)):
-            for name, A in generators(n, dtype).items():
+            for name, A in generators(n, dtype, count=16).items():
                 A, G = size * A, torch.randn_like(A)
                 with policy("stock"):
                     block = torch.cat(
@@ -90,6 +90,12 @@ class TestMatrixExp(TestCase):
                     with taking("lanes", "matrix_exp_backward"):
                         result = gradient(A, scale * G) / scale
                     self.assertLess(error(result, expected), 30 * (1 + size), f"{n} {size} {name}")
+
+    @onlyCPU
+    def test_a_few_matrices_have_one_gradient_under_every_transform(self, device):
+        A, G = 4 * torch.randn(2, 15, 5, 5)
+        (expected,) = torch.func.vjp(linalg.matrix_exp, A)[1](G)
+        self.assertEqual(gradient(A, G), expected, atol=0, rtol=0)
 
     @onlyCPU
     @dtypes(*DTYPES)

@@ -1,6 +1,8 @@
 # Owner(s): ["module: linear algebra"]
 """The fused gradients of qr, pinv and lstsq."""
 
+import math
+
 import torch
 from torch import linalg
 from torch.autograd import gradcheck, gradgradcheck
@@ -36,6 +38,8 @@ def pinv(batch, n, dtype):
 
 
 def lstsq(batch, n, dtype):
+    if dtype == torch.float32 and math.prod(batch) < 16:  # Fewer take the formula.
+        batch = (16, *batch)
     for m in (n + 3, n):
         A, B = regular(*batch, m, n, dtype=dtype), torch.randn(*batch, m, 2, dtype=dtype)
         for sides in (B, B[..., 0]):
@@ -63,6 +67,13 @@ class TestQrGradients(TestCase):
     @parametrize("op", CALLS)
     def test_a_step_takes_no_more_memory_than_stocks(self, device, op):
         check_memory(self, f"{op}_backward", *next(CALLS[op]((2000,), 4, torch.float32)))
+
+    @onlyCPU
+    def test_a_few_systems_have_one_gradient_under_every_transform(self, device):
+        A, B, G = regular(15, 3, 3, dtype=torch.float32), *torch.randn(2, 15, 3, 3)
+        expected = torch.func.vjp(lambda A: linalg.lstsq(A, B)[0], A)[1](G)
+        found = torch.autograd.grad(linalg.lstsq(A.requires_grad_(), B)[0], A, G)
+        self.assertEqual(found, expected, atol=0, rtol=0)
 
     @onlyCPU
     @dtypes(*DOUBLES)

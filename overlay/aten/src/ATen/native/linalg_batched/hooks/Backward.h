@@ -34,6 +34,14 @@ inline void describe_backward_op(Op& op) {
   op.fallback = Fallback::OwnKernel;
 }
 
+// The least_batch of a kernel that takes other steps than its formula, and so
+// rounds differently. In float32 a plain tensor's gradient would then differ
+// visibly from that of a subclass, or under vmap. So a few matrices take the
+// formula under every policy.
+inline int64_t fewest_unlike_formula(const Problem& problem) {
+  return problem.dtype == kFloat ? 16 : 1;
+}
+
 // Whether a hook that takes lanes has to leave its kernel to a compiled graph.
 inline bool is_tracing() {
   return c10::impl::dispatch_mode_enabled() && !is_deferred_call();
@@ -108,6 +116,9 @@ backward_takes_lanes(const Op& op, const Tensor& matrices, Operands others) {
   if (is_deferred_call()) {
     record_route(problem, Route::Lanes, "chosen when the graph was compiled");
     return true;
+  }
+  if (op.least_batch && problem.batch < op.least_batch(problem)) {
+    return false;
   }
   return (traced ? peek_route(problem) : choose_route(problem)) == Route::Lanes;
 }

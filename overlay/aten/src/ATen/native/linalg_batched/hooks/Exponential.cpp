@@ -22,8 +22,10 @@ void describe_exponential(Op& op) {
 }
 
 const Op& kMatrixExp = declare("matrix_exp", describe_exponential);
-const Op& kMatrixExpBackward =
-    declare("matrix_exp_backward", describe_exponential);
+const Op& kMatrixExpBackward = declare("matrix_exp_backward", [](Op& op) {
+  describe_exponential(op);
+  op.least_batch = fewest_unlike_formula;
+});
 const Deferred kDeferredMatrixExp(
     kMatrixExpBackward,
     try_matrix_exp_differential);

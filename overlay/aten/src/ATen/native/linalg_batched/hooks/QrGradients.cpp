@@ -22,7 +22,10 @@ namespace {
 
 const Op& kQrBackward = declare("qr_backward", describe_backward_op);
 const Op& kPinvBackward = declare("pinv_backward", describe_backward_op);
-const Op& kLstsqBackward = declare("lstsq_backward", describe_backward_op);
+const Op& kLstsqBackward = declare("lstsq_backward", [](Op& op) {
+  describe_backward_op(op);
+  op.least_batch = fewest_unlike_formula;
+});
 
 const Deferred kDeferredQr(kQrBackward, try_qr_backward);
 const Deferred kDeferredPinv(kPinvBackward, try_pinv_backward);
