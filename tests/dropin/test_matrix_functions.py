@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import linalg
 from torch.autograd import gradcheck, gradgradcheck
-from torch.func import hessian, jacfwd, jacrev, vmap
+from torch.func import hessian, jacfwd, jacrev, vjp, vmap
 from torch.testing import assert_close
 
 import aten_overlay
@@ -19,6 +19,7 @@ HERMITIAN = {
     "logh": matrix_logh,
     "powh": partial(matrix_powh, exponent=-0.3),
 }
+EACH_RESULT = HERMITIAN | {"U": lambda A: polar(A).U, "H": lambda A: polar(A).H}
 SPECTRA = ([3.3, 3.3, 3.3], [0.5, 2, 2], [1, 1 + 1e-13, 4], [0.1, 1, 7])
 
 
@@ -115,6 +116,25 @@ def test_the_edge_of_the_domain():
     assert all(function(indefinite).isnan().all() for function in HERMITIAN.values())
     assert_close(matrix_powh(indefinite, 3), indefinite @ indefinite @ indefinite)
     assert gradcheck(lambda A: matrix_powh(A + A.mT, -2), indefinite.double().requires_grad_())
+
+
+@pytest.mark.parametrize("name", EACH_RESULT)
+def test_autocast_changes_nothing(name):
+    A = with_values([0.5, 1, 3], torch.float32)
+    with torch.autocast("cpu"):
+        found = EACH_RESULT[name](A)
+        assert torch.is_autocast_enabled("cpu")
+    assert_close(found, EACH_RESULT[name](A), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("name", EACH_RESULT)
+def test_16_bit_floats_are_rounded_once(name, dtype):
+    A, G = with_values([0.5, 1, 3], torch.float32).to(dtype), torch.randn(2, 3, 3).to(dtype)
+    found, pull = vjp(EACH_RESULT[name], A)
+    wide, pull_wide = vjp(EACH_RESULT[name], A.float())
+    assert_close(found, wide.to(dtype), atol=0, rtol=0)
+    assert_close(pull(G)[0], pull_wide(G.float())[0].to(dtype), atol=0, rtol=0)
 
 
 def test_out():

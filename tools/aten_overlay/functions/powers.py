@@ -12,7 +12,15 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor, linalg
 
-from .spectrum import Function, compose, hermitian_part, save, weigh, without_rounded_negatives
+from .spectrum import (
+    Function,
+    compose,
+    hermitian_part,
+    in_full_precision,
+    save,
+    weigh,
+    without_rounded_negatives,
+)
 
 # From the lower and the higher of two values.
 Slope = Callable[[Tensor, Tensor], Tensor]
@@ -82,14 +90,16 @@ class _OfValues(Function):
 
 
 def logarithm(A: Tensor) -> Tensor:
-    result: Tensor = _OfValues.apply(A, *linalg.eigh(A.detach()), torch.log, _log_slope)
-    return result
+    with in_full_precision(A) as wide:
+        result: Tensor = _OfValues.apply(wide, *linalg.eigh(wide.detach()), torch.log, _log_slope)
+    return result.to(A.dtype)
 
 
 def power(A: Tensor, exponent: float) -> Tensor:
-    values, vectors = linalg.eigh(A.detach())
-    if not float(exponent).is_integer():
-        values = without_rounded_negatives(values)
     slope = partial(_power_slope, exponent=exponent)
-    result: Tensor = _OfValues.apply(A, values, vectors, lambda x: x**exponent, slope)
-    return result
+    with in_full_precision(A) as wide:
+        values, vectors = linalg.eigh(wide.detach())
+        if not float(exponent).is_integer():
+            values = without_rounded_negatives(values)
+        result: Tensor = _OfValues.apply(wide, values, vectors, lambda x: x**exponent, slope)
+    return result.to(A.dtype)

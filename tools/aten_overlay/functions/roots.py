@@ -10,7 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor, linalg
 
-from .spectrum import Function, compose, hermitian_part, save, weigh, without_rounded_negatives
+from .spectrum import (
+    Function,
+    compose,
+    hermitian_part,
+    in_full_precision,
+    save,
+    weigh,
+    without_rounded_negatives,
+)
 
 
 class _Sylvester(Function):
@@ -99,15 +107,17 @@ class _Polar(Function):
 
 
 def square_root(A: Tensor) -> Tensor:
-    values, vectors = linalg.eigh(A.detach())
-    H: Tensor = _SquareRoot.apply(A, without_rounded_negatives(values).sqrt(), vectors)
-    return H
+    with in_full_precision(A) as wide:
+        values, vectors = linalg.eigh(wide.detach())
+        H: Tensor = _SquareRoot.apply(wide, without_rounded_negatives(values).sqrt(), vectors)
+    return H.to(A.dtype)
 
 
 def polar(A: Tensor) -> tuple[Tensor, Tensor]:
-    left, values, adjoint = linalg.svd(A.detach(), full_matrices=False)
-    U, H = _Polar.apply(A, left, values, adjoint.mH)
-    return U, H
+    with in_full_precision(A) as wide:
+        left, values, adjoint = linalg.svd(wide.detach(), full_matrices=False)
+        U, H = _Polar.apply(wide, left, values, adjoint.mH)
+    return U.to(A.dtype), H.to(A.dtype)
 
 
 def deliver(results: Sequence[Tensor], out: Sequence[Tensor]) -> list[Tensor]:

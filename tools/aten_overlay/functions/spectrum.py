@@ -1,5 +1,7 @@
 """What the matrix functions have in common."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
@@ -16,6 +18,17 @@ else:
 
     class Function(torch.autograd.Function):
         generate_vmap_rule = True
+
+
+@contextmanager
+def in_full_precision(A: Tensor) -> Iterator[Tensor]:
+    """Gives A in at least float32, and keeps autocast from rounding the products."""
+    wide, device = A.to(torch.promote_types(A.dtype, torch.float32)), A.device.type
+    if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
+        with torch.autocast(device, enabled=False):
+            yield wide
+    else:
+        yield wide
 
 
 def save(ctx: Any, *tensors: Tensor) -> None:
