@@ -97,6 +97,18 @@ class TestEig(TestCase):
                 assert_accurate(ratio, f"{name} {n} {scale}")
 
     @onlyCPU
+    @dtypes(torch.float32, torch.float64)
+    def test_a_zero_diagonal_converges_at_a_large_scale(self, device, dtype):
+        """Beside a zero, an entry is negligible only once it is near underflow."""
+        for n, count in ((3, 4000), (4, 500), (5, 500)):
+            A = torch.randn(count, n, n, dtype=dtype)
+            A = (A - A.mT) * torch.finfo(dtype).max ** 0.3
+            with taking("lanes", "eig", "eigvals"), without_rescues():
+                (L, V), values = linalg.eig(A), linalg.eigvals(A)
+            self.assertTrue(L.equal(values))
+            assert_accurate(residual_ratio(A, L, V))
+
+    @onlyCPU
     @dtypes(*DTYPES)
     def test_balancing_keeps_the_values(self, device, dtype):
         for n in (2, 3, 7):

@@ -60,11 +60,11 @@ struct TwoByTwo {
 };
 
 // Ahues and Tisseur's test of H(k + 1, k), which keeps small eigenvalues right.
+// An entry up to `tiny` always passes.
 template <typename E>
-BATCHED_INLINE mask_t<E> is_negligible(Matrix<E> H, int64_t k) {
+BATCHED_INLINE mask_t<E> is_negligible(Matrix<E> H, int64_t k, real_t<E> tiny) {
   using V = real_t<E>;
   const V ulp(2 * Precision<E>::kEps);
-  const V tiny(Precision<E>::kSmallSquare * H.rows);
   const V below = abs1(H(k + 1, k)), last = abs1(H(k + 1, k + 1));
   V size = abs1(H(k, k)) + last;
   if (C10_UNLIKELY(any(size == V(0)))) {
@@ -81,6 +81,16 @@ BATCHED_INLINE mask_t<E> is_negligible(Matrix<E> H, int64_t k) {
   return is_tiny |
       (is_small &
        !(below * (above * scale) > larger(ulp * last * (gap * scale), tiny)));
+}
+
+// The largest entry on the diagonal or just below it.
+template <typename E>
+BATCHED_INLINE real_t<E> largest_in_band(Matrix<E> H) {
+  real_t<E> largest = abs1(H(0, 0));
+  for (int64_t k = 1; k < H.rows; ++k) {
+    largest = larger(larger(abs1(H(k, k)), abs1(H(k, k - 1))), largest);
+  }
+  return largest;
 }
 
 // The shifts, which are re + i im and its conjugate if H is real.
@@ -214,6 +224,8 @@ reduce_to_schur(Matrix<E> H, Matrix<E> Z, int64_t sweeps_for_each_value) {
   const E zero = E(V(0));
   // Sweeps since the lane's block last ended elsewhere, modulo 20.
   V stalled(0), old_last(-1);
+  const V least(Precision<E>::kSmallSquare * n);
+  V tiny = least;
   int64_t end = n;
   for (int64_t sweeps = sweeps_for_each_value * (n < 10 ? 10 : n);; --sweeps) {
     // The block has the subdiagonal entries from column `first` to `last`.
@@ -221,7 +233,7 @@ reduce_to_schur(Matrix<E> H, Matrix<E> Z, int64_t sweeps_for_each_value) {
     detail::TwoByTwo<E> corner{zero, zero, zero, zero};
     int64_t block_end = 0;
     for (int64_t k = 0; k + 1 < end; ++k, place = place + V(1)) {
-      const auto splits = detail::is_negligible(H, k);
+      const auto splits = detail::is_negligible(H, k, tiny);
       H(k + 1, k) = select(splits, zero, H(k + 1, k));
       start = select(splits, place + V(1), start);
       const auto is_large = place + V(3 - kBulge) > start;
@@ -237,6 +249,13 @@ reduce_to_schur(Matrix<E> H, Matrix<E> Z, int64_t sweeps_for_each_value) {
     stalled =
         select((last == old_last) & (V(20) > stalled), stalled + V(1), V(1));
     old_last = last;
+    // No sweep shrinks an entry whose ratio to the shift underflows. A lane
+    // that is stuck therefore measures underflow against its largest entries.
+    const auto is_stuck = busy & (stalled == V(20));
+    if (C10_UNLIKELY(any(is_stuck))) {
+      const V relative = least * detail::largest_in_band(H);
+      tiny = select(is_stuck, larger(relative, tiny), tiny);
+    }
 
     // Every tenth sweep without a deflation takes an odd shift, from the top of
     // the block and from its bottom in turn.
