@@ -4,8 +4,6 @@
 #include <ATen/native/linalg_batched/Operands.h>
 #include <ATen/native/linalg_batched/routing/Routing.h>
 
-#include <cstring>
-
 namespace at::native {
 
 DEFINE_DISPATCH(tiled_elementwise_stub);
@@ -173,12 +171,12 @@ bool try_triangle(
   const TensorBase mask =
       at::detail::empty_cpu({rows, cols}, self.scalar_type());
   const int64_t size = self.element_size();
-  auto* row = static_cast<char*>(mask.mutable_data_ptr());
+  auto* row = static_cast<uint8_t*>(mask.mutable_data_ptr());
   diagonal = std::clamp(diagonal, -rows, cols);
   for (int64_t i = 0; i < rows; ++i, row += cols * size) {
     const int64_t left = std::clamp<int64_t>(i + diagonal + !upper, 0, cols);
-    std::memset(row, upper ? 0 : 0xff, left * size);
-    std::memset(row + left * size, upper ? 0xff : 0, (cols - left) * size);
+    std::fill_n(row, left * size, upper ? 0 : 0xff);
+    std::fill_n(row + left * size, (cols - left) * size, upper ? 0xff : 0);
   }
   return run(Elementwise::Mask, self, &mask, result);
 }
