@@ -83,7 +83,7 @@ def test_a_run_forces_lanes_and_misses_a_kernel(s, wheel, monkeypatch):
     monkeypatch.setattr(suites, "_run", run)
     with pytest.raises(OverlayError, match=r"\n  the kernel det\.lanes never ran$"):
         suites.run_suites(wheel("inv.lanes", "det.lanes"), 1, load_series(s.project))
-    assert suites.Job("test_ops.py", "lanes", ["linalg_inv"]) in jobs
+    assert suites.Job("test_ops.py", "lanes", ["linalg_inv", "aten_overlay_*"]) in jobs
 
     jobs.clear()
     suites.run_suites(wheel(), 1, load_series(s.project))

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from .. import route_counts
+from .scope import FUNCTION_OPINFOS
 
 _outcomes: dict[str, str] = {}
 
@@ -16,6 +17,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--overlay-route", default="auto")
     parser.addoption("--overlay-ops", default="", help="keep only the tests of these OpInfos")
     parser.addoption("--overlay-report", type=Path)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    """The suites make their tests when they are imported, so ours join the list before that."""
+    if FUNCTION_OPINFOS in config.getoption("--overlay-ops").split(","):
+        from torch.testing._internal.common_methods_invocations import op_db
+
+        from .function_opinfos import OPINFOS
+
+        op_db.extend(OPINFOS)
 
 
 def names_an_op(test: str, ops: Iterable[str]) -> bool:

@@ -5,6 +5,8 @@ from ..series.model import Series
 from ..series.state import State
 from .places import Host
 
+# The names in function_opinfos.py. No patch has these functions, so no trailer names them.
+FUNCTION_OPINFOS = "aten_overlay_*"
 LIST_COUNTERS = "import aten_overlay; print(*aten_overlay.route_counts())"
 # In the first release this header named every op, so the counters of a wheel that was built from
 # it also list kernels that the wheel lacks. The table says which kernels each patch of that release

@@ -17,7 +17,7 @@ from ..resources import PROJECT
 from ..series.model import Series, load_series
 from ..series.state import State, Store
 from .places import Host, work_folder
-from .scope import FIRST_RELEASE_KERNELS, lane_kernels, opinfos
+from .scope import FIRST_RELEASE_KERNELS, FUNCTION_OPINFOS, lane_kernels, opinfos
 
 KNOWN_FAILURES = Path(__file__).with_name("known_failures.txt")
 
@@ -149,7 +149,7 @@ def run_suites(place: Host, parallel: int | None, series: Series | None = None) 
     check_one_openmp(place)
     state = Store(place.tree).load()
     kernels = lane_kernels(place, state)
-    ops = opinfos(series or load_series(PROJECT), state)
+    ops = [*opinfos(series or load_series(PROJECT), state), FUNCTION_OPINFOS]
     jobs = _jobs(state, ops, ("auto", "lanes") if kernels else ("auto",))
     logs = _log(place, jobs[0]).parent
     logs.mkdir(exist_ok=True)
