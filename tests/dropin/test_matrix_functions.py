@@ -1,7 +1,8 @@
 """polar, matrix_sqrth, matrix_logh and matrix_powh."""
 
 import math
-from functools import partial
+from functools import partial, reduce
+from itertools import product
 
 import pytest
 import torch
@@ -65,14 +66,12 @@ def test_batches_take_lanes():
 @pytest.mark.parametrize("values", SPECTRA, ids=str)
 def test_derivatives_at_and_near_ties(values, dtype):
     options = {"fast_mode": True, "check_batched_grad": False}
-    cases = [(polar, with_values(values, dtype, rows), True) for rows in (3, 5)]
-    for name, function in HERMITIAN.items():
-        cases.append(
-            (lambda A, f=function: f((A + A.mH) / 2), with_values(values, dtype), name == "sqrth")
-        )
-    for function, A, twice in cases:
+    cases = [(polar, with_values(values, dtype, rows)) for rows in (3, 5)]
+    for function in HERMITIAN.values():
+        cases.append((lambda A, f=function: f((A + A.mH) / 2), with_values(values, dtype)))
+    for function, A in cases:
         assert gradcheck(function, A.requires_grad_(), check_forward_ad=True, **options)
-        assert not twice or gradgradcheck(function, A, check_fwd_over_rev=True, **options)
+        assert gradgradcheck(function, A, check_fwd_over_rev=True, **options)
 
 
 @pytest.mark.parametrize("name", HERMITIAN)
@@ -101,11 +100,58 @@ def test_transforms_at_the_identity():
         assert_close(vmap(second)(eye[None])[0], expected)
 
 
-def test_an_unknown_second_derivative_raises():
-    for outer in (jacrev, jacfwd):
-        for inner in (jacrev, jacfwd):
-            with pytest.raises(NotImplementedError, match="no second derivative"):
-                outer(inner(matrix_logh))(torch.eye(2))
+@pytest.mark.parametrize("name", EACH_RESULT)
+def test_every_nesting_of_the_modes_agrees(name):
+    def function(x):
+        return EACH_RESULT[name](A + x * B + x**2 * (B @ B))
+
+    A, B = (with_values(values, torch.float64)[0] for values in ([0.5, 2, 2], [-0.3, 0.1, 0.4]))
+    x = torch.tensor(0.2, dtype=torch.float64)
+    orders = (2,) if name in ("logh", "powh") else (2, 3)
+    for order in orders:
+        nestings = product((jacrev, jacfwd), repeat=order)
+        expected, *others = (reduce(lambda f, d: d(f), modes, function)(x) for modes in nestings)
+        for found in others:
+            assert_close(found, expected)
+
+
+@pytest.mark.parametrize("outer", [jacrev, jacfwd])
+@pytest.mark.parametrize("inner", [jacrev, jacfwd])
+@pytest.mark.parametrize("exponent", [-1, 0, 1, 3])
+def test_second_derivatives_are_those_of_a_product(exponent, inner, outer):
+    def second(function, X):
+        return outer(inner(lambda X: function(X @ X.mT, exponent) + X))(X)
+
+    X = with_values([0.5, 2, 2], torch.float64)[0]
+    assert_close(second(matrix_powh, X), second(linalg.matrix_power, X))
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1.0, 1e5])
+@pytest.mark.parametrize("name", ["logh", "powh"])
+def test_second_derivatives_keep_their_digits_near_a_tie(name, scale):
+    G = torch.randn(3, 3)
+    for gap in (0, 1e-7, 1e-4, 1e-3, 2e-3, 3e-3, 1e-2, 1):
+        A = scale * torch.tensor([3, 3 + 3 * gap, 3 + 7 * gap]).diag()
+        found, expected = (
+            hessian(lambda A: (HERMITIAN[name](A) * G).sum())(x) for x in (A, A.double())
+        )
+        assert (found - expected).norm() < 4 * torch.finfo().eps ** (2 / 3) * expected.norm()
+
+
+def test_second_derivatives_of_a_power_where_values_are_zero_or_negative():
+    A, G = torch.tensor([-2.0, 0, 0, 1e-9, 2]).diag(), torch.randn(5, 5)
+    for exponent in (1, 2, 3):
+        found, expected = (
+            hessian(lambda A, f=f, p=exponent: (f(A + A.mT, p) * G).sum() + A.square().sum())(A)
+            for f in (matrix_powh, linalg.matrix_power)
+        )
+        assert_close(found, expected)
+
+
+def test_an_unknown_third_derivative_raises():
+    for first, second, third in product((jacrev, jacfwd), repeat=3):
+        with pytest.raises(NotImplementedError, match="no third derivative"):
+            third(second(first(matrix_logh)))(torch.eye(2))
 
 
 def test_the_edge_of_the_domain():

@@ -55,29 +55,15 @@ def _opinfo(function: Callable[..., Any], **options: Any) -> OpInfo:
         op=function,
         dtypes=floating_and_complex_types_and(torch.float16, torch.bfloat16),
         supports_forward_ad=True,
+        supports_fwgrad_bwgrad=True,
         **options,
     )
 
 
 HERMITIAN = {"gradcheck_wrapper": _on_hermitian_part, "supports_out": False}
 OPINFOS = [
-    _opinfo(functions.polar, sample_inputs_func=_polar_samples, supports_fwgrad_bwgrad=True),
-    _opinfo(
-        functions.matrix_sqrth,
-        sample_inputs_func=_definite_samples,
-        supports_fwgrad_bwgrad=True,
-        **HERMITIAN,
-    ),
-    _opinfo(
-        functions.matrix_logh,
-        sample_inputs_func=_definite_samples,
-        supports_gradgrad=False,
-        **HERMITIAN,
-    ),
-    _opinfo(
-        functions.matrix_powh,
-        sample_inputs_func=_power_samples,
-        supports_gradgrad=False,
-        **HERMITIAN,
-    ),
+    _opinfo(functions.polar, sample_inputs_func=_polar_samples),
+    _opinfo(functions.matrix_sqrth, sample_inputs_func=_definite_samples, **HERMITIAN),
+    _opinfo(functions.matrix_logh, sample_inputs_func=_definite_samples, **HERMITIAN),
+    _opinfo(functions.matrix_powh, sample_inputs_func=_power_samples, **HERMITIAN),
 ]

@@ -1,45 +1,24 @@
 """The logarithm and real powers.
 
 In the basis of the eigenvectors, the derivative multiplies entry (i, j) by the divided difference
-of the function between the values i and j. Near a tie that is found from log1p, without
-cancellation.
+of the function between the values i and j. The second derivative does likewise with three values.
 """
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any, NoReturn
 
-import torch
 from torch import Tensor, linalg
 
+from .differences import Curve, Logarithm, Power, first_differences, second_differences
 from .spectrum import (
     Function,
     compose,
     hermitian_part,
     in_full_precision,
     save,
+    saved_for_jvp,
     weigh,
     without_rounded_negatives,
 )
-
-# From the lower and the higher of two values.
-Slope = Callable[[Tensor, Tensor], Tensor]
-
-
-def _log_slope(low: Tensor, high: Tensor) -> Tensor:
-    gap = high - low
-    rise = torch.where(gap < low, (gap / low).log1p(), high.log() - low.log())
-    return torch.where(gap == 0, low.reciprocal(), rise / gap)
-
-
-def _power_slope(low: Tensor, high: Tensor, exponent: float) -> Tensor:
-    gap = high - low
-    growth = exponent * (gap / low).log1p()
-    rise = torch.where(
-        growth.abs() < 1, low**exponent * growth.expm1(), high**exponent - low**exponent
-    )
-    at_tie = exponent * low ** (exponent - 1) if exponent else torch.zeros_like(low)
-    return torch.where(gap == 0, at_tie, rise / gap)
 
 
 class _Constant(Function):
@@ -55,51 +34,86 @@ class _Constant(Function):
 
     @staticmethod
     def backward(*_: Any) -> NoReturn:
-        raise NotImplementedError("matrix_logh and matrix_powh have no second derivative")
+        raise NotImplementedError("matrix_logh and matrix_powh have no third derivative")
 
     jvp = backward
 
 
+def _second_derivative(
+    curve: Curve, G: Tensor, E: Tensor, A: Tensor, values: Tensor, vectors: Tensor
+) -> Tensor:
+    """In the Hermitian directions G and E. One term at a time keeps the memory at that of A."""
+    V = _Constant.apply(vectors, A)
+    G, E = V.mH @ G @ V, V.mH @ E @ V
+    half = G.new_zeros(G.shape)
+    for k, bends in enumerate(second_differences(curve, values, first_differences(curve, values))):
+        half = half + bends * G.narrow(-1, k, 1) * E.narrow(-2, k, 1)
+    result: Tensor = V @ (half + half.mH) @ V.mH
+    return result
+
+
+class _Derivative(Function):
+    """In the Hermitian direction E. Both it and its derivative in A are their own adjoints."""
+
+    @staticmethod
+    def forward(E: Tensor, A: Tensor, values: Tensor, vectors: Tensor, curve: Curve) -> Tensor:
+        return weigh(E, first_differences(curve, values), vectors)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        save(ctx, *inputs[:4])
+        ctx.curve = inputs[4]
+
+    @staticmethod
+    def backward(ctx: Any, gY: Tensor) -> tuple[Tensor | None, ...]:
+        E, *point = ctx.saved_tensors
+        gY = hermitian_part(gY)
+        gE = _Derivative.apply(gY, *point, ctx.curve)
+        return gE, _second_derivative(ctx.curve, gY, E, *point), None, None, None
+
+    @staticmethod
+    def jvp(ctx: Any, dE: Tensor, dA: Tensor, *_: Any) -> Tensor:
+        with saved_for_jvp(ctx) as (E, *point):
+            first: Tensor = _Derivative.apply(dE, *point, ctx.curve)
+            return first + _second_derivative(ctx.curve, hermitian_part(dA), E, *point)
+
+
 class _OfValues(Function):
     @staticmethod
-    def forward(
-        A: Tensor,
-        values: Tensor,
-        vectors: Tensor,
-        function: Callable[[Tensor], Tensor],
-        slope: Slope,
-    ) -> Tensor:
-        return compose(function(values), vectors)
+    def forward(A: Tensor, values: Tensor, vectors: Tensor, curve: Curve) -> Tensor:
+        return compose(curve(values), vectors)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         save(ctx, *inputs[:3])
-        ctx.slope = inputs[4]
+        ctx.curve = inputs[3]
 
     @staticmethod
     def jvp(ctx: Any, dA: Tensor, *_: Any) -> Tensor:
-        A, values, vectors = ctx.saved_tensors
-        rows, columns = values.unsqueeze(-1), values.unsqueeze(-2)
-        slopes = ctx.slope(rows.minimum(columns), rows.maximum(columns))
-        return weigh(hermitian_part(dA), _Constant.apply(slopes, A), vectors)
+        with saved_for_jvp(ctx) as point:
+            result: Tensor = _Derivative.apply(hermitian_part(dA), *point, ctx.curve)
+        return result
 
     @staticmethod
     def backward(ctx: Any, gF: Tensor) -> tuple[Tensor | None, ...]:
-        # The derivative is its own adjoint.
-        return _OfValues.jvp(ctx, gF), None, None, None, None
+        return (
+            _Derivative.apply(hermitian_part(gF), *ctx.saved_tensors, ctx.curve),
+            None,
+            None,
+            None,
+        )
 
 
 def logarithm(A: Tensor) -> Tensor:
     with in_full_precision(A) as wide:
-        result: Tensor = _OfValues.apply(wide, *linalg.eigh(wide.detach()), torch.log, _log_slope)
+        result: Tensor = _OfValues.apply(wide, *linalg.eigh(wide.detach()), Logarithm())
     return result.to(A.dtype)
 
 
 def power(A: Tensor, exponent: float) -> Tensor:
-    slope = partial(_power_slope, exponent=exponent)
     with in_full_precision(A) as wide:
         values, vectors = linalg.eigh(wide.detach())
         if not float(exponent).is_integer():
             values = without_rounded_negatives(values)
-        result: Tensor = _OfValues.apply(wide, values, vectors, lambda x: x**exponent, slope)
+        result: Tensor = _OfValues.apply(wide, values, vectors, Power(exponent))
     return result.to(A.dtype)

@@ -16,6 +16,7 @@ from .spectrum import (
     hermitian_part,
     in_full_precision,
     save,
+    saved_for_jvp,
     weigh,
     without_rounded_negatives,
 )
@@ -40,8 +41,8 @@ class _Sylvester(Function):
 
     @staticmethod
     def jvp(ctx: Any, dC: Tensor, dH: Tensor, *_: Tensor) -> Tensor:
-        X, *root = ctx.saved_tensors
-        return _solve(dC - dH @ X - X @ dH, root)
+        with saved_for_jvp(ctx) as (X, *root):
+            return _solve(dC - dH @ X - X @ dH, root)
 
 
 def _solve(C: Tensor, root: Sequence[Tensor]) -> Tensor:
@@ -65,7 +66,8 @@ class _SquareRoot(Function):
 
     @staticmethod
     def jvp(ctx: Any, dA: Tensor, *_: Tensor) -> Tensor:
-        return _solve(hermitian_part(dA), ctx.saved_tensors)
+        with saved_for_jvp(ctx) as root:
+            return _solve(hermitian_part(dA), root)
 
 
 def _turn(K: Tensor, root: Sequence[Tensor]) -> Tensor:
@@ -100,10 +102,10 @@ class _Polar(Function):
 
     @staticmethod
     def jvp(ctx: Any, dA: Tensor, *_: Tensor) -> tuple[Tensor, Tensor]:
-        U, *root = ctx.saved_tensors
-        K = U.mH @ dA
-        turn = _turn(K, root)
-        return _plus_rest(turn, dA, U, root), hermitian_part(K - turn @ root[0])
+        with saved_for_jvp(ctx) as (U, *root):
+            K = U.mH @ dA
+            turn = _turn(K, root)
+            return _plus_rest(turn, dA, U, root), hermitian_part(K - turn @ root[0])
 
 
 def square_root(A: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 if TYPE_CHECKING:
 
@@ -17,7 +18,16 @@ if TYPE_CHECKING:
 else:
 
     class Function(torch.autograd.Function):
-        generate_vmap_rule = True
+        @classmethod
+        def vmap(cls, info: Any, dims: tuple[int | None, ...], *args: Any) -> tuple[Any, int]:
+            """A generated rule would hand saved_for_jvp batched tensors, which it cannot unpack."""
+
+            def in_front(x: Any, dim: int | None) -> Any:
+                if not isinstance(x, Tensor):
+                    return x
+                return x.expand(info.batch_size, *x.shape) if dim is None else x.movedim(dim, 0)
+
+            return cls.apply(*map(in_front, args, dims)), 0
 
 
 @contextmanager
@@ -34,6 +44,16 @@ def in_full_precision(A: Tensor) -> Iterator[Tensor]:
 def save(ctx: Any, *tensors: Tensor) -> None:
     ctx.save_for_backward(*tensors)
     ctx.save_for_forward(*tensors)
+
+
+@contextmanager
+def saved_for_jvp(ctx: Any) -> Iterator[list[Tensor]]:
+    """Torch turns forward mode off in a jvp, so an outer jacfwd would take its ops for constants.
+
+    This turns it on, and gives the saved tensors without their tangents of the present level.
+    """
+    with forward_ad._set_fwd_grad_enabled(True):
+        yield [forward_ad.unpack_dual(x).primal for x in ctx.saved_tensors]
 
 
 def hermitian_part(M: Tensor) -> Tensor:
