@@ -46,7 +46,8 @@ def _power_samples(*args: Any, **kwargs: Any) -> Iterator[SampleInput]:
 
 def _on_hermitian_part(op: Callable[..., Any], A: Tensor, *args: Any) -> Any:
     """Finite differences move one entry at a time, and the function reads one triangle."""
-    return op((A + A.mH) / 2, *args)
+    # The pin cannot batch the tangents of a conjugate view, such as A.mH.
+    return op((A + A.mT.conj_physical()) / 2, *args)
 
 
 def _opinfo(function: Callable[..., Any], **options: Any) -> OpInfo:
