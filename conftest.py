@@ -44,10 +44,18 @@ def site(tmp_path_factory):
     return site
 
 
+@pytest.fixture(scope="session")
+def compiled_dropin():
+    """Pytest remembers a fixture's error, so a compile that fails is not tried for every test."""
+    with aten_overlay.enabled():
+        pass
+
+
 @pytest.fixture(autouse=True)
 def dropin_for_overlay_tests(request):
     """overlay/test is written for a patched torch. Here it runs through the drop-in."""
     if request.path.is_relative_to(request.config.rootpath / "overlay"):
+        request.getfixturevalue("compiled_dropin")
         with aten_overlay.enabled():
             yield
     else:

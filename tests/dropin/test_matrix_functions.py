@@ -3,6 +3,7 @@
 import math
 from functools import partial, reduce
 from itertools import product
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -13,6 +14,7 @@ from torch.testing import assert_close
 
 import aten_overlay
 from aten_overlay import matrix_logh, matrix_powh, matrix_sqrth, polar
+from aten_overlay.functions import powers
 from batched_linalg_utils import DOUBLES, DTYPES, taking
 
 HERMITIAN = {
@@ -98,6 +100,14 @@ def test_transforms_at_the_identity():
         jacfwd(jacfwd(energy)),
     ):
         assert_close(vmap(second)(eye[None])[0], expected)
+
+
+@pytest.mark.parametrize("mode", [jacrev, jacfwd])
+def test_a_jacobian_takes_the_divided_differences_once(mode, monkeypatch):
+    spy = Mock(wraps=powers.first_differences)
+    monkeypatch.setattr(powers, "first_differences", spy)
+    mode(matrix_logh)(torch.eye(3))
+    assert [call.args[1].numel() for call in spy.call_args_list] == [3]
 
 
 @pytest.mark.parametrize("name", EACH_RESULT)

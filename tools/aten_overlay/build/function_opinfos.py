@@ -10,6 +10,7 @@ from torch.testing._internal.common_dtype import floating_and_complex_types_and
 from torch.testing._internal.opinfo.core import OpInfo, SampleInput
 
 from .. import functions
+from ..functions.spectrum import hermitian_part
 
 SQUARE_SHAPES = ((0, 0), (1, 1), (3, 3), (0, 3, 3), (2, 4, 4))
 TALL_SHAPES = ((3, 0), (2, 4, 2))
@@ -17,7 +18,7 @@ EXPONENTS = (-0.7, 2)
 
 
 def _near_identity(shape: tuple[int, ...], device: str, dtype: torch.dtype) -> Tensor:
-    """Well conditioned, and positive definite as far as its lower triangle goes."""
+    """Well conditioned. If it is square, its Hermitian part is positive definite."""
     noise = make_tensor(shape, device=device, dtype=dtype, low=-0.15, high=0.15)
     return noise + torch.eye(*shape[-2:], device=device, dtype=dtype)
 
@@ -35,7 +36,7 @@ def _definite_samples(
     matrices = [_near_identity(shape, device, dtype) for shape in SQUARE_SHAPES]
     with_tie = torch.tensor([2, 0.5, 2], device=device, dtype=dtype).diag()
     for A in (*matrices, with_tie):
-        yield SampleInput(((A + A.mH) / 2).requires_grad_(requires_grad))
+        yield SampleInput(hermitian_part(A).requires_grad_(requires_grad))
 
 
 def _power_samples(*args: Any, **kwargs: Any) -> Iterator[SampleInput]:

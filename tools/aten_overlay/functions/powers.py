@@ -68,8 +68,9 @@ class _Derivative(Function):
     def backward(ctx: Any, gY: Tensor) -> tuple[Tensor | None, ...]:
         E, *point = ctx.saved_tensors
         gY = hermitian_part(gY)
-        gE = _Derivative.apply(gY, *point, ctx.curve)
-        return gE, _second_derivative(ctx.curve, gY, E, *point), None, None, None
+        gE = _Derivative.apply(gY, *point, ctx.curve) if ctx.needs_input_grad[0] else None
+        gA = _second_derivative(ctx.curve, gY, E, *point) if ctx.needs_input_grad[1] else None
+        return gE, gA, None, None, None
 
     @staticmethod
     def jvp(ctx: Any, dE: Tensor, dA: Tensor, *_: Any) -> Tensor:
@@ -96,12 +97,9 @@ class _OfValues(Function):
 
     @staticmethod
     def backward(ctx: Any, gF: Tensor) -> tuple[Tensor | None, ...]:
-        return (
-            _Derivative.apply(hermitian_part(gF), *ctx.saved_tensors, ctx.curve),
-            None,
-            None,
-            None,
-        )
+        """The derivative is its own adjoint."""
+        gA = _Derivative.apply(hermitian_part(gF), *ctx.saved_tensors, ctx.curve)
+        return gA, None, None, None
 
 
 def logarithm(A: Tensor) -> Tensor:

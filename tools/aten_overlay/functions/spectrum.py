@@ -20,14 +20,18 @@ else:
     class Function(torch.autograd.Function):
         @classmethod
         def vmap(cls, info: Any, dims: tuple[int | None, ...], *args: Any) -> tuple[Any, int]:
-            """A generated rule would hand saved_for_jvp batched tensors, which it cannot unpack."""
+            """A generated rule would hand saved_for_jvp batched tensors, which it cannot unpack.
+
+            Only the first argument is expanded, so work on a shared spectrum is done once.
+            """
 
             def in_front(x: Any, dim: int | None) -> Any:
                 if not isinstance(x, Tensor):
                     return x
-                return x.expand(info.batch_size, *x.shape) if dim is None else x.movedim(dim, 0)
+                return x.unsqueeze(0) if dim is None else x.movedim(dim, 0)
 
-            return cls.apply(*map(in_front, args, dims)), 0
+            first, *others = map(in_front, args, dims)
+            return cls.apply(first.expand(info.batch_size, *first.shape[1:]), *others), 0
 
 
 @contextmanager
