@@ -32,14 +32,19 @@ def qr(batch, n, dtype):
         yield linalg.qr, (regular(*batch, m, n, dtype=dtype),)
 
 
+def enough_for_lanes(batch, dtype):
+    """In float32, fewer than 16 matrices take the formulas of pinv and lstsq."""
+    return (16, *batch) if dtype == torch.float32 and math.prod(batch) < 16 else batch
+
+
 def pinv(batch, n, dtype):
+    batch = enough_for_lanes(batch, dtype)
     for sides in ((n, n), (n + 3, n), (n, n + 2)):
         yield linalg.pinv, (regular(*batch, *sides, dtype=dtype),)
 
 
 def lstsq(batch, n, dtype):
-    if dtype == torch.float32 and math.prod(batch) < 16:  # Fewer take the formula.
-        batch = (16, *batch)
+    batch = enough_for_lanes(batch, dtype)
     for m in (n + 3, n):
         A, B = regular(*batch, m, n, dtype=dtype), torch.randn(*batch, m, 2, dtype=dtype)
         for sides in (B, B[..., 0]):
@@ -71,9 +76,10 @@ class TestQrGradients(TestCase):
     @onlyCPU
     def test_a_few_systems_have_one_gradient_under_every_transform(self, device):
         A, B, G = regular(15, 3, 3, dtype=torch.float32), *torch.randn(2, 15, 3, 3)
-        expected = torch.func.vjp(lambda A: linalg.lstsq(A, B)[0], A)[1](G)
-        found = torch.autograd.grad(linalg.lstsq(A.requires_grad_(), B)[0], A, G)
-        self.assertEqual(found, expected, atol=0, rtol=0)
+        for function in (lambda A: linalg.lstsq(A, B)[0], linalg.pinv):
+            expected = torch.func.vjp(function, A.detach())[1](G)
+            found = torch.autograd.grad(function(A.requires_grad_()), A, G)
+            self.assertEqual(found, expected, atol=0, rtol=0)
 
     @onlyCPU
     @dtypes(*DOUBLES)

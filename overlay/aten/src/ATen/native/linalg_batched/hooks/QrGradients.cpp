@@ -20,12 +20,15 @@ DEFINE_DISPATCH(lanes_lstsq_backward_stub);
 namespace batched {
 namespace {
 
-const Op& kQrBackward = declare("qr_backward", describe_backward_op);
-const Op& kPinvBackward = declare("pinv_backward", describe_backward_op);
-const Op& kLstsqBackward = declare("lstsq_backward", [](Op& op) {
+// The formula of lstsq calls that of pinv, so both need the same least batch.
+void describe_unlike_formula(Op& op) {
   describe_backward_op(op);
   op.least_batch = fewest_unlike_formula;
-});
+}
+
+const Op& kQrBackward = declare("qr_backward", describe_backward_op);
+const Op& kPinvBackward = declare("pinv_backward", describe_unlike_formula);
+const Op& kLstsqBackward = declare("lstsq_backward", describe_unlike_formula);
 
 const Deferred kDeferredQr(kQrBackward, try_qr_backward);
 const Deferred kDeferredPinv(kPinvBackward, try_pinv_backward);
