@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from aten_overlay import OverlayError
-from aten_overlay.dropin import cache, toolchain
+from aten_overlay.dropin import cache, cuda, toolchain
 from scenario import REPOSITORY, write
 
 PROGRAM = """
@@ -77,6 +77,14 @@ def test_a_damaged_library_is_made_again_or_refused(tmp_path, monkeypatch):
     assert out == "5\n" and "is damaged, and is made again" in err
 
 
+def test_compiling_does_not_load_the_library(tmp_path):
+    """It may be for a wider instruction set than this processor's."""
+    source = '#include <cstdio>\nint said = std::puts("loaded");\n'
+    write(tmp_path / "a folder/source.cpp", source + 'extern "C" int answer() { return 5; }\n')
+    assert "loaded" in start(tmp_path).communicate()[0]
+    assert "loaded" not in next(tmp_path.glob("the cache/*/compile.log")).read_text()
+
+
 def test_a_failed_compile_shows_its_error(tmp_path):
     write(tmp_path / "a folder/source.cpp", "#error no luck\n")
     assert "error: #error no luck" in start(tmp_path).communicate()[1]
@@ -114,10 +122,10 @@ def test_the_units_include_each_source_once():
 
 
 def test_the_cuda_unit_includes_each_source():
-    from aten_overlay.dropin.cuda import UNIT
-
     files = [*toolchain.NATIVE.glob("cuda/**/*.cu"), *toolchain.NATIVE.glob("cuda/**/*.cpp")]
-    assert sorted(re.findall(r"([\w.]+)>", UNIT.read_text())) == sorted(f.name for f in files)
+    assert sorted(re.findall(r"([\w.]+)>", cuda.cuda_unit().read_text())) == sorted(
+        f.name for f in files
+    )
 
 
 def test_no_compiler(monkeypatch, tmp_path):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from aten_overlay.build.suites import openmp_runtimes
-from aten_overlay.dropin.toolchain import current_target, instruction_sets
+from aten_overlay.dropin.toolchain import current_target, instruction_sets, torch_release
 from scenario import REPOSITORY, snapshot, write
 
 EXAMPLE = re.search(r"```python\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.S)[1]
@@ -58,7 +58,7 @@ def test_a_narrower_library_serves_in_place_of_a_missing_one(site, libraries, tm
 
 def test_the_binary_wheel(site, libraries, tmp_path):
     (wheel,) = compile_with(site, "--wheel", tmp_path / "dist")
-    assert f"+torch{current_target().release}-py3-none-" in wheel
+    assert f"+torch{torch_release()}-py3-none-" in wheel and "-any" not in wheel
     fresh, cache = tmp_path / "fresh", tmp_path / "no cache"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", fresh], check=True)
     python = fresh / "bin/python"
@@ -73,10 +73,27 @@ def test_the_binary_wheel(site, libraries, tmp_path):
     program = "import torch, aten_overlay; print(aten_overlay.is_enabled())"
     assert without_a_compiler(python, program, cache, ATEN_OVERLAY="strict").stdout == "True\n"
 
-    done = without_a_compiler(
-        python, f"import torch; torch.__version__ = '2.99.0'\n{EXAMPLE}", cache
-    )
-    assert re.search(r"compiled for torch-2\.\d+ .* this is torch 2\.99\.0", done.stderr)
+    # Another release, a nightly, another commit, and the same source with other settings.
+    program = f"""
+import torch, aten_overlay
+from unittest import mock
+for other in (
+    mock.patch("torch.__version__", "2.99.0"),
+    mock.patch("torch.__version__", "{torch_release()}.0.dev20260101+cpu"),
+    mock.patch("torch.version.git_version", "0" * 40),
+    mock.patch("torch.compiled_with_cxx11_abi", lambda abi=torch.compiled_with_cxx11_abi(): not abi),
+    mock.patch("torch.__config__._cxx_flags", lambda: "-D_GLIBCXX_DEBUG"),
+):
+    with other:
+        try:
+            aten_overlay.enable()
+        except aten_overlay.OverlayError as error:
+            print(error)
+assert not torch.ops.loaded_libraries
+"""
+    done = without_a_compiler(python, program, cache)
+    assert (done.returncode, done.stdout.count("Install a wheel for that")) == (0, 5), done.stderr
+    assert re.search(r"compiled for torch-2\.\d+ .* this is torch 2\.99\.0", done.stdout)
 
     for library in packages.rglob("*.so"):
         os.truncate(library, 99999)

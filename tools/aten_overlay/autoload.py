@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 
 from .dropin import switch
 from .errors import OverlayError
@@ -20,9 +21,12 @@ def on_import() -> None:
         if setting not in (*ON, STRICT):
             raise OverlayError(f"{VARIABLE} is '{setting}', and may be 0, 1 or {STRICT}")
         switch.enable_quietly(report_to=os.environ.get(REPORT_FOLDER))
-    except OverlayError as error:
+    except Exception as error:
         if setting == STRICT:
             raise
-        print(f"aten-overlay: running on stock torch, because {error}", file=sys.stderr)
+        with suppress(Exception):  # The failure may have come after the routes were turned on.
+            switch.disable()
+        cause = error if isinstance(error, OverlayError) else f"of {type(error).__name__}: {error}"
+        print(f"aten-overlay: running on stock torch, because {cause}", file=sys.stderr)
         # Children would fail in the same way, and say so again.
         os.environ[VARIABLE] = "0"

@@ -12,7 +12,6 @@ import sys
 
 def main() -> None:
     import ninja
-    import torch
     from torch.utils import cpp_extension
 
     arguments = json.loads(sys.argv[1])
@@ -24,9 +23,10 @@ def main() -> None:
     # The builder pastes flags into a ninja file, whose commands go through a shell.
     for name in ("extra_cflags", "extra_cuda_cflags", "extra_ldflags"):
         arguments[name] = [shlex.quote(flag).replace("$", "$$") for flag in arguments.get(name, [])]
-    # The builder ends by loading the library, which may be for a wider instruction set than ours.
-    torch.ops.load_library = lambda path: None
-    cpp_extension.load(**arguments, is_python_module=False, verbose=True)
+    # The builder loads what it has built, unless that is standalone. The library may be for a wider
+    # instruction set than this processor's, so it is linked as a standalone file that is shared.
+    arguments["extra_ldflags"].append("-shared")
+    cpp_extension.load(**arguments, is_python_module=False, is_standalone=True, verbose=True)
     unit = 1024 if sys.platform == "linux" else 1
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit / 1e9
     print(f"compiled with MAX_JOBS={jobs}. The largest job took {peak:.1f} GB of memory.")

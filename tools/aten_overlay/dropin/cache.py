@@ -13,23 +13,26 @@ from ..errors import OverlayError
 from ..locking import locked
 from ..progress import Progress, run_logged
 from ..resources import PACKAGE, cache_folder
-from .switch import COMPILING
 from .toolchain import (
+    COMPILING,
     Target,
     compile_flags,
     current_target,
     describe_compiler,
-    instruction_sets,
     sources,
+    torch_build,
+    torch_release,
+    usable_instruction_sets,
 )
 
 LIBRARY = "aten_overlay_dropin"
-# A binary wheel has its libraries here.
+# A binary wheel has its libraries here, and names the build of torch that they are for.
 PACKAGED = PACKAGE / "compiled"
+PACKAGED_FOR = PACKAGED / "torch-build.txt"
 
 
-def packaged(target: Target) -> Path:
-    return PACKAGED / f"torch-{target.release}" / target.isa.lower() / f"{LIBRARY}.so"
+def packaged(isa: str) -> Path:
+    return PACKAGED / f"torch-{torch_release()}" / isa.lower() / f"{LIBRARY}.so"
 
 
 def cached(target: Target) -> Path:
@@ -55,25 +58,26 @@ def is_whole(library: Path) -> bool:
 
 def library_for_this_machine() -> Path:
     """A narrower instruction set serves if the processor's own cannot be had."""
-    own, isas = current_target(), instruction_sets()
-    narrower = (current_target(isa) for isa in isas[isas.index(own.isa) + 1 :])
+    own, *narrower = usable_instruction_sets()
     if PACKAGED.is_dir():
         return _packaged_library([own, *narrower])
+    target = current_target(own)
     try:
-        return library_for(own)
+        return library_for(target)
     except OverlayError:
-        if library := next(filter(is_whole, map(cached, narrower)), None):
+        others = (cached(current_target(isa)) for isa in narrower)
+        if library := next(filter(is_whole, others), None):
             return library
         raise
 
 
-def _packaged_library(targets: list[Target]) -> Path:
-    library = next(filter(Path.exists, map(packaged, targets)), None)
-    if library is None:
+def _packaged_library(isas: list[str]) -> Path:
+    library = next(filter(Path.exists, map(packaged, isas)), None)
+    if (build := PACKAGED_FOR.read_text()) != torch_build() or library is None:
         held = ", ".join(f"{p.parent.name} with {p.name}" for p in sorted(PACKAGED.glob("*/*")))
         raise OverlayError(
-            f"this aten-overlay is compiled for {held}, and this is torch "
-            f"{targets[0].torch_version} with {targets[0].isa.lower()}. "
+            f"this aten-overlay is compiled for {held}, in the build {build}, and this is torch "
+            f"{torch_build()} with {isas[0].lower()}. "
             "Install a wheel for that, or install from source."
         )
     if not is_whole(library):
@@ -140,6 +144,6 @@ def run_builder(what: str, library: Path, lock: int, **arguments: list[str]) -> 
             env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), COMPILING: "1"},
             keep_open=[lock],
         )
-        checksum_of(library).write_bytes(_digest(Path(folder, library.name)))
-        Path(folder, library.name).replace(library)
+        checksum_of(library).write_bytes(_digest(Path(folder, library.stem)))
+        Path(folder, library.stem).replace(library)
     print(f"aten-overlay: {log.read_text(errors='replace').splitlines()[-1]}", file=sys.stderr)

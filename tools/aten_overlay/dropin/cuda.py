@@ -27,13 +27,6 @@ def cuda_unit() -> Path:
     return unit("Cuda.cu", INCLUDE, SOURCES)
 
 
-def __getattr__(name: str) -> Path:
-    """Gives UNIT to programs that still import it. The file is made only when it is asked for."""
-    if name == "UNIT":
-        return cuda_unit()
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
 def cuda_library_beside(first: Path) -> Path | None:
     """The library that links to `first`, compiled now if need be. Without nvcc, says so."""
     import torch

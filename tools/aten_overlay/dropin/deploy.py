@@ -1,7 +1,6 @@
 """Compiles the drop-in ahead of time, for a machine that has no compiler."""
 
 import importlib.metadata
-import re
 import shutil
 import sys
 import sysconfig
@@ -9,13 +8,15 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from .. import __version__
 from ..commands import run
 from ..errors import OverlayError
 from ..resources import PACKAGE
 from . import cache
 from .switch import import_torch
-from .toolchain import Target, current_target, instruction_sets
+from .toolchain import Target, current_target, instruction_sets, torch_build, torch_release
+
+# An installer adds these to a package's metadata.
+INSTALLER_FILES = ("INSTALLER", "REQUESTED", "direct_url.json", "uv_*.json")
 
 
 def fill_cache(isas: Sequence[str] | None) -> dict[Target, Path]:
@@ -29,33 +30,27 @@ def fill_cache(isas: Sequence[str] | None) -> dict[Target, Path]:
 
 
 def build_wheel(isas: Sequence[str] | None, folder: Path) -> Path:
-    """A wheel of the installed package, with its libraries for this minor release of torch."""
+    """A wheel of the installed package, with its libraries for this build of torch."""
     if not (PACKAGE / "data").is_dir():
         raise OverlayError("a binary wheel is made of the installed package: pip install .")
     folder.mkdir(parents=True, exist_ok=True)
     libraries = fill_cache(isas)
-    version = f"{__version__}+torch{next(iter(libraries)).release}"
-    tag = f"py3-none-{re.sub('[-.]', '_', sysconfig.get_platform())}"
     installed = importlib.metadata.distribution("aten-overlay")
     with tempfile.TemporaryDirectory(prefix="aten-overlay-") as temporary:
-        package = Path(temporary, PACKAGE.name)
-        others = shutil.ignore_patterns("__pycache__", cache.PACKAGED.name)
-        shutil.copytree(PACKAGE, package, ignore=others)
+        root, info = Path(temporary, "root"), f"{PACKAGE.name}-{installed.version}.dist-info"
+        others = shutil.ignore_patterns("__pycache__", cache.PACKAGED.name, *INSTALLER_FILES)
+        package = shutil.copytree(PACKAGE, root / PACKAGE.name, ignore=others)
+        shutil.copytree(str(installed.locate_file(info)), root / info, ignore=others)
         for target, library in libraries.items():
-            copy = package / cache.packaged(target).relative_to(PACKAGE)
+            copy = package / cache.packaged(target.isa).relative_to(PACKAGE)
             copy.parent.mkdir(parents=True)
             shutil.copy(library, copy)
             shutil.copy(cache.checksum_of(library), cache.checksum_of(copy))
+        (package / cache.PACKAGED_FOR.relative_to(PACKAGE)).write_text(torch_build())
 
-        info = Path(temporary, f"{PACKAGE.name}-{version}.dist-info")
-        (info / "licenses").mkdir(parents=True)
-        texts = {
-            name: installed.read_text(name) or ""
-            for name in ("METADATA", "entry_points.txt", "licenses/LICENSE")
-        }
-        texts["METADATA"] = re.sub("(?m)^Version: .*", f"Version: {version}", texts["METADATA"])
-        texts["WHEEL"] = f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n"
-        for name, text in texts.items():
-            (info / name).write_text(text, encoding="utf-8")
-        run(sys.executable, "-m", "wheel", "pack", "--dest-dir", folder.absolute(), temporary)
-    return folder / f"{PACKAGE.name}-{version}-{tag}.whl"
+        wheel = (sys.executable, "-m", "wheel")
+        run(*wheel, "pack", f"--local-version=torch{torch_release()}", root, cwd=temporary)
+        (packed,) = Path(temporary).glob("*.whl")
+        platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
+        name = run(*wheel, "tags", f"--platform-tag={platform}", packed).strip()
+        return Path(shutil.copy(packed.with_name(name), folder))

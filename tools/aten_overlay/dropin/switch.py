@@ -9,9 +9,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..errors import OverlayError
+from .toolchain import COMPILING
 
-# This is set for the processes of a compile, in which enable() would wait for that compile.
-COMPILING = "ATEN_OVERLAY_COMPILING"
 _lock = threading.RLock()
 
 
@@ -60,6 +59,7 @@ class _DropIn:
     """A stock torch: the routes are dispatcher registrations from a compiled library."""
 
     def __init__(self) -> None:
+        # This comes late, since it needs POSIX, and every `import torch` imports this module.
         from .cache import library_for_this_machine
 
         self.library = library_for_this_machine()
@@ -91,11 +91,18 @@ class _DropIn:
         from . import tracing
 
         hooks = import_torch().ops.aten_overlay
-        tracing.turn(on)
         if on:
-            hooks.install(*self.hook_arguments())
+            arguments = self.hook_arguments()
+            # The compiler is told first, so that it never takes a graph of ours for stock's.
+            tracing.turn(True)
+            try:
+                hooks.install(*arguments)
+            except Exception:
+                tracing.turn(False)
+                raise
         else:
             hooks.uninstall()
+            tracing.turn(False)
         self.on = on
 
 

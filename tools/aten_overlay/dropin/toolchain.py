@@ -18,6 +18,8 @@ OVERLAY = PROJECT / "overlay"
 INCLUDE = OVERLAY / "aten/src"
 NATIVE = INCLUDE / "ATen/native"
 GLUE = PACKAGE / "dropin/csrc"
+# This is set for the processes of a compile, in which enable() would wait for that compile.
+COMPILING = "ATEN_OVERLAY_COMPILING"
 
 # As ATen compiles its own kernels for each capability. The widest comes first.
 ISA_FLAGS = {
@@ -107,10 +109,42 @@ class Target:
     def name(self) -> str:
         return f"torch-{self.torch_version}-{self.isa.lower()}-{self.key}"
 
-    @property
-    def release(self) -> str:
-        """The minor release, within which torch's binary interface stays the same."""
-        return ".".join(self.torch_version.split(".")[:2])
+
+def usable_instruction_sets() -> list[str]:
+    """This processor's own, and then the narrower ones."""
+    import torch
+
+    own, isas = torch.backends.cpu.get_cpu_capability(), instruction_sets()
+    return isas[isas.index(own) :] if own in isas else ["DEFAULT"]
+
+
+def torch_release() -> str:
+    """The minor release, such as 2.13."""
+    import torch
+
+    return ".".join(torch.__version__.split(".")[:2])
+
+
+def torch_build() -> str:
+    """Names this build of torch. Torch promises no binary interface from one build to another."""
+    import torch
+
+    settings = repr([torch.compiled_with_cxx11_abi(), torch.__config__._cxx_flags()])
+    digest = hashlib.sha256(settings.encode()).hexdigest()
+    return f"{torch.__version__} (commit {torch.version.git_version:.12}, settings {digest:.8})"
+
+
+def _torch_configuration() -> bytes:
+    import torch
+
+    header = Path(torch.__file__).with_name("include") / "ATen/Config.h"
+    try:
+        return header.read_bytes()
+    except OSError as error:
+        raise OverlayError(
+            f"the drop-in needs torch's C++ headers, and cannot read {header}: {error.strerror}. "
+            "Install torch again, or use a binary wheel from aten-overlay compile --wheel."
+        ) from error
 
 
 def current_target(isa: str | None = None) -> Target:
@@ -118,18 +152,15 @@ def current_target(isa: str | None = None) -> Target:
     import torch
 
     check_torch(torch.__version__)
-    isa = isa or torch.backends.cpu.get_cpu_capability()
-    isa = isa if isa in ISA_FLAGS else "DEFAULT"
+    isa = isa or usable_instruction_sets()[0]
     # Paths stay out, so that a checkout and an installed copy share a library.
     flags = [
         flag
         for flag in compile_flags(isa)
         if not any(str(p) in flag for p in (OVERLAY, INCLUDE, GLUE))
     ]
-    torch_build = [torch.__version__, torch.version.git_version, torch.compiled_with_cxx11_abi()]
-    configuration = Path(torch.__file__).with_name("include") / "ATen/Config.h"
-    digest = hashlib.sha256(repr([torch_build, sys.platform, platform.machine(), flags]).encode())
-    digest.update(configuration.read_bytes())
+    digest = hashlib.sha256(repr([torch_build(), sys.platform, platform.machine(), flags]).encode())
+    digest.update(_torch_configuration())
     for folder in (INCLUDE, OVERLAY / "torch", GLUE):
         for path in sorted([*folder.rglob("*.h"), *folder.rglob("*.cpp")]):
             digest.update(f"\0{path.relative_to(folder)}\0".encode() + path.read_bytes())
