@@ -13,7 +13,7 @@ from .build import suites, wheel
 from .build.fetch import fetch
 from .build.places import Host, place_for
 from .commands import require
-from .dropin import deploy, launch
+from .dropin import deploy, launch, process
 from .errors import OverlayError
 from .flags import add_jobs_flag, add_root_flag, add_tree_flags, existing_tree
 from .locking import locked
@@ -86,7 +86,7 @@ def _run(args: argparse.Namespace) -> None:
         launch.launch(args.command, args.strict, args.report, args.json)
     if args.strict or args.report or args.json:
         raise OverlayError("--strict, --report and --json are for the drop-in: drop --torch-src")
-    launch.become(_with_installed_wheel(args).with_wheel(args.command))
+    process.become(_with_installed_wheel(args).with_wheel(args.command))
 
 
 def _compile(args: argparse.Namespace) -> None:

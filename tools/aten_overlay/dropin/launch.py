@@ -2,27 +2,16 @@
 
 import importlib.metadata
 import os
-import signal
-import subprocess
-import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
 from .. import autoload
 from ..errors import OverlayError
 from . import report
-
-
-def become(command: Sequence[str], env: Mapping[str, str] = os.environ) -> NoReturn:
-    # Python ignores these signals, and the program would inherit that.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
-    try:
-        os.execvpe(command[0], list(command), env)
-    except OSError as error:
-        raise OverlayError(f"cannot run {command[0]}: {error.strerror}") from error
+from .process import become, exit_as, stand_in_for
 
 
 def _environment(strict: bool) -> dict[str, str]:
@@ -34,22 +23,10 @@ def _environment(strict: bool) -> dict[str, str]:
     return {**os.environ, autoload.VARIABLE: autoload.STRICT if strict else "1"}
 
 
-def _wait_for(command: Sequence[str], env: Mapping[str, str]) -> int:
-    with subprocess.Popen(command, env=env, close_fds=False) as program:
-        # A terminal sends its own signals to the program too. A supervisor signals only us.
-        for number in (signal.SIGINT, signal.SIGQUIT):
-            signal.signal(number, signal.SIG_IGN)
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, lambda number, _: program.send_signal(number))
-        return program.wait()
-
-
-def _exit_as(status: int) -> NoReturn:
-    if status < 0:
-        if -status != signal.SIGKILL:
-            signal.signal(-status, signal.SIG_DFL)
-        os.kill(os.getpid(), -status)
-    sys.exit(status)
+def _say(text: str) -> None:
+    """The program's exit status must come through even if nobody reads stderr any more."""
+    with suppress(OSError), open(2, "w", errors="replace", closefd=False) as stderr:
+        print(text, file=stderr)
 
 
 def launch(command: Sequence[str], strict: bool, table: bool, json_file: Path | None) -> NoReturn:
@@ -58,11 +35,22 @@ def launch(command: Sequence[str], strict: bool, table: bool, json_file: Path | 
         become(command, env)
     if json_file and (json_file.is_dir() or not os.access(json_file.parent, os.W_OK)):
         raise OverlayError(f"cannot write {json_file}: name a file in a folder that you can write")
-    with tempfile.TemporaryDirectory(prefix="aten-overlay-", ignore_cleanup_errors=True) as folder:
-        status = _wait_for(command, env | {autoload.REPORT_FOLDER: folder})
+    try:
+        temporary = tempfile.TemporaryDirectory(prefix="aten-overlay-", ignore_cleanup_errors=True)
+        report.start(Path(temporary.name))
+    except OSError as error:
+        _say(f"aten-overlay: running without a report ({error}). Set TMPDIR to a folder with room.")
+        become(command, env)
+    with temporary as folder:
+        status = stand_in_for(command, env | {autoload.REPORT_FOLDER: folder}, temporary.cleanup)
         totals = report.read(Path(folder))
     if table:
-        print(totals.as_text(), file=sys.stderr, flush=True)
+        _say(totals.as_text())
+    if not totals.complete:
+        _say(f"aten-overlay: the report lacks calls, because {folder} was full or was deleted.")
     if json_file:
-        json_file.write_text(totals.as_json() + "\n")
-    _exit_as(status)
+        try:
+            json_file.write_text(totals.as_json() + "\n")
+        except OSError as error:
+            _say(f"aten-overlay: cannot write {json_file}: {error.strerror}")
+    exit_as(status)

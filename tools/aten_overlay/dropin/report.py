@@ -5,11 +5,12 @@ import struct
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from itertools import takewhile
 from pathlib import Path
 
 FORMAT = 1
 SLOT = struct.Struct("qq496s")
+# A process that cannot write a total deletes this file, which needs no room on the disk.
+COMPLETE = "complete"
 LONGEST_TABLE, LONGEST_STOCK_TABLE = 20, 10
 
 
@@ -49,12 +50,13 @@ class Report:
     processes: int
     # The costliest come first.
     rows: list[Row]
+    complete: bool
 
     def as_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=1)
 
     def as_text(self) -> str:
-        if not self.rows:
+        if not self.rows and self.complete:
             return "aten-overlay: no process did linear algebra with the drop-in loaded."
         stock = [row for row in self.rows if row.route == "stock"]
         total, left = (sum(row.seconds for row in rows) * 1e3 for rows in (self.rows, stock))
@@ -70,17 +72,22 @@ class Report:
         return "\n".join(lines)
 
 
+def start(folder: Path) -> None:
+    (folder / COMPLETE).touch()
+
+
 def read(folder: Path) -> Report:
     calls: Counter[bytes] = Counter()
     nanoseconds: Counter[bytes] = Counter()
-    files = list(folder.iterdir())
+    files = list(folder.glob("totals-*"))
     for file in files:
-        slots = takewhile(lambda slot: slot[0], SLOT.iter_unpack(file.read_bytes()))
-        for count, time, key in slots:
+        # A full disk can cut the last slot short.
+        slots = file.read_bytes()
+        for count, time, key in SLOT.iter_unpack(slots[: len(slots) - len(slots) % SLOT.size]):
             calls[key] += count
             nanoseconds[key] += time
     rows = []
     for key, time in nanoseconds.most_common():
         op, dtype, shapes, batch, route, reason = key.rstrip(b"\0").decode().split("\t")
         rows.append(Row(op, dtype, shapes, int(batch), route, reason, calls[key], time / 1e9))
-    return Report(len(files), rows)
+    return Report(len(files), rows, (folder / COMPLETE).exists())

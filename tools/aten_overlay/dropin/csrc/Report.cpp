@@ -1,16 +1,17 @@
 // Times the linear algebra of a process, for `aten-overlay run --report`. The
-// totals lie in a mapped file, so they outlive a worker that is killed or that
-// skips its exit handlers. dropin/report.py reads it.
+// totals are written after each call, so they outlive a worker that is killed
+// or that skips its exit handlers. dropin/report.py reads them.
 #include <ATen/core/Tensor.h>
 #include <ATen/native/linalg_batched/routing/Routing.h>
 #include <ATen/record_function.h>
 #include <c10/util/accumulate.h>
 #include <torch/library.h>
 
+#include <fcntl.h>
 #include <pthread.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <mutex>
 #include <string_view>
@@ -36,43 +37,45 @@ class Totals {
 
   void add(std::string key, int64_t nanoseconds) {
     const std::lock_guard<std::mutex> lock(mutex_);
-    if (!slots_ && !open()) {
-      return;
-    }
-    if (index_.size() >= kSlots - 1 && !index_.count(key)) {
+    if (totals_.size() >= kSlots - 1 && !totals_.count(key)) {
       key = "(further shapes)\t\t\t0\tmixed\t";
     }
-    const auto [place, is_new] = index_.try_emplace(key, index_.size());
-    Slot& slot = slots_[place->second];
-    if (is_new) {
-      key.copy(slot.key, sizeof(slot.key));
+    Total& total =
+        totals_.try_emplace(key, Total{totals_.size()}).first->second;
+    Slot slot{total.calls += 1, total.nanoseconds += nanoseconds, {}};
+    key.copy(slot.key, sizeof(slot.key));
+    if (!has_failed_ && !write(slot, total.index)) {
+      has_failed_ = true;
+      unlink((folder + "/complete").c_str());
     }
-    slot.calls += 1;
-    slot.nanoseconds += nanoseconds;
   }
 
  private:
   static constexpr size_t kSlots = 1 << 14;
 
-  // This fails in a process that outlives the report, and its folder.
-  bool open() {
-    std::string name = folder + "/XXXXXX";
-    const int file = mkstemp(name.data());
-    if (file < 0) {
-      return false;
+  struct Total {
+    size_t index;
+    int64_t calls = 0, nanoseconds = 0;
+  };
+
+  // A mapped file would be quicker, but a store to it raises SIGBUS once the
+  // disk is full. No descriptor is kept, since the program may close and reuse
+  // those that it does not know.
+  bool write(const Slot& slot, size_t index) {
+    if (path_.empty()) {
+      path_ = folder + "/totals-XXXXXX";
+      close(mkstemp(path_.data()));
     }
-    constexpr size_t kBytes = kSlots * sizeof(Slot);
-    void* const memory = ftruncate(file, kBytes) == 0
-        ? mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
-        : MAP_FAILED;
+    const int file = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+    const auto written = pwrite(file, &slot, sizeof slot, index * sizeof slot);
     close(file);
-    slots_ = memory == MAP_FAILED ? nullptr : static_cast<Slot*>(memory);
-    return slots_ != nullptr;
+    return written == sizeof slot;
   }
 
   std::mutex mutex_;
-  std::unordered_map<std::string, size_t> index_;
-  Slot* slots_ = nullptr;
+  std::unordered_map<std::string, Total> totals_;
+  std::string path_;
+  bool has_failed_ = false;
 };
 
 // The outermost op of linear algebra that a thread is in.
@@ -117,28 +120,20 @@ std::string_view listed_name(std::string_view name) {
         name == "check_errors" || name == "norm";
     return is_other ? "" : name;
   }
-  for (const std::string_view other :
-       {"matmul",
-        "bmm",
-        "baddbmm",
-        "mm",
-        "addmm",
-        "cholesky",
-        "cholesky_solve",
-        "cholesky_inverse",
-        "triangular_solve",
-        "geqrf",
-        "ormqr"}) {
-    if (name == other) {
-      return name;
-    }
-  }
-  return "";
+  const auto& ops = batched::declared_ops();
+  const bool is_declared =
+      std::any_of(ops.begin(), ops.end(), [&](const batched::Op& op) {
+        return !op.is_minor && name == op.name;
+      });
+  // These take their routes under the declarations of other ops.
+  const bool is_variant =
+      name == "addmm" || name == "baddbmm" || name == "triangular_solve";
+  return is_declared || is_variant ? name : "";
 }
 
 std::unique_ptr<at::ObserverContext> enter(const at::RecordFunction& function) {
-  const std::string_view name = listed_name(function.name());
-  if (current_call || name.empty()) {
+  const auto name = current_call ? "" : listed_name(function.name());
+  if (name.empty()) {
     return nullptr;
   }
   std::string dtype, shapes;
