@@ -4,7 +4,7 @@
 
 #include "Nodes.h"
 
-#include <ATen/native/linalg_batched/hooks/Exponential.h>
+#include <ATen/native/linalg_batched/hooks/ExponentialGradients.h>
 #include <ATen/native/linalg_batched/hooks/Lu.h>
 #include <ATen/native/linalg_batched/hooks/QrGradients.h>
 #include <ATen/native/linalg_batched/hooks/SolverGradients.h>

@@ -1,15 +1,14 @@
 #define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include <ATen/native/linalg_batched/hooks/Exponential.h>
 
-#include <ATen/native/linalg_batched/hooks/Backward.h>
 #include <ATen/native/linalg_batched/kernels/Exponential.h>
+#include <ATen/native/linalg_batched/routing/Problem.h>
 
 namespace at::native {
 
 DEFINE_DISPATCH(lanes_matrix_exp_stub);
 
 namespace batched {
-namespace {
 
 void describe_exponential(Op& op) {
   op.passes = 10;
@@ -21,14 +20,9 @@ void describe_exponential(Op& op) {
   op.fallback = Fallback::OwnKernel;
 }
 
+namespace {
+
 const Op& kMatrixExp = declare("matrix_exp", describe_exponential);
-const Op& kMatrixExpBackward = declare("matrix_exp_backward", [](Op& op) {
-  describe_exponential(op);
-  op.least_batch = fewest_unlike_formula;
-});
-const Deferred kDeferredMatrixExp(
-    kMatrixExpBackward,
-    try_matrix_exp_differential);
 
 } // namespace
 
@@ -46,29 +40,6 @@ std::optional<Tensor> try_matrix_exp(const Tensor& A) {
       /*conjugated=*/false,
       nullptr,
       output(result, 2, shape));
-  return result;
-}
-
-std::optional<Tensor> try_matrix_exp_differential(
-    const Tensor& A,
-    const Tensor& direction,
-    bool adjoint) {
-  if (!direction.defined() ||
-      !backward_takes_lanes(kMatrixExpBackward, A, {direction})) {
-    return std::nullopt;
-  }
-  if (is_tracing()) {
-    return kDeferredMatrixExp({A}, A, direction, adjoint);
-  }
-  BackwardCall call(A);
-  Tensor result;
-  const MatrixBatch along = call.read(direction);
-  lanes_matrix_exp_stub(
-      A.device().type(),
-      call.read(A).transposed(adjoint),
-      /*conjugated=*/adjoint,
-      &along,
-      call.write(result, sides_of(A)));
   return result;
 }
 
