@@ -9,7 +9,7 @@ import ghstack.submit
 import pytest
 from expecttest import assert_expected_inline
 
-from scenario import ALPHA, BETA, HELPER, KERNEL, git, replace, write
+from scenario import ALPHA, BETA, HELPER, KERNEL, diff, git, replace, write
 
 
 class GitHub:
@@ -180,3 +180,16 @@ def test_the_choice_of_patches_and_their_titles(m, github):
     assert m.subjects() == ["[linalg] first", "[MPS] third"]
     replace(m.project / "patches/third.patch", "[MPS] third", "first")
     assert "two patches would have the title" in m.refuses("stack")
+
+
+def test_without_names_the_first_stack_that_fits_is_offered(m):
+    m.git("update-ref", "refs/remotes/origin/main", "main")
+    trailers = {f"link{n}": f"Requires: link{n - 1}" if n else "" for n in range(10)}
+    trailers |= {"late-fix": "Kind: fix"}
+    for name, lines in trailers.items():
+        m.patch(name, diff(f"{name}.txt", "", "x\n"), lines)
+        write(m.series, f"{m.series.read_text()}{name}\n")
+    assert "at a time. These wait: link5, link6, link7, link8, link9\n" in m.do("stack")
+    assert len(m.subjects()) == 9 and "[linalg] late-fix" in m.subjects()
+    assert "at a time" not in m.do("stack", "link8")
+    assert "at most 9 patches at a time, and these are 10" in m.do("stack", "link9")

@@ -82,9 +82,11 @@ def add_commands(command: Callable[[str, str, str], argparse.ArgumentParser]) ->
     add_jobs_flag(parser, "code generators")
     parser.set_defaults(handler=_lint)
 
-    parser = command("stack", "prepare pull requests, for ghstack or a fork", f"{tree} batched-lu")
+    example = f"{tree} batched-routing"
+    parser = command("stack", "prepare pull requests, for ghstack or a fork", example)
     add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help="these patches and those they need (default: all)")
+    which = "these patches and those they need (default: the first stack that upstream would take)"
+    add("names", nargs="*", metavar="NAME", help=which)
     add("--base", metavar="BRANCH", help="the branch to merge into (default: the remote's own)")
     add("--remote", default="origin", metavar="NAME", help="upstream's remote (default: origin)")
     add("--fork", metavar="REMOTE", help="make a branch for each patch, to push to this remote")

@@ -14,6 +14,9 @@ from .message import Mail, values
 from .repo import Repo, fetch_command
 from .upstream import pull_request
 
+# Upstream takes no stack of more pull requests than this.
+LONGEST_STACK = 9
+
 
 def _target(repo: Repo, remote: str, given: str | None) -> str:
     """The branch that the pull requests are to be merged into."""
@@ -28,13 +31,11 @@ def _target(repo: Repo, remote: str, given: str | None) -> str:
     return name
 
 
-def _chosen(series: Series, names: Sequence[str]) -> Series:
-    """The named patches, or else all that upstream has a use for, with those they need."""
-    if names:
-        return series.only(names)
+def _first_stack(series: Series) -> tuple[Series, list[str]]:
+    """As many patches as fit, fixes first, of those that upstream has a use for; and the rest."""
     useful = [
         patch.name
-        for patch in series.patches
+        for patch in sorted(series.patches, key=lambda patch: not patch.is_fix)
         if not patch.needless_since
         and "not-needed" not in map(str.lower, values(Mail.read(patch).message, "Forwarded"))
     ]
@@ -42,7 +43,21 @@ def _chosen(series: Series, names: Sequence[str]) -> Series:
         raise OverlayError(
             "every patch says Forwarded: not-needed or Needless-Since. Name those to send anyway."
         )
-    return series.with_needs(useful)
+    names: list[str] = []
+    for name in useful:
+        if len(longer := series.with_needs([*names, name]).names) <= LONGEST_STACK:
+            names = longer
+    if not names:
+        raise OverlayError(f"no patch fits in a stack of {LONGEST_STACK} with those that it needs.")
+    return series.with_needs(names), [name for name in useful if name not in names]
+
+
+def _print_limit(chosen: Series, waiting: Sequence[str]) -> None:
+    limit = f"Upstream takes at most {LONGEST_STACK} patches at a time"
+    if waiting:
+        print(f"{limit}. These wait: {', '.join(waiting)}")
+    elif len(chosen.patches) > LONGEST_STACK:
+        print(f"{limit}, and these are {len(chosen.patches)}. Send those that they need first.")
 
 
 def stack(
@@ -52,9 +67,10 @@ def stack(
     names: Sequence[str],
     remote: str,
     target: str | None,
-    fork: str | None = None,
+    fork: str | None,
 ) -> None:
-    repo, chosen = ledger.repo, _chosen(series, names)
+    repo = ledger.repo
+    chosen, waiting = (series.only(names), []) if names else _first_stack(series)
     if fork is not None:
         require_fork(repo, fork, remote)
     ledger.require_ready()
@@ -70,6 +86,7 @@ def stack(
     titles = [commit.subject for commit in commits]
     if twice := [title for title in titles if titles.count(title) > 1]:
         raise OverlayError(f"two patches would have the title '{twice[0]}'. Reword one.")
+    _print_limit(chosen, waiting)
     if fork:
         make_branches(ledger, project, chosen, base)
         return print_next_steps(repo, chosen, fork, remote, target)
