@@ -8,6 +8,7 @@ import sys
 import tarfile
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 from aten_overlay.build.fetch import fetch
 from aten_overlay.cli import main
@@ -16,7 +17,11 @@ from aten_overlay.resources import cache_folder
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 TOOL = REPOSITORY / "tools/apply_overlay.py"
-FIRST_RELEASE = "7c40c979ec7d9fb973ec0cbcfd2cc2c14f2b51ce"
+# The commits of the earlier releases, whose trees and files must keep working.
+RELEASES = (
+    "7c40c979ec7d9fb973ec0cbcfd2cc2c14f2b51ce",
+    "579a0ffe4384418e94126b4c97ed8d3f767733e4",
+)
 
 ALPHA, BETA = "aten/src/ATen/alpha.cpp", "aten/src/ATen/beta.cpp"
 KERNEL, HELPER = "aten/src/ATen/new/deep/kernel.h", "aten/src/ATen/helper.h"
@@ -43,13 +48,13 @@ def pinned_source():
     return tree
 
 
-def unpack_first_release(folder):
-    """Puts the tool and the series of the first release in the folder, from git's history."""
+def unpack_release(commit, folder):
+    """Puts the tool and the series of a release in the folder, from git's history."""
     parts = ["tools", "patches", "overlay", "pin.toml"]
-    command = ["git", "-C", REPOSITORY, "archive", FIRST_RELEASE, *parts]
+    command = ["git", "-C", REPOSITORY, "archive", commit, *parts]
     done = subprocess.run(command, capture_output=True)
     assert not done.returncode, (
-        f"These tests need commit {FIRST_RELEASE}. Run them in a git clone with its whole "
+        f"These tests need commit {commit}. Run them in a git clone with its whole "
         f"history (git fetch --unshallow). Git said: {done.stderr.decode(errors='replace')}"
     )
     with tarfile.open(fileobj=io.BytesIO(done.stdout)) as archive:
@@ -138,7 +143,20 @@ class Scenario:
         text = re.sub(r"(?<=Series )\w{10}|(?<=overlay\.)[0-9a-f]{10}", "HASH", text)
         return text + (f"[exit {done.returncode}]\n" if done.returncode else "")
 
+    def call(self, command, *flags):
+        """Runs the tool in this process, and without fsync, which would take most of the time."""
+        with (
+            redirect_stdout(io.StringIO()) as out,
+            redirect_stderr(io.StringIO()) as err,
+            mock.patch("os.fsync", lambda _: None),
+        ):
+            code = main([command, *self.flags(), *map(str, flags)])
+        return subprocess.CompletedProcess([], code, out.getvalue(), err.getvalue())
+
     def run(self, *flags, **options):
+        """The transcript of apply. With options for subprocess, it runs as the script."""
+        if not options:
+            return self.transcript(self.call("apply", *flags))
         done = subprocess.run(self.command(*flags), capture_output=True, text=True, **options)
         return self.transcript(done)
 
@@ -156,18 +174,15 @@ class Scenario:
         return text
 
     def tool(self, command, *flags):
-        """The transcript of any command. It runs in this process, which is quicker."""
-        with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
-            code = main([command, *self.flags(), *flags])
-        text = self.transcript(
-            subprocess.CompletedProcess([], code, out.getvalue(), err.getvalue())
-        )
+        """The transcript of any command, without the ids of commits."""
+        text = self.transcript(self.call(command, *flags))
         return re.sub(r"\b[0-9a-f]{10}([0-9a-f]{30})?\b", "HASH", text)
 
     def released_tool(self, release, command, *flags):
         """The transcript of a command of the tool that is unpacked in the folder `release`."""
         # Without site-packages and PYTHONPATH, Python can find the package only in that folder.
-        line = [sys.executable, "-E", "-S", "-m", "aten_overlay", command, *self.flags(), *flags]
+        program = "import os; os.fsync = lambda _: None; import aten_overlay.__main__"
+        line = [sys.executable, "-E", "-S", "-c", program, command, *self.flags(), *flags]
         done = subprocess.run(line, cwd=release / "tools", capture_output=True, text=True)
         return self.transcript(done)
 

@@ -43,15 +43,6 @@ def test_the_fit_finds_the_cost_behind_the_times(cost):
     assert thresholds.fit(samples) == pytest.approx(cost, rel=0.15)
 
 
-@pytest.mark.parametrize(("wins_from", "expected"), [(1, "1"), (8, "9"), (10**6, "kNever")])
-def test_smallest_batch(wins_from, expected, monkeypatch):
-    def made_up(case, rounds):
-        return thresholds.Sample(case, "inv", 4, 4, 1 if case.batch >= wins_from else 4, 2, True)
-
-    monkeypatch.setattr(thresholds, "sample", made_up)
-    assert thresholds.smallest_batch("inv", "float32", 4, 1, 1) == expected
-
-
 def test_whole_programs(capsys):
     before = aten_overlay.route_counts().get("bmm.tiled", 0)
     assert main([*QUICK, "--programs"]) == 0

@@ -10,4 +10,5 @@ def m(tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("GIT_EDITOR", "true")
+    monkeypatch.setenv("GIT_TEST_FSYNC", "0")
     return Maintainer(tmp_path)

@@ -17,8 +17,7 @@ def test_apply_then_export_changes_no_byte(tmp_path):
         shutil.rmtree(s.project / name)
         shutil.copytree(REPOSITORY / name, s.project / name)
     shutil.copy(REPOSITORY / "pin.toml", s.project)
-    touched = {name for patch in load_series(s.project).patches for name in patch.touches}
-    for name in ("version.txt", *touched):
+    for name in ("version.txt", *load_series(s.project).touches):
         if (source / name).exists():
             write(s.tree / name, (source / name).read_bytes())
     s.commit_tree()

@@ -1,4 +1,4 @@
-"""A checkout that the first release's own tool has worked in is carried on by this one."""
+"""A checkout that an earlier release's own tool has worked in is carried on by this one."""
 
 import json
 
@@ -6,12 +6,12 @@ import pytest
 
 from aten_overlay.pin import Pin
 from aten_overlay.series.model import load_series
-from scenario import ALPHA, BETA, HELPER, LINES, changed, snapshot, unpack_first_release, write
+from scenario import ALPHA, BETA, HELPER, LINES, RELEASES, changed, snapshot, unpack_release, write
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    return unpack_first_release(tmp_path_factory.mktemp("release"))
+@pytest.fixture(scope="module", params=RELEASES, ids=lambda commit: commit[:7])
+def release(request, tmp_path_factory):
+    return unpack_release(request.param, tmp_path_factory.mktemp("release"))
 
 
 def stop(m, release, files):

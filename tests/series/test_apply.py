@@ -55,6 +55,12 @@ def test_check_status_and_a_second_run_touch_no_file(s):
     assert snapshot(s.tree, times=True) == before
 
 
+def test_the_script_needs_nothing_installed(s):
+    for flags in (("--check",), ("--fetch",), ("--status",), ("--revert",), ("--status",)):
+        s.ok(*flags, cwd=s.folder)
+    assert s.run("--only", "fourth", cwd=s.folder).endswith("[exit 1]\n")
+
+
 def test_a_changed_series_rewrites_only_what_differs(s):
     s.ok()
     before = snapshot(s.tree, times=True, state=False)

@@ -1,4 +1,4 @@
-"""The tool after git clean has deleted its state, and after a patched file was deleted."""
+"""The tool after its state was deleted, as git clean does, and after a patched file was deleted."""
 
 import shutil
 
@@ -7,7 +7,7 @@ import pytest
 from scenario import ALPHA, BETA, HELPER, KERNEL, git, replace, snapshot
 
 
-@pytest.fixture(params=["spare", "no spare", "linked work tree"])
+@pytest.fixture(params=["checkout", "linked work tree"])
 def cleaned(s, request):
     """A patched checkout after git clean, and the files that it had before and with the series."""
     s.commit_tree()
@@ -19,8 +19,6 @@ def cleaned(s, request):
     patched = snapshot(s.tree, state=False)
     git(s.tree, "clean", "-ffdx")
     assert not (s.tree / ".aten-overlay").exists() and not (s.tree / KERNEL).exists()
-    if request.param == "no spare":
-        shutil.rmtree(s.tree / ".git/aten-overlay-state")
     return pristine, patched
 
 
@@ -72,13 +70,56 @@ def test_committed_patches_are_not_taken_for_a_lost_state(s):
     s.commit_tree()
     s.tool("apply", "--commit")
     replace(s.tree / BETA, "line 25", "mine")
-    assert "0 files restored" in s.ok("--revert")
+    for flag in ("--status", "--revert"):
+        assert s.ok(flag).startswith("The last commit has patches of the series")
+    assert "0 files changed" in s.ok()
 
 
-def test_the_hunks_of_an_unknown_series_are_named(s):
-    s.commit_tree()
-    replace(s.tree / BETA, "line 25", "#include <ATen/new/deep/kernel.h>")
-    assert f"{BETA} is patched by a series" in s.refused("--revert")
+@pytest.mark.parametrize("kind", ["plain tree", "checkout", "cleaned checkout"])
+def test_a_tree_without_its_state_is_refused_until_it_is_restored(s, kind):
+    if kind != "plain tree":
+        (s.tree / BETA).chmod(0o755)  # Git keeps no other mode.
+        s.commit_tree()
+    pristine = snapshot(s.tree)
+    s.ok()
+    state = (s.tree / ".aten-overlay").rename(s.folder / "state")
+    shutil.rmtree(s.tree / ".git/aten-overlay-state", ignore_errors=True)
+    if kind == "cleaned checkout":
+        git(s.tree, "clean", "-fdx")
+    for flags in ((), ("--only", "second"), ("--check",), ("--status",), ("--revert",)):
+        assert "seems to be patched, but has no state" in (said := s.refused(*flags))
+    if kind == "plain tree":
+        assert "Put its folder .aten-overlay back" in said
+        state.rename(s.tree / ".aten-overlay")
+        s.ok("--revert")
+    else:
+        assert "git stash --include-untracked" in said
+        git(s.tree, "stash", "--include-untracked")
+    assert snapshot(s.tree) == pristine and s.ok("--status") == "Nothing is applied.\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "trace"),
+    [
+        ("line 5", "second", "it has the changes of patch second"),
+        ("line 5", "an earlier form of second", "patch second does not apply"),
+        ("line 25", "#include <ATen/new/deep/kernel.h>", f"{BETA} is patched by a series"),
+    ],
+)
+@pytest.mark.parametrize("checkout", [False, True])
+def test_hunks_alone_are_noticed(s, checkout, old, new, trace):
+    if checkout:
+        s.commit_tree()
+    replace(s.tree / BETA, old, new)
+    assert trace in s.refused("--status") and trace in s.refused("--revert")
+
+
+def test_an_edit_or_another_version_is_not_taken_for_a_series(s):
+    replace(s.tree / BETA, "line 25", "mine")
+    assert s.ok("--status") == "Nothing is applied.\n"
+    replace(s.tree / BETA, "line 5", "theirs")
+    replace(s.tree / "version.txt", "2.6", "2.7")
+    assert s.ok("--status").endswith("Nothing is applied.\n")
 
 
 @pytest.mark.parametrize("name", [ALPHA, HELPER])

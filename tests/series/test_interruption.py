@@ -9,7 +9,6 @@ import sys
 
 import pytest
 
-from aten_overlay.cli import main
 from aten_overlay.locking import locked
 from scenario import BETA, HELPER, LINES, changed, diff, replace, snapshot, write
 
@@ -30,7 +29,7 @@ def killed_at(step, s, *flags):
 
         sys.addaudithook(kill)
         try:
-            os._exit(main(["apply", *s.flags(), *flags]))
+            os._exit(s.call("apply", *flags).returncode)
         finally:
             os._exit(99)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -38,23 +37,19 @@ def killed_at(step, s, *flags):
     return status != 0
 
 
-def finish(s, *flags):
-    assert main(["apply", *s.flags(), *flags]) == 0
-
-
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("job", ["apply", "update", "revert"])
 def test_the_next_run_repairs_a_kill_at_any_step(s, job):
     pristine = snapshot(s.tree)
     if job != "apply":
-        finish(s)
+        s.ok()
     if job == "update":  # One file changes, one goes and one comes.
         s.patch("second", diff(BETA, LINES, changed(9, "second")))
         s.patch("first", (s.project / "patches/first.patch").read_text().partition("\n---\n")[2])
         (s.project / "overlay" / HELPER).unlink()
         write(s.project / "overlay/other/file.h", "other\n")
     start = shutil.copytree(s.tree, s.folder / "start")
-    finish(s)
+    s.ok()
     applied = snapshot(s.tree, state=False)
 
     for step in itertools.count():
@@ -63,16 +58,16 @@ def test_the_next_run_repairs_a_kill_at_any_step(s, job):
         if not killed_at(step, s, *(["--revert"] if job == "revert" else [])):
             break
         killed = shutil.copytree(s.tree, s.folder / f"killed-{step}")
-        finish(s)
+        s.ok()
         assert snapshot(s.tree, state=False) == applied
-        finish(s, "--revert")
+        s.ok("--revert")
         assert snapshot(s.tree) == pristine
 
         # An edit made between the kill and its repair is kept too.
         shutil.rmtree(s.tree)
         killed.rename(s.tree)
         replace(s.tree / BETA, "line 25\n", "mine\n")
-        finish(s, "--revert")
+        s.ok("--revert")
         assert (s.tree / BETA).read_text() == changed(25, "mine")
         write(s.tree / BETA, LINES)
         assert snapshot(s.tree) == pristine

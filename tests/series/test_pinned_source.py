@@ -6,15 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from aten_overlay.cli import main
 from aten_overlay.dropin import toolchain
 from aten_overlay.pin import Pin
 from patched import SERIES, TOUCHED
 from scenario import REPOSITORY, pinned_source, snapshot, write
-
-
-def apply(tree, *flags):
-    assert main(["apply", "--torch-src", str(tree), *flags]) == 0
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +25,8 @@ def test_the_fingerprint_is_the_sources(source):
 
 
 @pytest.mark.parametrize("debian_patches", [True, False])
-def test_the_series_applies_and_reverts(source, tmp_path, debian_patches, capsys):
+def test_the_series_applies_and_reverts(source, s, debian_patches):
+    s.project, s.tree = REPOSITORY, s.folder / "real"
     # Quilt keeps each file as it was before each of Debian's patches.
     backups = [
         source / ".pc" / name for name in (source / ".pc/applied-patches").read_text().split()
@@ -38,13 +34,12 @@ def test_the_series_applies_and_reverts(source, tmp_path, debian_patches, capsys
     for name in ("version.txt", *TOUCHED):
         versions = [] if debian_patches else [folder / name for folder in backups]
         if original := next((p for p in [*versions, source / name] if p.exists()), None):
-            write(tmp_path / name, original.read_bytes())
-    before = snapshot(tmp_path)
-    apply(tmp_path)
-    assert snapshot(tmp_path, state=False) != before
-    apply(tmp_path, "--revert")
-    assert snapshot(tmp_path) == before
-    assert "already has" not in capsys.readouterr().out
+            write(s.tree / name, original.read_bytes())
+    before = snapshot(s.tree)
+    assert "already has" not in s.ok()
+    assert snapshot(s.tree, state=False) != before
+    s.ok("--revert")
+    assert snapshot(s.tree) == before
 
 
 def test_the_syntax_of_each_patched_file(patched_source):

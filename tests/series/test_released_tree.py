@@ -1,25 +1,28 @@
-"""The real series and this tool, on what the first release made of the real source."""
+"""The real series and this tool, on what each earlier release made of the real source."""
 
-import ast
 import shutil
-import subprocess
-import sys
 
 import pytest
 
-from aten_overlay.build.places import Host
-from aten_overlay.build.scope import lane_kernels
 from aten_overlay.series.model import load_series
-from aten_overlay.series.state import Store
-from scenario import REPOSITORY, Scenario, git, pinned_source, snapshot, unpack_first_release, write
+from scenario import (
+    RELEASES,
+    REPOSITORY,
+    Scenario,
+    git,
+    pinned_source,
+    snapshot,
+    unpack_release,
+    write,
+)
 
 SERIES = load_series(REPOSITORY)
-PRINT_OPINFOS = "from aten_overlay.build.suites import OPINFOS; print(OPINFOS)"
+PART = ("--only", "batched-lu")
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    return unpack_first_release(tmp_path_factory.mktemp("release"))
+@pytest.fixture(scope="module", params=RELEASES, ids=lambda commit: commit[:7])
+def release(request, tmp_path_factory):
+    return unpack_release(request.param, tmp_path_factory.mktemp("release"))
 
 
 @pytest.fixture(scope="module")
@@ -27,20 +30,20 @@ def old_series(release):
     return load_series(release)
 
 
-def touched(series):
-    return {name for patch in series.patches for name in patch.touches}
+def real_scenario(folder, old_series):
+    """This project, and a tree of the pinned source's files that either series changes."""
+    s, source = Scenario(folder), pinned_source()
+    s.project = REPOSITORY
+    shutil.rmtree(s.tree)
+    for name in {"version.txt", *SERIES.touches, *old_series.touches}:
+        if (source / name).exists():
+            write(s.tree / name, (source / name).read_bytes())
+    return s
 
 
 @pytest.fixture
 def real(tmp_path, old_series):
-    """This project, and a tree of the pinned source's files that either series changes."""
-    s, source = Scenario(tmp_path), pinned_source()
-    s.project = REPOSITORY
-    shutil.rmtree(s.tree)
-    for name in ("version.txt", *touched(SERIES), *touched(old_series)):
-        if (source / name).exists():
-            write(s.tree / name, (source / name).read_bytes())
-    return s
+    return real_scenario(tmp_path, old_series)
 
 
 def by_release(s, release, *flags):
@@ -48,9 +51,23 @@ def by_release(s, release, *flags):
     assert "[exit" not in text, text
 
 
-def test_its_tree_is_inspected_and_reverted(real, release, old_series):
-    pristine = snapshot(real.tree)
-    by_release(real, release)
+@pytest.fixture(scope="module")
+def patched_once(tmp_path_factory, release, old_series):
+    s = real_scenario(tmp_path_factory.mktemp("patched"), old_series)
+    by_release(s, release)
+    return s.tree
+
+
+@pytest.fixture
+def pristine(real, patched_once):
+    """The files of the tree, which then gives way to one that the release has patched."""
+    before = snapshot(real.tree)
+    shutil.rmtree(real.tree)
+    shutil.copytree(patched_once, real.tree)
+    return before
+
+
+def test_its_tree_is_inspected_and_reverted(real, pristine, old_series):
     patched = snapshot(real.tree)
     *lines, last = real.tool("status").splitlines()
     applied = {line.split()[1] for line in lines if line.startswith("applied")}
@@ -62,13 +79,15 @@ def test_its_tree_is_inspected_and_reverted(real, release, old_series):
     assert snapshot(real.tree) == pristine
 
 
-@pytest.mark.parametrize("flags", [(), ("--only", "batched-lu")])
-def test_its_tree_is_updated_to_what_a_fresh_one_gets(real, release, flags):
+@pytest.mark.parametrize("flags", [(), PART])
+def test_its_tree_is_updated_to_what_a_fresh_one_gets(real, release, patched_once, flags):
     pristine = snapshot(real.tree)
+    start = shutil.copytree(real.tree, real.folder / "start")
     real.ok(*flags)
     fresh = snapshot(real.tree, state=False)
-    real.ok("--revert")
-    by_release(real, release, *flags)
+    real.tree = shutil.copytree(start if flags else patched_once, real.folder / "old")
+    if flags:
+        by_release(real, release, *flags)
     real.ok(*flags)
     assert snapshot(real.tree, state=False) == fresh
     assert real.tool("status").endswith("is up to date.\n")
@@ -76,34 +95,26 @@ def test_its_tree_is_updated_to_what_a_fresh_one_gets(real, release, flags):
     assert snapshot(real.tree) == pristine
 
 
-def test_an_edit_in_its_tree_survives_the_update(real, release):
-    path = real.tree / "aten/src/ATen/native/BatchLinearAlgebra.cpp"
-    original = path.read_text()
-    by_release(real, release)
-    write(path, f"{path.read_text()}// Mine.\n")
+def test_an_edit_in_its_tree_survives_the_update(real, pristine):
+    name = "aten/src/ATen/native/BatchLinearAlgebra.cpp"
+    write(real.tree / name, (real.tree / name).read_bytes() + b"// Mine.\n")
     assert "Your edits in" in real.ok()
     real.ok("--revert")
-    assert path.read_text() == f"{original}// Mine.\n"
+    assert (real.tree / name).read_bytes() == pristine[name][0] + b"// Mine.\n"
 
 
-def test_each_of_its_names_applies_and_changes_the_files_that_it_did(real, old_series):
+def test_its_patch_files_apply_as_they_did(real, release, patched_once):
+    real.project = release
+    real.ok()
+    assert snapshot(real.tree, state=False) == snapshot(patched_once, state=False)
+    real.ok("--only", "batched-lanes")
+    assert list(real.tree.rglob("*Routing.h"))  # The second release has it by way of Provides.
+
+
+def test_each_of_its_names_still_selects_a_patch(old_series):
+    """That each patch applies above only those that it needs is a rule of lint."""
     for name in old_series.names:
-        assert "apply cleanly" in real.tool("apply", "--check", "--only", name), name
-        assert touched(old_series.only([name])) <= touched(SERIES.only([name])), name
-
-
-def test_each_of_its_names_covers_the_ops_that_it_did(release):
-    command = [sys.executable, "-E", "-S", "-c", PRINT_OPINFOS]
-    printed = subprocess.check_output(command, cwd=release / "tools", text=True)
-    for name, ops in ast.literal_eval(printed).items():
-        covered = {op for patch in SERIES.only([name]).patches for op in patch.opinfos}
-        assert set(ops.split()) <= covered, name
-
-
-def test_a_wheel_of_its_tree_must_run_the_kernels_of_the_applied_patches(real, release):
-    by_release(real, release, "--only", "batched-lu")
-    kernels = lane_kernels(Host(real.tree), Store(real.tree).load())
-    assert kernels == ["lu_factor", "lu", "lu_solve", "solve", "inv", "det", "slogdet"]
+        assert SERIES.only([name]).patches, name
 
 
 def test_its_commits_give_way_to_those_of_this_series(real, release):
@@ -113,18 +124,23 @@ def test_its_commits_give_way_to_those_of_this_series(real, release):
     assert all((real.tree / name).read_bytes() == text for name, text in SERIES.overlay.items())
 
 
-@pytest.mark.parametrize("flags", [(), ("--only", "batched-lu")])
-def test_its_tree_is_known_after_git_clean(real, release, flags):
+def test_its_tree_is_refused_without_the_state(real, pristine):
+    shutil.rmtree(real.tree / ".aten-overlay")
+    for flags in ((), ("--status",), ("--revert",)):
+        assert "has no state that tells how" in real.refused(*flags)
+
+
+def test_its_checkout_is_reverted_or_refused_after_git_clean(real, release):
+    """The first release kept no second copy of the state."""
     real.commit_tree()
     pristine = snapshot(real.tree)
-    real.ok()
-    fresh = snapshot(real.tree, state=False)
-    for then, expected in ((("--revert",), pristine), ((), fresh)):
+    by_release(real, release, *PART)
+    git(real.tree, "clean", "-fdx")
+    if (real.tree / ".git/aten-overlay-state").exists():
         real.ok("--revert")
-        by_release(real, release, *flags)
-        git(real.tree, "clean", "-fdx")
-        assert "applied     batched-lu\n" in real.tool("status").replace("not applied", "")
-        real.ok(*then)
-        assert snapshot(real.tree, state=False) == expected
-    real.ok("--revert")
+    else:
+        assert "Nothing was changed" in real.refused()
+        for flag in ("--status", "--revert"):
+            assert "git stash --include-untracked" in real.refused(flag)
+        git(real.tree, "stash", "--include-untracked")
     assert snapshot(real.tree) == pristine

@@ -10,7 +10,7 @@ from aten_overlay.build.scope import lane_kernels, opinfos
 from aten_overlay.errors import OverlayError
 from aten_overlay.series.model import load_series
 from aten_overlay.series.state import Store
-from scenario import REPOSITORY, diff, replace, write
+from scenario import REPOSITORY, replace, write
 
 TORCH = """
 from types import SimpleNamespace as Names
@@ -43,32 +43,23 @@ def covered(s):
 
 def test_opinfos_are_those_of_the_applied_patches(s):
     name(s, "first", "OpInfos: tril dot")
-    name(s, "second", "OpInfos: bmm\nProvides: first")
+    name(s, "second", "OpInfos: bmm")
     name(s, "third", "OpInfos: dot\nOpInfos: vdot")
-    s.ok("--only", "third")
-    assert covered(s) == ["bmm", "dot", "tril", "vdot"]
-    write(s.series, "first\nthird\nsecond\n")
     s.ok("--only", "third")
     assert covered(s) == ["dot", "tril", "vdot"]
 
 
-def test_a_tree_of_an_earlier_series_gets_those_of_each_part(s):
+def test_without_opinfos_all_of_linalg_is_covered(s):
     s.ok("--only", "second")
     assert covered(s) == ["linalg_*"]
-    write(s.series, "a\nb\nc\n")
-    for patch, old in zip("abc", ("second", "second", "first"), strict=True):
-        s.patch(patch, diff(patch, "", "x\n"), f"Provides: {old}\nOpInfos: op_{patch}")
-    assert covered(s) == ["op_a", "op_b"]
 
 
 def test_lane_kernels_are_those_that_the_wheel_counts(s, wheel):
-    s.ok()
-    state = Store(s.tree).load()
-    assert lane_kernels(wheel("inv.lanes", "inv.stock", "tril.stock"), state) == ["inv"]
-    assert lane_kernels(wheel(), state) == []
+    assert lane_kernels(wheel("inv.lanes", "inv.stock", "tril.stock")) == ["inv"]
+    assert lane_kernels(wheel()) == []
     write(s.tree / "test/torch.py", "raise ImportError('undefined symbol')")
     with pytest.raises(OverlayError, match="undefined symbol"):
-        lane_kernels(Host(s.tree), state)
+        lane_kernels(Host(s.tree))
 
 
 def test_a_run_forces_lanes_and_misses_a_kernel(s, wheel, monkeypatch):

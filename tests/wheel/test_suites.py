@@ -23,19 +23,19 @@ def report(outcomes, route="auto", routes=None, crashed=False):
 
 def test_only_unlisted_failures_count():
     reports = [report({"a": "passed", "b": "failed", "c": "failed"})]
-    assert problems(reports, {"b"}) == ["suite.py: c failed"]
-    assert problems(reports, {"b", "c"}) == []
+    assert problems(reports, {"b"}, []) == ["suite.py: c failed"]
+    assert problems(reports, {"b", "c"}, []) == []
 
 
 def test_a_crash_or_an_empty_run_fails():
     for bad in (report({"a": "passed"}, crashed=True), report({"a": "skipped"})):
-        assert problems([bad], set()) == ["suite.py: pytest did not finish, or passed no test"]
+        assert problems([bad], set(), []) == ["suite.py: pytest did not finish, or passed no test"]
 
 
 def test_a_kernel_that_never_ran_fails():
     forced = report({"a": "passed"}, "lanes", {"inv.lanes": 3, "det.lanes": 0, "det.stock": 9})
-    assert problems([forced], set()) == ["the kernel det.lanes never ran"]
-    assert problems([report({"a": "passed"}, "lanes")], set()) == [
+    assert problems([forced], set(), ["inv", "det"]) == ["the kernel det.lanes never ran"]
+    assert problems([report({"a": "passed"}, "lanes")], set(), []) == [
         "suite.py [lanes forced]: no lane kernel ran"
     ]
 

@@ -11,7 +11,7 @@ from .errors import OverlayError
 from .functions import matrix_logh, matrix_powh, matrix_sqrth, polar
 from .sharding import register_sharding_rules
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Explanation",

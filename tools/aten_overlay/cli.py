@@ -37,13 +37,12 @@ def _apply(args: argparse.Namespace) -> None:
     require("git", advice="Install git.")
     if args.revert:  # It needs only the tree's own state, whatever has become of the series.
         with locked(tree := existing_tree(args)):
-            return actions.revert(tree, args.check, args.project)
+            return actions.revert(tree, args.project, args.check)
     if args.status:
         return _status(args)
 
-    pin, series = Pin.load(args.project), load_series(args.project)
-    if args.only:
-        series = series.only(args.only)
+    pin, whole = Pin.load(args.project), load_series(args.project)
+    series = whole.only(args.only) if args.only else whole
     if args.fetch:
         fetch(pin, args.torch_src.resolve(), args.fetch, args.mirror)
     with locked(tree := existing_tree(args)) as lock:
@@ -51,7 +50,7 @@ def _apply(args: argparse.Namespace) -> None:
             pin.check(tree)
         if args.commit:
             return commit_series(Ledger(tree), args.project, series)
-        actions.apply(tree, series, args.check)
+        actions.apply(tree, series, pin, whole, args.check)
         if args.build:
             place = place_for(tree, pin, args.build_root, args.mirror)
             print(wheel.build(place, pin, args.jobs, lock), flush=True)
@@ -65,7 +64,7 @@ def _status(args: argparse.Namespace) -> None:
     with locked(tree := existing_tree(args)):
         if why := pin.mismatch(tree):
             print(f"{tree} {why}.")
-        actions.status(tree, series)
+        actions.status(tree, series, pin)
 
 
 def _with_installed_wheel(args: argparse.Namespace) -> Host:

@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise, product
+from itertools import product
 from statistics import geometric_mean
 
 import torch
@@ -23,10 +23,6 @@ BATCHES = (1, 2, 3, 5, 9, 17, 33, 129, 1025)
 MOST_ENTRIES = 200_000
 # Room for machines on which LAPACK does better than on the one that measures.
 MARGIN = 1.15
-NEVER = "kNever"
-# Programs written against the first release may import these two.
-MANY = 128
-LARGEST_PRODUCT = 16
 COSTS = [round(0.2 * 1.15**step, 2) for step in range(36)]
 
 
@@ -75,20 +71,6 @@ def sample(case: Case, rounds: int) -> Sample | None:
     seconds = interleaved({**routes, "stock": Contender(call, stock)}, rounds, case.device)
     lanes = seconds.pop("lanes")
     return Sample(case, step.op, int(sides[1]), int(sides[2]), lanes, min(seconds.values()), routed)
-
-
-def smallest_batch(op: str, dtype: str, n: int, rhs: int, rounds: int) -> str:
-    """The first batch at which lanes win, as they do at the next and at the largest, or NEVER."""
-    batches = [batch for batch in BATCHES if batch * n * max(n, rhs) <= MOST_ENTRIES]
-
-    @functools.cache
-    def win(batch: int) -> bool:
-        found = sample(Case(op, dtype, n, batch, rhs), rounds)
-        return found is not None and found.lanes_seconds * MARGIN < found.other_seconds
-
-    if not batches or not win(batches[-1]):
-        return NEVER
-    return str(next((a for a, b in pairwise(batches) if win(a) and win(b)), batches[-1]))
 
 
 def fit(samples: Sequence[Sample]) -> float:

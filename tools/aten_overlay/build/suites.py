@@ -13,11 +13,10 @@ from pathlib import Path
 
 from ..commands import run
 from ..errors import OverlayError
-from ..resources import PROJECT
-from ..series.model import Series, load_series
+from ..series.model import Series
 from ..series.state import State, Store
 from .places import Host, work_folder
-from .scope import FIRST_RELEASE_KERNELS, FUNCTION_OPINFOS, lane_kernels, opinfos
+from .scope import FUNCTION_OPINFOS, lane_kernels, opinfos
 
 KNOWN_FAILURES = Path(__file__).with_name("known_failures.txt")
 
@@ -30,15 +29,6 @@ OPINFO_SUITES = (
     "functorch/test_vmap.py",
     "functorch/test_ops.py",
 )
-
-
-def __getattr__(name: str) -> dict[str, str]:
-    """Gives the tables OPINFOS and KERNELS, by patch, to programs that still import them."""
-    if name == "OPINFOS":
-        return {p.name: " ".join(p.opinfos) for p in load_series(PROJECT).patches if p.opinfos}
-    if name == "KERNELS":
-        return FIRST_RELEASE_KERNELS
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 @dataclass
@@ -101,8 +91,8 @@ def _run(place: Host, job: Job, threads: int) -> Report:
     return Report(job, found["outcomes"], found["routes"], (time.monotonic() - start) / 60, crashed)
 
 
-def problems(reports: list[Report], known: set[str], kernels: list[str] | None = None) -> list[str]:
-    """`kernels` have to run when lanes are forced. By default, all that were counted."""
+def problems(reports: list[Report], known: set[str], kernels: list[str]) -> list[str]:
+    """`kernels` have to run when lanes are forced."""
     found = []
     forced: Counter[str] = Counter()
     for report in reports:
@@ -116,7 +106,7 @@ def problems(reports: list[Report], known: set[str], kernels: list[str] | None =
             forced.update(lanes)
             if not any(lanes.values()):
                 found.append(f"{name}: no lane kernel ran")
-    keys = list(forced) if kernels is None else [f"{kernel}.lanes" for kernel in kernels]
+    keys = [f"{kernel}.lanes" for kernel in kernels]
     return found + [f"the kernel {key} never ran" for key in keys if not forced[key]]
 
 
@@ -144,12 +134,12 @@ def openmp_runtimes(maps: str) -> list[str]:
     return sorted(dict(found).values())
 
 
-def run_suites(place: Host, parallel: int | None, series: Series | None = None) -> None:
-    """`series` supplies the trailers of the applied patches. By default it is this program's."""
+def run_suites(place: Host, parallel: int | None, series: Series) -> None:
+    """`series` supplies the trailers of the applied patches."""
     check_one_openmp(place)
     state = Store(place.tree).load()
-    kernels = lane_kernels(place, state)
-    ops = [*opinfos(series or load_series(PROJECT), state), FUNCTION_OPINFOS]
+    kernels = lane_kernels(place)
+    ops = [*opinfos(series, state), FUNCTION_OPINFOS]
     jobs = _jobs(state, ops, ("auto", "lanes") if kernels else ("auto",))
     logs = _log(place, jobs[0]).parent
     logs.mkdir(exist_ok=True)

@@ -1,9 +1,13 @@
 """Reads what git and the user have made of each patch in a rebase into the ledger's checkpoint.
 
 Note [The checkpoint of a rebase]
-Git strikes a commit off its list before it moves that commit, so git rebase --continue after a
-kill can skip a patch without a word. The ledger therefore notes how far git had come whenever it
-stops. Each run starts a new git rebase from there, which makes a kill cost only repeated work.
+Git's sequencer moves the commits, but its state cannot replace this record, for three documented
+behaviours. A killed rebase is finished by --continue, whereas git strikes a commit off its list
+before it moves that commit, and would skip it. Each patch's outcome is reported, which git forgets.
+And a rebase that any release has stored in .git/aten-overlay.json can be continued.
+
+So the ledger notes how far git had come whenever it stops, and each run starts a new git rebase
+from there. A kill then costs only repeated work.
 """
 
 import re

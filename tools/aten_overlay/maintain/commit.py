@@ -43,8 +43,7 @@ def make_commits(
     """Touches no ref and no file of the work tree. `word` makes each commit's message."""
     if problems := ownership_problems(series):
         raise OverlayError(problems[0])
-    touched = [name for patch in series.patches for name in patch.touches]
-    files = repo.files(base, [*touched, *series.overlay])
+    files = repo.files(base, [*series.touches, *series.overlay])
     if taken := [name for name in series.overlay if files[name].mode != ABSENT]:
         raise OverlayError(
             f"commit {base[:10]} already has {taken[0]}, which is in overlay/ too. Check out "

@@ -28,7 +28,7 @@ def _rehearse(repo: Repo, base: str, folder: Path, files: dict[str, Content]) ->
             Path(temporary, name).write_bytes(content or b"")
         try:
             series = load_series(Path(temporary))
-            touched = repo.files(base, (name for p in series.patches for name in p.touches))
+            touched = repo.files(base, series.touches)
             rehearse(series, {name: file.content for name, file in touched.items()})
         except OverlayError as error:
             why = str(error).replace(temporary, str(folder)).splitlines()[0].rstrip(".:")

@@ -16,8 +16,6 @@ from .codegen import GENERATORS, Generator
 from .commit import ownership_problems
 from .includes import include_problems
 from .ledger import Ledger
-from .rules import CLAIM as CLAIM
-from .rules import REQUIRED as REQUIRED
 from .rules import patch_problems
 
 # A generator, and the inputs of its that differ from the pin's.
@@ -26,7 +24,7 @@ Run = tuple[Generator, frozenset[tuple[str, Content]]]
 
 def _originals(tree: Path, series: Series) -> dict[str, Content]:
     """The files of the series as upstream has them, even if it is applied or committed."""
-    names = {*series.overlay, *(name for patch in series.patches for name in patch.touches)}
+    names = {*series.overlay, *series.touches}
     if (tree / ".git").exists() and (branch := (ledger := Ledger(tree)).current()):
         names.update(ledger.repo.rows("diff-index", "--name-only", "-z", branch.base, "--"))
         return {name: file.content for name, file in ledger.repo.files(branch.base, names).items()}

@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..series.model import END_OF_MESSAGE, Patch, listed_names
+from ..series.model import END_OF_MESSAGE, Patch
+from ..series.trailers import listed_names, trailer_lines
 from .repo import Commit
 
 # Only in commits: the patch's file has the name otherwise.
@@ -27,10 +28,6 @@ GHSTACK = (
 ONLY_TRAILERS = re.compile(r"([\w-]+: .*\n)+")
 
 
-def _lines(*keys: str) -> re.Pattern[str]:
-    return re.compile(rf"^(?:{'|'.join(keys)}):[ \t]*(.*?)[ \t]*\n", re.I | re.M)
-
-
 def tidy(message: str) -> str:
     """With the subject on one line, and without the white space that git commit would drop."""
     text = "\n".join(line.rstrip() for line in message.strip().split("\n"))
@@ -39,7 +36,7 @@ def tidy(message: str) -> str:
 
 
 def values(message: str, key: str) -> list[str]:
-    return _lines(key).findall(message.partition("\n")[2])
+    return trailer_lines(key).findall(message.partition("\n")[2])
 
 
 def requires(message: str) -> list[str]:
@@ -56,12 +53,12 @@ def names(message: str) -> list[str]:
 
 
 def trailers(message: str, *keys: str) -> list[str]:
-    return [line[0].strip() for line in _lines(*keys).finditer(message.partition("\n")[2])]
+    return [line[0].strip() for line in trailer_lines(*keys).finditer(message.partition("\n")[2])]
 
 
 def without(message: str, *keys: str) -> str:
     subject, _, body = message.partition("\n")
-    return tidy(f"{subject}\n{_lines(*keys).sub('', body)}")
+    return tidy(f"{subject}\n{trailer_lines(*keys).sub('', body)}")
 
 
 def split_trailers(message: str) -> tuple[str, list[str]]:
@@ -82,10 +79,10 @@ def replace(message: str, key: str, new: list[str]) -> str:
     if values(message, key) == new:
         return message
     lines = [f"{key}: {value}" for value in new]
-    first = _lines(key).search(message, message.index("\n"))
+    first = trailer_lines(key).search(message, message.index("\n"))
     if not first:
         return append(message, lines)
-    rest = _lines(key).sub("", message[first.start() :])
+    rest = trailer_lines(key).sub("", message[first.start() :])
     return tidy(message[: first.start()] + "\n".join([*lines, rest]))
 
 

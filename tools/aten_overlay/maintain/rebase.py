@@ -15,13 +15,7 @@ from ..pin import Pin
 from ..series.actions import count
 from ..series.model import Series
 from . import checkpoint, message, project, sequencer
-from .checkpoint import CLEAN as CLEAN
-from .checkpoint import CONFLICT as CONFLICT
-from .checkpoint import DROPPED as DROPPED
-from .checkpoint import MARKER as MARKER
-from .checkpoint import RESOLVED as RESOLVED
-from .checkpoint import UPSTREAM as UPSTREAM
-from .checkpoint import patch_name
+from .checkpoint import CONFLICT, UPSTREAM, patch_name
 from .commit import base_of, make_commits, record
 from .export import export
 from .ledger import SERIES, Ledger, Rebase
@@ -156,7 +150,7 @@ def resume(ledger: Ledger, folder: Path) -> None:
             return _finish(ledger, folder)
         raise OverlayError("no rebase is under way. Start one with --onto REF.")
     commits = rebase.todo
-    # The first release noted a conflict before showing it, and may have been killed in between.
+    # A stored checkpoint may name a conflict that is in the work tree, and not say that it is.
     if rebase.shown or (rebase.conflicts and repo.uncommitted()):
         checkpoint.take_resolution(repo, rebase)
         sequencer.forget(repo, commits)

@@ -1,25 +1,21 @@
 """Apply, check, revert and status. The caller holds the tree's lock."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 from ..errors import OverlayError
-from ..resources import PROJECT
+from ..pin import Pin
 from .model import Patch, Series, load_series
 from .paths import read
 from .plan import Plan, make_plan
-from .recover import recover
 from .state import State, Store
+from .traces import require_unpatched
+
+COMMITTED = "The last commit has patches of the series, which only git can take out."
 
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" + ("" if number == 1 else "es" if noun == "patch" else "s")
-
-
-def _state(tree: Path, series: Callable[[], Series]) -> State:
-    store = Store(tree)
-    return recover(tree, series()) if store.is_lost() else store.load()
 
 
 def _carry_out(tree: Path, state: State, series: Series, rehearse_only: bool) -> Plan:
@@ -44,8 +40,11 @@ def _carry_out(tree: Path, state: State, series: Series, rehearse_only: bool) ->
     return plan
 
 
-def apply(tree: Path, series: Series, rehearse_only: bool = False) -> None:
-    plan = _carry_out(tree, _state(tree, lambda: series), series, rehearse_only)
+def apply(tree: Path, series: Series, pin: Pin, whole: Series, rehearse_only: bool) -> None:
+    """`series` is the part of `whole` that is wanted."""
+    if (state := Store(tree).load()).is_empty:
+        require_unpatched(tree, whole, pin, to_apply=True)
+    plan = _carry_out(tree, state, series, rehearse_only)
     changed = count(len(plan.writes), "file")
     what = f"{count(len(series.patches), 'patch')} and {count(len(series.overlay), 'overlay file')}"
     if rehearse_only:
@@ -54,9 +53,12 @@ def apply(tree: Path, series: Series, rehearse_only: bool = False) -> None:
         print(f"{what} are applied: {changed} changed.")
 
 
-def revert(tree: Path, rehearse_only: bool = False, project: Path = PROJECT) -> None:
-    """The project is read only if the tree has lost its state."""
-    state = _state(tree, lambda: load_series(project))
+def revert(tree: Path, project: Path, rehearse_only: bool) -> None:
+    """The project is read only if the tree has no state."""
+    state = Store(tree).load()
+    if state.is_empty and require_unpatched(tree, load_series(project), Pin.load(project)):
+        print(f"{COMMITTED} Nothing else is applied: 0 files restored.")
+        return
     changed = count(len(_carry_out(tree, state, Series((), {}), rehearse_only).writes), "file")
     if rehearse_only:
         print(f"The series reverts cleanly: {changed} would change.")
@@ -69,19 +71,21 @@ def _needless_note(patch: Patch) -> str:
     return f"  (needless since PyTorch {': '.join([version.lstrip('vV'), *remark])})"
 
 
-def status(tree: Path, series: Series) -> None:
-    state = _state(tree, lambda: series)
+def status(tree: Path, series: Series, pin: Pin) -> None:
+    state = Store(tree).load()
+    if state.is_empty and require_unpatched(tree, series, pin):
+        print(COMMITTED)
+        return
     if state.interrupted:
         print("The last run was interrupted. Apply or revert again to repair the tree.")
         return
     notes = {patch.name: _needless_note(patch) for patch in series.patches if patch.needless_since}
     contents = {name: read(tree, name) for name in state.files}
     undone = [name for name, record in state.files.items() if contents[name] == record.original]
-    untouched = not state.patches and not state.files
-    for name in notes if untouched else dict.fromkeys([*series.names, *state.patches]):
+    for name in notes if state.is_empty else dict.fromkeys([*series.names, *state.patches]):
         applied = "applied" if name in state.patches else "not applied"
         print(f"{applied:12}{name}{notes.get(name, '')}")
-    if untouched:
+    if state.is_empty:
         print("Nothing is applied.")
         return
     changes = {
@@ -91,9 +95,7 @@ def status(tree: Path, series: Series) -> None:
     }
     for name, change in changes.items():
         print(f"{change:12}{name}")
-    if not state.digest and state.files:
-        print("The tree had lost its state, so this is worked out from its files. Apply again.")
-    elif not series.is_source_of(state.patches, state.digest):
+    if not series.is_source_of(state.patches, state.digest):
         print(f"Series {state.digest} has changed since: apply it again.")
     elif set(changes.values()) - {"edited"}:
         print(f"Series {state.digest} is not all there: apply it again.")

@@ -4,7 +4,6 @@ import codecs
 import hashlib
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +11,12 @@ from pathlib import Path
 from ..commands import plain_git
 from ..errors import OverlayError, check_format
 from .paths import check_relative, without_links
+from .trailers import listed_names, trailer_lines
 
 FORMAT = 1
 MAX_PATCHES = 1000
 MAX_FILE_BYTES = 4 * 2**20
 
-TRAILER = re.compile(r"^([\w-]+):[ \t]*(.*?)[ \t]*$", re.M)
 END_OF_MESSAGE = re.compile(rb"^(---$|diff --git |--- \S)", re.M)
 UNSUPPORTED = re.compile(
     rb"^(rename from|copy from|old mode|(new|deleted) file mode 1[26]0000|index \S+ 1[26]0000)",
@@ -34,7 +33,7 @@ class Patch:
     requires: tuple[str, ...]
     # Its path under patches/.
     file: str
-    # The names of released patches that this one holds a part of.
+    # The names of former patches that this one holds a part of.
     provides: tuple[str, ...] = ()
     is_fix: bool = False
     # The release of PyTorch that has made the patch needless, and any remark after it.
@@ -55,6 +54,10 @@ class Series:
     @property
     def names(self) -> list[str]:
         return [patch.name for patch in self.patches]
+
+    @property
+    def touches(self) -> set[str]:
+        return {name for patch in self.patches for name in patch.touches}
 
     @property
     def digest(self) -> str:
@@ -91,11 +94,6 @@ class Series:
     def is_source_of(self, names: Iterable[str], digest: str) -> bool:
         """Whether applying this series, whole or in part, gives these patches and this digest."""
         return digest in (self.digest, self.with_needs(names).digest)
-
-
-def listed_names(values: Iterable[str]) -> tuple[str, ...]:
-    """The patches that trailers name, one to a trailer or with commas between them."""
-    return tuple(name.strip() for value in values for name in value.split(",") if name.strip())
 
 
 def name_key(name: str) -> str:
@@ -159,10 +157,11 @@ def _read_patch(folder: Path, entry: str) -> Patch:
     if not text.endswith(b"\n"):
         text += b"\n"
     message = END_OF_MESSAGE.split(text, maxsplit=1)[0]
-    trailers: dict[str, list[str]] = defaultdict(list)
-    for key, value in TRAILER.findall(message.decode(errors="replace")):
-        trailers[key.lower()].append(value)
-    for version in trailers["overlay-format"]:
+
+    def values(key: str) -> list[str]:
+        return trailer_lines(key).findall(message.decode(errors="replace"))
+
+    for version in values("Overlay-Format"):
         check_format(path, version, FORMAT)
 
     diff = text[len(message) :]
@@ -172,7 +171,7 @@ def _read_patch(folder: Path, entry: str) -> Patch:
             "submodule. A patch may only edit, add and delete plain files."
         )
     rows: list[list[str]] = []
-    if diff.strip(b"-\n") or not trailers["overlay-file"]:
+    if diff.strip(b"-\n") or not values("Overlay-File"):
         listing = plain_git(folder, "apply", "--numstat", "-z", stdin=text)
         if listing.returncode:
             said = listing.stderr.decode(errors="replace").strip()
@@ -183,13 +182,13 @@ def _read_patch(folder: Path, entry: str) -> Patch:
         entry.removesuffix(".patch"),
         text,
         tuple(dict.fromkeys(check_relative(row[2], path) for row in rows)),
-        tuple(check_relative(name, path) for name in trailers["overlay-file"]),
-        listed_names(trailers["requires"]),
+        tuple(check_relative(name, path) for name in values("Overlay-File")),
+        listed_names(values("Requires")),
         entry,
-        provides=listed_names(trailers["provides"]),
-        is_fix="fix" in map(str.lower, trailers["kind"]),
-        needless_since=next(iter(trailers["needless-since"]), ""),
-        opinfos=tuple(" ".join(trailers["opinfos"]).lower().replace(",", " ").split()),
+        provides=listed_names(values("Provides")),
+        is_fix="fix" in map(str.lower, values("Kind")),
+        needless_since=next(iter(values("Needless-Since")), ""),
+        opinfos=tuple(" ".join(values("OpInfos")).lower().replace(",", " ").split()),
         # Git gives dashes in place of the counts of a binary file.
         hunk_lines=sum(int(lines) for row in rows for lines in row[:2] if lines != "-"),
     )

@@ -32,8 +32,8 @@ def _lacks_our_change(current: Content, record: Record) -> bool:
 
 def make_plan(tree: Path, state: State, series: Series) -> Plan:
     """An empty series gives the plan to revert."""
-    touched = [name for patch in series.patches for name in patch.touches]
-    current = {name: read(tree, name) for name in sorted({*state.files, *touched, *series.overlay})}
+    names = sorted({*state.files, *series.touches, *series.overlay})
+    current = {name: read(tree, name) for name in names}
     records = {}
     for name, content in current.items():
         record = state.files.get(name)

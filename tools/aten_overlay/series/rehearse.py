@@ -50,7 +50,7 @@ def _has_all(stage: Path, patches: list[Patch]) -> bool:
 
 def rehearse(series: Series, originals: Mapping[str, Content]) -> Outcome:
     """`originals` has every file that a patch touches."""
-    touched = {name: originals[name] for patch in series.patches for name in patch.touches}
+    touched = {name: originals[name] for name in series.touches}
     # A checkout with CRLF endings keeps them.
     crlf = {name for name, content in touched.items() if _is_crlf(content)}
     already_there = []

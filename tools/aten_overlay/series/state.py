@@ -41,6 +41,10 @@ class State:
     folders: list[str] = field(default_factory=list)
     interrupted: bool = False
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.patches or self.files or self.interrupted)
+
 
 def _sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
@@ -70,10 +74,6 @@ class Store:
             for name in ("state.json", "blobs", "staged")
         )
         self.spare = _spare_folder(tree)
-
-    def is_lost(self) -> bool:
-        """Whether git clean may have deleted a state that had no spare copy."""
-        return self.spare is not None and not self.path.exists() and not self.spare.exists()
 
     def load(self) -> State:
         if self.path.exists():
