@@ -89,6 +89,11 @@ def test_however_they_are_typed_and_saved(s, case, start, ending):
     assert patch.opinfos == ("dot", "vdot", "tril", "lu")
 
 
+def test_line_endings_may_differ_within_the_message(s):
+    s.patch("second", diff(BETA, LINES, changed(5, "x")), "Overlay-Format: 1\r\nKind: fix\r")
+    assert load_series(s.project).patches[1].is_fix
+
+
 def test_prose_that_looks_like_a_trailer_does_not_stop_a_patch(s):
     s.patch("second", diff(BETA, LINES, changed(5, "x")), "Kind: of slow\nNeedless-Since:")
     s.ok()

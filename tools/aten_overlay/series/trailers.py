@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 def trailer_lines(*keys: str) -> re.Pattern[str]:
     """Matches each whole line with one of these keys. Its one group is the value."""
-    return re.compile(rf"^(?:{'|'.join(keys)}):[ \t]*(.*?)[ \t]*(?:\n|\Z)", re.I | re.M)
+    return re.compile(rf"^(?:{'|'.join(keys)}):[ \t]*(.*?)[ \t\r]*(?:\n|\Z)", re.I | re.M)
 
 
 def listed_names(values: Iterable[str]) -> tuple[str, ...]:
