@@ -1,14 +1,22 @@
 """The real series against the real source."""
 
+import re
 import shutil
 
 from aten_overlay.cli import main
+from aten_overlay.maintain.stack import LONGEST_STACK
 from aten_overlay.series.model import load_series
 from scenario import REPOSITORY, Scenario, pinned_source, snapshot, write
 
 
 def test_lint():
     assert main(["lint", "--torch-src", str(pinned_source())]) == 0
+
+
+def test_the_documented_stack_fits_upstream():
+    page = (REPOSITORY / "docs/maintaining.md").read_text()
+    (names,) = re.findall(r"^aten-overlay stack --torch-src \S+ (\w.*)$", page, re.M)
+    assert len(load_series(REPOSITORY).only(names.split()).patches) <= LONGEST_STACK
 
 
 def test_apply_then_export_changes_no_byte(tmp_path):
