@@ -255,10 +255,16 @@ void for_each_with_scratch(
     const ScratchLayout& layout,
     int64_t cost,
     const Body& body) {
-  constexpr int64_t kWorkPerThread = 16000, kOverhead = 200;
-  const int64_t grain =
-      std::max<int64_t>(1, kWorkPerThread / (cost + kOverhead));
-  at::parallel_for(0, count, grain, [&](int64_t begin, int64_t end) {
+  // The scratch memory holds a few matrices, of which the op's own kernel
+  // copies at least one.
+  constexpr int64_t kOverhead = 200, kMostMatrices = 3;
+  const int64_t copied = layout.size * real_t<E>::kLanes / kMostMatrices;
+  const Workload work{
+      count,
+      (is_complex_v<E> ? 1.0 : 0.3) * (cost + kOverhead),
+      /*gain=*/2,
+      threads_for_elements(count * copied)};
+  share_out(work, [&](int64_t begin, int64_t end) {
     const auto scratch =
         c10::GetDefaultCPUAllocator()->allocate(layout.size * sizeof(E));
     for (int64_t index = begin; index < end; ++index) {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <ATen/Parallel.h>
 #include <ATen/native/cpu/linalg_batched/Pages.h>
 #include <ATen/native/cpu/linalg_batched/Transfer.h>
 #include <ATen/native/linalg_batched/Limits.h>
+#include <ATen/native/linalg_batched/Workload.h>
 #include <ATen/native/linalg_batched/kernels/Plan.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/alignment.h>
@@ -11,32 +11,40 @@
 namespace at::native::batched {
 inline namespace CPU_CAPABILITY {
 
+// A group takes about as long in lanes as two of its matrices do in LAPACK.
+template <typename E>
+constexpr double kUsualGain = real_t<E>::kLanes / 2.0;
+
 // Calls body(first, end, scratch) for ranges of matrices that cover a batch,
 // over threads. A range starts at a whole group. Each call has `scratch_size`
 // uninitialized entries, whatever the batch's size. `cost` is roughly how many
-// operations on entries a group takes.
+// operations on entries a group takes. `copied` is how many entries of each
+// matrix the op's own kernel is known to copy, and `gain` is that of a
+// Workload.
 template <typename E, typename Body>
 void for_each_share(
     int64_t count,
     int64_t scratch_size,
     int64_t cost,
-    const Body& body) {
+    const Body& body,
+    int64_t copied = 0,
+    double gain = kUsualGain<E>) {
   static_assert(alignof(E) <= c10::gAlignment);
-  constexpr int64_t kLanes = real_t<E>::kLanes;
-  // Waking a thread pays from about 5 microseconds of work.
-  constexpr int64_t kWorkPerThread = is_complex_v<E> ? 3000 : 8000;
-  constexpr int64_t kGroupOverhead = 50;
-  const int64_t grain =
-      std::max<int64_t>(1, kWorkPerThread / (cost + kGroupOverhead));
-  at::parallel_for(
-      0, at::divup(count, kLanes), grain, [&](int64_t begin, int64_t end) {
-        const auto scratch =
-            c10::GetDefaultCPUAllocator()->allocate(scratch_size * sizeof(E));
-        body(
-            begin * kLanes,
-            std::min(end * kLanes, count),
-            static_cast<E*>(scratch.get()));
-      });
+  constexpr int64_t kLanes = real_t<E>::kLanes, kGroupOverhead = 50;
+  constexpr double kNanosecondsPerOperation = is_complex_v<E> ? 1.6 : 0.6;
+  const Workload work{
+      at::divup(count, kLanes),
+      kNanosecondsPerOperation * (cost + kGroupOverhead),
+      gain,
+      threads_for_elements(count * copied)};
+  share_out(work, [&](int64_t begin, int64_t end) {
+    const auto scratch =
+        c10::GetDefaultCPUAllocator()->allocate(scratch_size * sizeof(E));
+    body(
+        begin * kLanes,
+        std::min(end * kLanes, count),
+        static_cast<E*>(scratch.get()));
+  });
 }
 
 // Calls body(group, scratch) for each group of the matrices [first, end). The

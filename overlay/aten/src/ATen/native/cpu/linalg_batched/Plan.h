@@ -136,7 +136,7 @@ class Plan {
   }
 
   template <typename Work>
-  void launch(int64_t cost, const Work& work) {
+  void launch(int64_t cost, const Work& work, double gain = kUsualGain<E>) {
     choose_what_to_prefetch();
     // Tiny matrices take less time than the loops over the transfers. So
     // several groups are loaded, then worked on, then stored, while their slabs
@@ -175,12 +175,16 @@ class Plan {
             });
             store_run(run);
           }
-        });
+        },
+        // A solver that is given its factors may read them in place.
+        /*copied=*/sides_ && !factors_ ? sides_->entries : largest_moved_,
+        gain);
   }
 
   // A GPU launches differently if the work factors a small A.
   template <typename Work>
   void launch_factorization(Region /*A*/, int64_t cost, const Work& work) {
+    factors_ = true;
     launch(cost, work);
   }
 
@@ -253,13 +257,14 @@ class Plan {
 
   struct Sides {
     PanelTransfer<E> B, X;
-    int64_t count;
+    int64_t count, entries;
     Part of_B, of_X;
 
     Sides(const MatrixBatch& from, const MatrixBatch& to, Part in, Part out)
         : B(from, from.rows),
           X(to, from.rows),
           count(from.cols),
+          entries(from.rows * from.cols),
           of_B(in),
           of_X(out) {}
   };
@@ -272,6 +277,7 @@ class Plan {
       moves.entries.emplace_back(batch, region, part);
     }
     entries_moved_ += batch.rows * batch.cols;
+    largest_moved_ = std::max(largest_moved_, batch.rows * batch.cols);
   }
 
   void choose_what_to_prefetch() {
@@ -324,7 +330,8 @@ class Plan {
     }
   }
 
-  int64_t count_, entries_moved_ = 0;
+  int64_t count_, entries_moved_ = 0, largest_moved_ = 0;
+  bool factors_ = false;
   // The number of matrices in a whole run.
   int64_t run_ = 0;
   ScratchLayout layout_{kConstants};

@@ -110,6 +110,12 @@ void solve_panel(
   }
 }
 
+// The op's own kernel copies the right-hand sides, and then solves in a loop.
+Workload workload(const TiledSolve& call, int64_t count, double nanoseconds) {
+  const int64_t copied = call.X.count * call.X.rows * call.X.cols;
+  return {count, nanoseconds, /*gain=*/3, threads_for_elements(copied)};
+}
+
 template <typename E>
 void solve(const TiledSolve& call) {
   using S = number_t<E>;
@@ -127,10 +133,9 @@ void solve(const TiledSolve& call) {
   const int64_t groups = kTile<E> * std::max<int64_t>(1, 16 / n),
                 width = groups * kLanes, panels = at::divup(cols, width);
   const int64_t cost = groups * n * (n * call.steps.size() / 2 + 8);
-  at::parallel_for(
-      0,
-      call.X.count * panels,
-      at::divup(is_complex_v<E> ? 6000 : 20000, cost),
+  const double nanoseconds = (is_complex_v<E> ? 0.8 : 0.25) * cost;
+  share_out(
+      workload(call, call.X.count * panels, nanoseconds),
       [&](int64_t task, int64_t end) {
         const auto memory = c10::GetDefaultCPUAllocator()->allocate(
             groups * ld * sizeof(E) + (copies ? n * n * sizeof(S) : 0));
@@ -173,10 +178,8 @@ void solve_each_column(const TiledSolve& call) {
   const MatrixBatch A = call.A.transposed(turns);
   const int64_t n = A.rows,
                 cost = call.X.cols * n * (n + 64) * call.steps.size();
-  at::parallel_for(
-      0,
-      call.X.count,
-      at::divup(200000, cost),
+  share_out(
+      workload(call, call.X.count, /*nanoseconds=*/0.04 * cost),
       [&](int64_t index, int64_t end) {
         std::array<T, kMaxTiledSolveSide> x;
         for (; index < end; ++index) {

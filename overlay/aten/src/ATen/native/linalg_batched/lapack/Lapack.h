@@ -4,6 +4,7 @@
 #include <ATen/Parallel.h>
 #include <ATen/native/linalg_batched/MatrixBatch.h>
 #include <ATen/native/linalg_batched/Threads.h>
+#include <ATen/native/linalg_batched/Workload.h>
 #include <ATen/native/linalg_batched/algorithms/Matrix.h>
 #include <c10/util/irange.h>
 
@@ -46,11 +47,14 @@ class SerialLapackGuard {
 // Calls lapack(begin, end) for ranges that cover `count` matrices, of about
 // `flops` operations each. Threads take whole matrices. A few large ones that
 // are left over, which would leave threads idle, go one by one, with LAPACK's
-// own threads.
+// own threads. `own_threads` is that of a Workload. It is left out if the op's
+// own kernel gives each thread some matrices too.
 template <typename F>
-void for_each_range(int64_t count, double flops, const F& lapack) {
-  constexpr double kFlopsPerCall = 2e3;
-  constexpr double kFlopsPerThread = 5e4;
+void for_each_range(
+    int64_t count,
+    double flops,
+    const F& lapack,
+    std::optional<int64_t> own_threads = std::nullopt) {
   constexpr double kFlopsPerLapackThread = 4e6;
   const int64_t threads = at::get_num_threads();
   const int64_t left_over = count % threads;
@@ -59,9 +63,9 @@ void for_each_range(int64_t count, double flops, const F& lapack) {
   const bool one_by_one = count == 1 || left_over < 0.75 * lapack_threads;
   const int64_t spread = one_by_one ? count - left_over : count;
 
-  const auto grain =
-      static_cast<int64_t>(kFlopsPerThread / (flops + kFlopsPerCall));
-  at::parallel_for(0, spread, grain, [&](int64_t begin, int64_t end) {
+  const Workload work =
+      lapack_calls(spread, flops, own_threads.value_or(count));
+  share_out(work, [&](int64_t begin, int64_t end) {
     [[maybe_unused]] const SerialLapackGuard guard;
     std::optional<SerialOpenBlasGuard> openblas_guard;
     if (end - begin < spread) {
@@ -75,12 +79,17 @@ void for_each_range(int64_t count, double flops, const F& lapack) {
 }
 
 template <typename F>
-void for_each_matrix(int64_t count, double flops, const F& lapack) {
-  for_each_range(count, flops, [&](int64_t begin, int64_t end) {
+void for_each_matrix(
+    int64_t count,
+    double flops,
+    const F& lapack,
+    std::optional<int64_t> own_threads = std::nullopt) {
+  const auto range = [&](int64_t begin, int64_t end) {
     for (const auto i : c10::irange(begin, end)) {
       lapack(i);
     }
-  });
+  };
+  for_each_range(count, flops, range, own_threads);
 }
 
 // Zero times a number is NaN unless that number is finite. Separate sums let
@@ -110,12 +119,15 @@ void copy_column_major(
     T* to,
     int64_t ld) {
   constexpr int kStrip = 64 / sizeof(T), kRun = 16 / sizeof(T);
-  constexpr int64_t kEntriesPerThread = 16384;
   const T* const from = source.matrix<T>(index);
   const int64_t m = source.rows, down = source.row_stride,
                 right = source.col_stride;
-  const int64_t grain = at::divup(kEntriesPerThread, m);
-  at::parallel_for(0, source.cols, grain, [=](int64_t begin, int64_t end) {
+  const Workload work{
+      source.cols,
+      /*nanoseconds_each=*/0.5 * m,
+      /*gain=*/1,
+      threads_for_elements(m * source.cols)};
+  share_out(work, [=](int64_t begin, int64_t end) {
     if (down == 1) {
       for (const auto j : c10::irange(begin, end)) {
         std::copy_n(from + j * right, m, to + j * ld);

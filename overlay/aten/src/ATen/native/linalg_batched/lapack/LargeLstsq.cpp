@@ -155,9 +155,13 @@ void solve_range(
 void lstsq_lapack(const MatrixBatch& A, const LeastSquares& job, double flops) {
 #if AT_BUILD_WITH_LAPACK()
   AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(A.dtype, "lstsq_lapack", [&] {
-    for_each_range(job.X.count, flops, [&](int64_t begin, int64_t end) {
-      solve_range<scalar_t>(A, job, begin, end);
-    });
+    for_each_range(
+        job.X.count,
+        flops,
+        [&](int64_t begin, int64_t end) {
+          solve_range<scalar_t>(A, job, begin, end);
+        },
+        threads_for_elements(A.count * A.rows * A.cols));
   });
 #else
   TORCH_INTERNAL_ASSERT(false, "The LAPACK route needs LAPACK");

@@ -30,9 +30,12 @@ void for_each_in_place(const Tensor& tensor, const F& f) {
   const MatrixBatch A = output(tensor, 2, batch_shape(tensor));
   with_scalar_lanes(A.dtype, [&](auto entry) {
     using E = decltype(entry);
-    constexpr int64_t kEntriesPerThread = 4096;
-    const int64_t grain = kEntriesPerThread / (A.rows * A.cols);
-    at::parallel_for(0, A.count, grain, [&](int64_t begin, int64_t end) {
+    const Workload work{
+        A.count,
+        /*nanoseconds_each=*/0.5 * flops(A, std::min(A.rows, A.cols)),
+        /*gain=*/1,
+        threads_for_elements(tensor.numel())};
+    share_out(work, [&](int64_t begin, int64_t end) {
       for (const auto i : c10::irange(begin, end)) {
         f(i, Matrix<E>{A.matrix<E>(i), A.rows, A.cols, A.col_stride});
       }
@@ -144,7 +147,7 @@ bool lu_solve_lapack(
                     P = input(dense_pivots, 1, shape), B = output(X, 2, shape);
   const char trans = !adjoint ? 'N' : LU.is_complex() ? 'C' : 'T';
   AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(A.dtype, "lu_solve_lapack", [&] {
-    for_each_matrix(B.count, 2 * flops(A, k), [&](int64_t i) {
+    const auto solve = [&](int64_t i) {
       int info = 0;
       lapackLuSolve<scalar_t>(
           trans,
@@ -157,7 +160,9 @@ bool lu_solve_lapack(
           n,
           &info);
       TORCH_INTERNAL_ASSERT_DEBUG_ONLY(info == 0);
-    });
+    };
+    for_each_matrix(
+        B.count, 2 * flops(A, k), solve, threads_for_elements(X.numel()));
   });
   return true;
 #else

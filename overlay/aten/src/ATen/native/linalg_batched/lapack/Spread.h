@@ -46,7 +46,8 @@ bool spread(const Problem& problem, IntArrayRef shape, const F& run) {
           const AutoDispatchBelowADInplaceOrView below_autograd;
           const StockGuard stock;
           run(Share{shape.end() - size, begin, end});
-        });
+        },
+        own_threads(problem));
   } catch (const c10::LinAlgError&) {
     record_route(problem, Route::Stock, "a matrix failed, and is to be named");
     return false;

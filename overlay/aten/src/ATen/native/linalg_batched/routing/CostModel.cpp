@@ -4,6 +4,7 @@
 #include <ATen/Config.h>
 #include <ATen/Version.h>
 #include <ATen/native/linalg_batched/Limits.h>
+#include <ATen/native/linalg_batched/Workload.h>
 
 #include <algorithm>
 #include <cmath>
@@ -49,6 +50,12 @@ double flops(const Problem& problem) {
       problem.op->passes * std::min(problem.rows, problem.cols);
   return (isComplexType(problem.dtype) ? 4.0 : 1.0) * problem.rows *
       problem.cols * depth;
+}
+
+int64_t own_threads(const Problem& problem) {
+  const int64_t sides = problem.right_hand_sides;
+  return threads_for_elements(
+      problem.batch * problem.rows * (sides > 0 ? sides : problem.cols));
 }
 
 int64_t size_of(const Problem& problem) {

@@ -21,6 +21,10 @@ namespace at::native::batched {
 // A rough count of the operations on one matrix of the problem.
 double flops(const Problem& problem);
 
+// The most threads that the op's own kernel uses to copy the problem's
+// right-hand sides, or its matrices if it has none.
+int64_t own_threads(const Problem& problem);
+
 // The side of the square matrix that the problem is routed as.
 int64_t size_of(const Problem& problem);
 

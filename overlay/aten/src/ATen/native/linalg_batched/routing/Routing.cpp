@@ -2,8 +2,8 @@
 #include <ATen/native/linalg_batched/routing/Routing.h>
 
 #include <ATen/Config.h>
-#include <ATen/Parallel.h>
 #include <ATen/native/linalg_batched/Threads.h>
+#include <ATen/native/linalg_batched/Workload.h>
 #include <c10/util/StringUtil.h>
 
 #include <atomic>
@@ -45,11 +45,8 @@ Route route_without_lanes(const Problem& problem, Policy policy) {
   if (problem.op->fallback == Fallback::OwnKernel || problem.batch < 2) {
     return Route::Stock;
   }
-  // Below this, the op's own kernel is done before threads have their shares.
-  constexpr double kFlopsToShare = 4e5, kFlopsPerCall = 1e3;
-  const bool pays =
-      problem.batch * (flops(problem) + kFlopsPerCall) >= kFlopsToShare &&
-      at::get_num_threads() > 1;
+  const bool pays = is_worth_threads(
+      lapack_calls(problem.batch, flops(problem), own_threads(problem)));
   return pays || policy == Policy::Lapack ? Route::Lapack : Route::Stock;
 }
 
