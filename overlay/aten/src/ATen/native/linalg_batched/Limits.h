@@ -16,4 +16,13 @@ constexpr int64_t kMaxLaneSize = 64;
 // A GPU kernel receives the strides of the batch in an array of this size.
 constexpr int kMaxGpuBatchDims = 6;
 
+// Some kernels round exactly as a loop of ATen does, and run only where that
+// rounding is known. On x86-64, ATen's scalar loops fuse no multiply with an
+// add, and its sum uses vectors of 32 bytes. Elsewhere both vary by build.
+#if defined(__x86_64__)
+constexpr bool kKnowsRoundingOfAten = true;
+#else
+constexpr bool kKnowsRoundingOfAten = false;
+#endif
+
 } // namespace at::native::batched

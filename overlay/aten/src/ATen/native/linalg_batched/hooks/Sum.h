@@ -3,8 +3,8 @@
 #include <ATen/core/TensorBase.h>
 #include <c10/util/OptionalArrayRef.h>
 
-// The hook of sum, for the rows or columns of small matrices. Such a sum is a
-// product with a vector of ones: see Note [Products in tiles].
+// The hook of sum, for the rows or columns of small matrices: see
+// Note [Short sums].
 
 namespace at::native::batched {
 
