@@ -7,6 +7,7 @@ import signal
 import threading
 import unittest
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import linalg
@@ -29,7 +30,65 @@ def openblas_with_a_pool():
     return None
 
 
+def wakes_threads(work):
+    """OpenMP starts workers for each new thread, once that enters a parallel region."""
+
+    def watch():
+        torch.set_num_threads(2)
+        before = set(os.listdir("/proc/self/task"))
+        work()
+        return bool(set(os.listdir("/proc/self/task")) - before)
+
+    with threads(2), ThreadPoolExecutor(1) as fresh:
+        return fresh.submit(watch).result()
+
+
+def calls_by_kernel(scale):
+    """A call for each parallel loop. Its work is short at a scale of 1."""
+
+    def matrices(count, n):
+        return torch.randn(count * scale, n, n).tril() / n + torch.eye(n)
+
+    small, medium, large = matrices(400, 4), matrices(4, 40), matrices(2, 66).cfloat()
+    wide, tall = torch.randn(4 * scale, 40, 64), torch.randn(8 * scale, 200, 4)
+    return {
+        "lanes": lambda: linalg.eigh(small),
+        "lanes with sides": lambda: linalg.solve_triangular(small, small, upper=False),
+        "lstsq": lambda: linalg.lstsq(small, small),
+        "tiled factors": lambda: linalg.cholesky(medium),
+        "tiled columns": lambda: linalg.solve_triangular(medium, wide[..., :4], upper=False),
+        "tiled panels": lambda: linalg.solve_triangular(medium, wide, upper=False),
+        "tall": lambda: linalg.qr(tall),
+        "spread": lambda: linalg.ldl_factor(large),
+        "bmm": lambda: small @ small,
+        "mm": lambda: small @ small[0],
+        "sum": lambda: small.sum(1),
+        "elementwise": lambda: small + small.mT,
+        "tril": small.tril,
+    }
+
+
 class TestThreads(TestCase):
+    def need_to_see_threads(self):
+        if not os.path.isdir("/proc/self/task") or not wakes_threads(torch.ones(10**5).exp):
+            self.skipTest("needs Linux, and an OpenMP with workers for each thread")
+
+    @onlyCPU
+    def test_short_work_wakes_no_thread(self, device):
+        self.need_to_see_threads()
+        for name, call in calls_by_kernel(1).items():
+            # A BLAS decides for itself about a call that is left to stock.
+            if set(routes_of(call)[1]) != {"stock"}:
+                self.assertFalse(wakes_threads(call), name)
+        with threads(2):
+            self.assertEqual(routes_of(calls_by_kernel(1)["spread"])[1], ["stock"])
+
+    @onlyCPU
+    def test_long_work_uses_threads(self, device):
+        self.need_to_see_threads()
+        for name, call in calls_by_kernel(200).items():
+            self.assertTrue(wakes_threads(call), name)
+
     @onlyCPU
     @parametrize("name", OPS)
     def test_lanes_do_not_depend_on_the_number_of_threads(self, device, name):
@@ -69,7 +128,7 @@ class TestThreads(TestCase):
     @onlyCPU
     @unittest.skipUnless(hasattr(os, "fork"), "needs fork")
     def test_a_forked_child_can_use_threads(self, device):
-        A = torch.randn(500, 4, 4)
+        A = torch.randn(5000, 4, 4)
         with threads(2), warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
             with taking("lanes", "eigh"):

@@ -110,7 +110,7 @@ class TestTiledElementwise(TestCase):
             A = torch.arange(9000.0).view(1000, 3, 3)
             try:
                 result = function(A)
-            except RuntimeError as error:
+            except (RuntimeError, IndexError) as error:
                 return str(error)
             return result, result.dtype
 
@@ -130,10 +130,33 @@ class TestTiledElementwise(TestCase):
             lambda A: A + A.mT._neg_view(),
             lambda A: torch.add(A, A.mT, out=A.double()),
             lambda A: torch.add(A, A.mT, out=A.long()),
+            lambda A: A.add(A.mT, alpha=1e50),
+            lambda A: A.sub(A.mT, alpha=1e50),
+            lambda A: A.add(A.mT, alpha=True),
+            lambda A: A.add(A.mT, alpha=1 + 0j),
+            lambda A: A.clone().sub_(A.mT, alpha=-1 + 0j),
+            lambda A: A.clone().add_(A.mT[None]),
+            lambda A: A.clone().copy_(A.mT[None]),
+            lambda A: A[1:].copy_(A[:-1].mT),
+            lambda A: A[:1].expand_as(A).copy_(A.mT.clone()),
+            lambda A: torch.mul(A[1:], A[1:].mT.clone(), out=A[:-1]),
+            lambda A: torch.lt(A, A.mT, out=A[:1].bool().expand_as(A)),
+            lambda A: A.to(torch.uint32).tril().long(),
+            lambda A: A.to(torch.uint64).triu_().long(),
+            lambda A: A[:1].expand_as(A).tril_(),
+            lambda A: torch.tril(A, out=A.double()),
+            lambda A: torch.triu(A[1:], out=A[:-1]),
+            lambda A: A.sum(3),
+            lambda A: A.sum((1, 1)),
+            lambda A: torch.sum(A, 1, dtype=torch.float32, out=A[:, 0].double()),
+            lambda A: torch.sum(A, 1, out=A[:, 0].long()),
+            lambda A: torch.sum(A, 1, out=A[0, 0].clone().expand(1000, 3)),
         ):
             with policy("stock"):
                 expected = outcome(function)
-            self.assertEqual(outcome(function), expected, atol=0, rtol=0)
+            for route in ("auto", "tiled"):
+                with policy(route):
+                    self.assertEqual(outcome(function), expected, atol=0, rtol=0)
 
 
 instantiate_device_type_tests(TestTiledElementwise, globals(), only_for=("cpu", "cuda"))

@@ -8,6 +8,7 @@
 #include <c10/util/bit_cast.h>
 
 #include <functional>
+#include <numeric>
 
 // See Note [Elementwise ops on small matrices].
 
@@ -17,11 +18,29 @@ namespace {
 template <typename T>
 using Loop = void (*)(const T*, const T*, void*, int64_t);
 
+// The vectors are spelled out, since compilers leave a loop scalar at -O2 if
+// its output may lie on an input.
 template <typename T, typename F>
 void loop(const T* a, const T* b, void* output, int64_t size) {
-  auto* const result = static_cast<decltype(F{}(*a, *b))*>(output);
-#pragma omp simd
-  for (int64_t i = 0; i < size; ++i) {
+  using Result = decltype(F{}(*a, *b));
+  using Reg = typename Simd<T>::Reg;
+  constexpr int kLanes = Simd<T>::kLanes;
+  auto* const result = static_cast<Result*>(output);
+  int64_t i = 0;
+  for (; i + kLanes <= size; i += kLanes) {
+    Reg x, y;
+    std::memcpy(&x, a + i, sizeof(x));
+    std::memcpy(&y, b + i, sizeof(y));
+    const auto z = F{}(x, y);
+    if constexpr (std::is_same_v<Result, bool>) {
+      // A comparison of vectors gives -1 for true.
+      const auto flags = -__builtin_convertvector(z, Vector<int8_t, kLanes>);
+      std::memcpy(result + i, &flags, sizeof(flags));
+    } else {
+      std::memcpy(result + i, &z, sizeof(z));
+    }
+  }
+  for (; i < size; ++i) {
     result[i] = F{}(a[i], b[i]);
   }
 }
@@ -38,6 +57,9 @@ struct BitwiseAnd {
   Bits operator()(T a, T b) const {
     return c10::bit_cast<Bits>(a) & c10::bit_cast<Bits>(b);
   }
+  auto operator()(typename Simd<T>::Reg a, typename Simd<T>::Reg b) const {
+    return (typename Simd<T>::Bits)a & (typename Simd<T>::Bits)b;
+  }
 };
 
 template <typename T>
@@ -46,16 +68,16 @@ Loop<T> loop_of(Elementwise op) {
   constexpr Loop<T> kLoops[] = {
       &copy_loop<T>,
       &loop<T, BitwiseAnd<T>>,
-      &loop<T, std::plus<T>>,
-      &loop<T, std::minus<T>>,
-      &loop<T, std::multiplies<T>>,
-      &loop<T, std::divides<T>>,
-      &loop<T, std::equal_to<T>>,
-      &loop<T, std::not_equal_to<T>>,
-      &loop<T, std::less<T>>,
-      &loop<T, std::less_equal<T>>,
-      &loop<T, std::greater<T>>,
-      &loop<T, std::greater_equal<T>>};
+      &loop<T, std::plus<>>,
+      &loop<T, std::minus<>>,
+      &loop<T, std::multiplies<>>,
+      &loop<T, std::divides<>>,
+      &loop<T, std::equal_to<>>,
+      &loop<T, std::not_equal_to<>>,
+      &loop<T, std::less<>>,
+      &loop<T, std::less_equal<>>,
+      &loop<T, std::greater<>>,
+      &loop<T, std::greater_equal<>>};
   return kLoops[static_cast<int>(op)];
 }
 
@@ -73,14 +95,23 @@ struct Blocks {
     // transposed in one piece.
     constexpr int64_t kUsual = 512, kLargestMatrix = 4096, kFewestRows = 8;
     const auto& dims = call.dims;
+    const bool transposes =
+        inner >= 4 && std::max(dims[0].strides[0], dims[0].strides[1]) > 1;
     while (cut + 1 < dims.size() &&
-           inner * dims[cut].size <= (cut == 1 ? kLargestMatrix : kUsual)) {
+           inner * dims[cut].size <=
+               (cut == 1 && transposes ? kLargestMatrix : kUsual)) {
       inner *= dims[cut++].size;
     }
     const int64_t size = dims[cut].size;
     const bool cuts_rows = cut == 1 && inner * kFewestRows <= 2 * kUsual;
     part = std::min(
         size, std::max<int64_t>(kUsual / inner, cuts_rows ? kFewestRows : 1));
+    // Parts of whole vectors keep the loop aligned, and leave it no tail.
+    constexpr int64_t kWidestVector = 16;
+    const int64_t step = kWidestVector / std::gcd(inner, kWidestVector);
+    if (step < part && part < size) {
+      part -= part % step;
+    }
     count = parts = at::divup(size, part);
     last = size - (parts - 1) * part;
     for (size_t d = cut + 1; d < dims.size(); ++d) {
@@ -156,12 +187,15 @@ void run(Elementwise op, const ElementwiseCall& call) {
                 output_size = op >= Elementwise::Equal ? 1 : sizeof(T);
   const bool gathers_into_output =
       op == Elementwise::Copy && !first.dense && cut.strides[0] != 0;
-  prepare_pages(
-      call.output, blocks.count / blocks.parts * line_size * output_size);
+  const int64_t elements = blocks.count / blocks.parts * line_size;
+  prepare_pages(call.output, elements * output_size);
 
-  // The grain is TensorIterator's.
-  const int64_t grain = at::divup(32768, block_size);
-  at::parallel_for(0, blocks.count, grain, [&](int64_t index, int64_t end) {
+  const Workload work{
+      blocks.count,
+      /*nanoseconds_each=*/0.3 * block_size,
+      /*gain=*/1,
+      threads_for_elements(elements)};
+  share_out(work, [&](int64_t index, int64_t end) {
     const auto memory =
         c10::GetDefaultCPUAllocator()->allocate(2 * block_size * sizeof(T));
     T* const scratch = static_cast<T*>(memory.get());

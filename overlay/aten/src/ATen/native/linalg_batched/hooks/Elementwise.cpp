@@ -18,9 +18,6 @@ const Op& kElementwise = declare("elementwise", [](Op& op) {
 
 // Below this, listing the kernel's moves takes longer than they save.
 constexpr int64_t kFewestElements = 4096;
-// From this many bytes on, TensorIterator's vector loop serves a dense row
-// well.
-constexpr int64_t kLongRow = 64;
 
 bool is_worth_a_look(int64_t elements) {
   return elements >= kFewestElements || forces_tiles();
@@ -71,12 +68,38 @@ bool find_dims(
 }
 
 // Whether the op's own kernel has a poor inner loop.
-bool has_poor_rows(const ElementwiseCall& call) {
-  const auto& row = call.dims[0];
-  const bool is_strided = row.strides[0] > 1 || row.strides[1] > 1;
-  // A single matrix has transposing kernels of its own.
-  return row.size * call.element_size < kLongRow ||
-      (is_strided && row.size <= 2 * kMaxLaneSize && call.dims.size() > 2);
+bool has_poor_rows(const ElementwiseCall& call, int64_t elements) {
+  const auto &row = call.dims[0], &next = call.dims[1];
+  const int64_t bytes = row.size * call.element_size;
+  if (std::max(row.strides[0], row.strides[1]) > 1 && bytes >= 64) {
+    // A single matrix has transposing kernels of its own, and ours transposes
+    // four rows at a time.
+    return row.size <= 2 * kMaxLaneSize && next.size >= 4 &&
+        call.dims.size() > 2;
+  }
+  // What is saved is the start of a loop for each row. That has to pay for
+  // listing the moves, and for copying the rows of an operand with gaps.
+  const bool has_gaps = std::max(next.strides[0], next.strides[1]) > row.size;
+  return elements / row.size >= 2048 && (has_gaps ? bytes <= 32 : bytes < 64);
+}
+
+// Whether masking a batch of matrices beats tril's and triu's own kernel.
+bool gains_from_mask(
+    const TensorBase& self,
+    int64_t zeros,
+    const TensorBase& result) {
+  const int64_t rows = self.size(-2), cols = self.size(-1),
+                row_bytes = cols * self.element_size(),
+                all_rows = self.numel() / cols;
+  if (self.is_same(result)) {
+    // That kernel then writes only the zeros, while a mask rewrites every
+    // entry.
+    return row_bytes <= 128 && 4 * zeros >= rows * cols && all_rows >= 512;
+  }
+  // It copies long rows well. A large matrix does not stay in the nearest cache
+  // while it is transposed.
+  return all_rows >= 128 && (rows >= 4 || cols < 32) &&
+      (self.stride(-1) == 1 || rows * row_bytes <= 16384);
 }
 
 // Where an operand lies partly on the result, the order of the loops shows.
@@ -100,7 +123,8 @@ bool run(
     return false;
   }
   Problem problem{&kElementwise, a.scalar_type(), 1, 1, result.numel()};
-  problem.tiling = op == Elementwise::Mask || has_poor_rows(call)
+  problem.tiling =
+      op == Elementwise::Mask || has_poor_rows(call, result.numel())
       ? Tiling::BeatsLanes
       : Tiling::Slow;
   if (choose_route(problem) != Route::Tiled) {
@@ -160,21 +184,32 @@ bool try_triangle(
     const TensorBase& result) {
   const int64_t rows = self.size(-2), cols = self.size(-1);
   // The mask is made for each call, which pays only over several matrices.
-  // A few long rows are copied as fast by the op's own kernel.
-  if (self.dim() < 3 || (rows < 4 && cols >= 32 && !forces_tiles()) ||
-      rows > kMaxLaneSize || cols > kMaxLaneSize || !is_plain_cpu(self) ||
-      !has_4_or_8_bytes(self) ||
+  // The op's own kernel raises an error for the unsigned types.
+  if (self.dim() < 3 || self.numel() == 0 || rows > kMaxLaneSize ||
+      cols > kMaxLaneSize || !is_plain_cpu(self) || !has_4_or_8_bytes(self) ||
+      isBarebonesUnsignedType(self.scalar_type()) ||
       !is_worth_a_look(self.numel() < 8 * rows * cols ? 0 : self.numel()) ||
       policy() == Policy::Stock) {
+    return false;
+  }
+  diagonal = std::clamp(diagonal, -rows, cols);
+  // The number of entries in a row that lie left of the triangle's edge.
+  const auto left_in = [&](int64_t i) {
+    return std::clamp<int64_t>(i + diagonal + !upper, 0, cols);
+  };
+  int64_t zeros = 0;
+  for (const auto i : c10::irange(rows)) {
+    zeros += upper ? left_in(i) : cols - left_in(i);
+  }
+  if (!gains_from_mask(self, zeros, result) && !forces_tiles()) {
     return false;
   }
   const TensorBase mask =
       at::detail::empty_cpu({rows, cols}, self.scalar_type());
   const int64_t size = self.element_size();
   auto* row = static_cast<uint8_t*>(mask.mutable_data_ptr());
-  diagonal = std::clamp(diagonal, -rows, cols);
   for (int64_t i = 0; i < rows; ++i, row += cols * size) {
-    const int64_t left = std::clamp<int64_t>(i + diagonal + !upper, 0, cols);
+    const int64_t left = left_in(i);
     std::fill_n(row, left * size, upper ? 0 : 0xff);
     std::fill_n(row + left * size, (cols - left) * size, upper ? 0xff : 0);
   }
