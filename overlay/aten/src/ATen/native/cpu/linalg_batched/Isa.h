@@ -45,6 +45,12 @@ namespace isa {
     return mm##_sqrt_##type(a);               \
   }
 
+// Products in tiles also use registers that are narrower than the widest.
+BATCHED_X86_ARITHMETIC(__m128, _mm, ps)
+BATCHED_X86_ARITHMETIC(__m128d, _mm, pd)
+BATCHED_X86_ARITHMETIC(__m256, _mm256, ps)
+BATCHED_X86_ARITHMETIC(__m256d, _mm256, pd)
+
 // join and split work on any element type, as bits.
 inline __m256i join(__m128i low, __m128i high) {
   return _mm256_inserti128_si256(_mm256_castsi128_si256(low), high, 1);
@@ -114,8 +120,6 @@ constexpr int kBytes = 32;
     return _mm256_movemask_##type(mask) != 0;    \
   }
 
-BATCHED_X86_ARITHMETIC(__m256, _mm256, ps)
-BATCHED_X86_ARITHMETIC(__m256d, _mm256, pd)
 BATCHED_X86_MASKS(__m256, ps)
 BATCHED_X86_MASKS(__m256d, pd)
 

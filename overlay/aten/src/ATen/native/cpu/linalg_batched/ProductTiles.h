@@ -39,6 +39,12 @@ struct Piece {
   static constexpr int kLanes = std::max<int>(N == 3 ? 4 : N, 16 / sizeof(T));
   using Reg = Vector<T, kLanes>;
 
+  // factor * x + sum. The compiler must not choose whether this is fused, since
+  // it might choose differently for each size of tile.
+  static C10_ALWAYS_INLINE Reg add_product(T factor, Reg x, Reg sum) {
+    return isa::fmadd(factor - Reg{}, x, sum);
+  }
+
   static C10_ALWAYS_INLINE Reg load(const T* at) {
     if constexpr (N == kLanes) {
       Reg x;
@@ -97,7 +103,7 @@ void multiply_rows(const TileJob<T>& shared_job) {
           const T factor = a[i * job.A.row];
           BATCHED_UNROLL
           for (int w = 0; w < Width; ++w) {
-            sum[i][w] = factor * row[w] + sum[i][w];
+            sum[i][w] = P::add_product(factor, row[w], sum[i][w]);
           }
         }
         a += job.A.col;
@@ -113,8 +119,8 @@ void multiply_rows(const TileJob<T>& shared_job) {
           for (int w = 0; w < Width; ++w) {
             const Reg share = job.beta == 0
                 ? Reg{}
-                : job.beta * P::load(old + start(w)) + Reg{};
-            sum[i][w] = job.alpha * sum[i][w] + share;
+                : P::add_product(job.beta, P::load(old + start(w)), Reg{});
+            sum[i][w] = P::add_product(job.alpha, sum[i][w], share);
           }
         }
       }
@@ -166,9 +172,10 @@ void multiply_dots(const TileJob<T>& shared_job) {
         for (int i = 0; i < Height; ++i) {
           BATCHED_UNROLL
           for (int w = 0; w < Width; ++w) {
-            sum[i][w] =
-                read(a + i * job.A.row + k) * read(b + w * job.B.col + k) +
-                sum[i][w];
+            sum[i][w] = isa::fmadd(
+                read(a + i * job.A.row + k),
+                read(b + w * job.B.col + k),
+                sum[i][w]);
           }
         }
       };
@@ -183,8 +190,11 @@ void multiply_dots(const TileJob<T>& shared_job) {
         BATCHED_UNROLL
         for (int w = 0; w < Width; ++w) {
           T& entry = c[i * job.C.row + w * job.C.col];
-          const T share = job.beta == 0 ? T(0) : job.beta * entry + T(0);
-          entry = job.alpha * sum_of_lanes<T, N>(sum[i][w]) + share;
+          const Reg share = job.beta == 0
+              ? Reg{}
+              : P::add_product(job.beta, Reg{entry}, Reg{});
+          const Reg dot{sum_of_lanes<T, N>(sum[i][w])};
+          entry = P::add_product(job.alpha, dot, share)[0];
         }
       }
     }

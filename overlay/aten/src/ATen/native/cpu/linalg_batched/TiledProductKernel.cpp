@@ -66,9 +66,8 @@ Panels<T> row_panels(int64_t rows, int64_t cols) {
   return panels;
 }
 
-// Wider registers would spend more time on adding up their lanes.
 template <typename T>
-constexpr int kDotLanes = std::min(isa::kBytes, 32) / sizeof(T);
+constexpr int kDotLanes = std::min(isa::kBytes, kDotBytes) / sizeof(T);
 
 template <typename T>
 Panels<T> dot_panels(int64_t cols) {
@@ -82,15 +81,6 @@ Panels<T> dot_panels(int64_t cols) {
     panels.push_back({&Loops::template dots<kDotLanes<T>, 1>(), cols - 1, 0});
   }
   return panels;
-}
-
-template <typename T>
-bool prefers_dots(const RealProduct& product) {
-  const int64_t m = product.C.rows, n = product.C.cols, k = product.A.cols;
-  constexpr int64_t kLanes = kDotLanes<T>;
-  return product.A.col_stride == 1 && product.B.row_stride == 1 &&
-      k >= kLanes &&
-      (std::min(m, n) <= 2 || (k >= 4 * kLanes && std::min(m, n) < kLanes));
 }
 
 template <typename T>
@@ -149,20 +139,60 @@ Strided<T> strided(const MatrixBatch& batch, int64_t index) {
       batch.dims[0].stride};
 }
 
+template <typename T>
+void copy_matrices(
+    Strided<const T> from,
+    int64_t count,
+    int64_t rows,
+    int64_t cols,
+    T* to) {
+  for (; count > 0; --count, from.data += from.next) {
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < cols; ++j) {
+        *to++ = from.data[i * from.row + j * from.col];
+      }
+    }
+  }
+}
+
+// The job for `count` matrices from `first` on, over their whole inner side.
+template <typename T>
+TileJob<T> job_at(const RealProduct& product, int64_t first, int64_t count) {
+  return {
+      strided<const T>(product.A, first),
+      strided<const T>(product.B, first),
+      strided<T>(product.C, first),
+      count,
+      /*tiles=*/0,
+      /*depth=*/product.A.cols,
+      /*last=*/0,
+      static_cast<T>(product.beta),
+      static_cast<T>(product.alpha)};
+}
+
+template <typename T>
+Panels<T> panels_of(const RealProduct& product) {
+  const MatrixBatch& C = product.C;
+  return product.by_dots ? dot_panels<T>(C.cols)
+                         : row_panels<T>(C.rows, C.cols);
+}
+
+bool needs_gather(const RealProduct& product) {
+  return !product.by_dots && product.B.cols > 1 && product.B.col_stride != 1;
+}
+
+// Summing a long inner side in parts keeps its rounding errors small.
+constexpr int64_t kDeepest = 256;
+constexpr int64_t kChunkEntries = 2048;
+
 // Works through the batch in chunks that fit into the nearest cache.
 template <typename T>
 void multiply_chunks(const RealProduct& product) {
   const MatrixBatch &A = product.A, &B = product.B, &C = product.C;
   const int64_t m = C.rows, n = C.cols, k = A.cols;
-  const bool dots = prefers_dots<T>(product),
-             gathers = !dots && n > 1 && B.col_stride != 1;
-  const Panels<T> panels = dots ? dot_panels<T>(n) : row_panels<T>(m, n);
-
-  // Summing a long inner side in parts keeps its rounding errors small.
-  constexpr int64_t kDeepest = 256, kMostGathered = 4096, kChunkEntries = 2048;
-  const int64_t depth = dots
-      ? k
-      : std::min({k, kDeepest, gathers ? kMostGathered / n : kDeepest});
+  const bool dots = product.by_dots, gathers = needs_gather(product);
+  const Panels<T> panels = panels_of<T>(product);
+  const int64_t depth = dots ? k : std::min(k, kDeepest);
   // This many matrices in a row are evenly spaced in all three batches.
   const int64_t line =
       std::min({A.dims[0].size, B.dims[0].size, C.dims[0].size});
@@ -180,7 +210,10 @@ void multiply_chunks(const RealProduct& product) {
          {rows, B.row_stride},
          {shares_B ? 1 : count, B.dims[0].stride}});
   };
-  if (gathers) {
+  // Listing the moves does not pay for few entries, or for a few long rows.
+  const bool lists =
+      gathers && C.count * k * n > kFewGathered && (k >= 4 || n < 16);
+  if (lists) {
     gather[0] = gather_for(depth, chunk);
     if (k % depth != 0 || line % chunk != 0) {
       gather[1] = depth < k ? gather_for(k % depth, 1)
@@ -188,52 +221,50 @@ void multiply_chunks(const RealProduct& product) {
     }
   }
 
-  // Waking a thread pays from about 5 microseconds of work.
-  constexpr int64_t kCyclesPerThread = 16000;
   const int64_t cycles = chunk *
       (m * k * at::divup(n, dots ? 1 : Simd<T>::kLanes) /
            (dots ? kDotLanes<T> : 2) +
        entries / 4 + 1);
-  at::parallel_for(
-      0,
+  const Workload work{
       C.count / line * chunks,
-      at::divup(kCyclesPerThread, cycles),
-      [&](int64_t index, int64_t end) {
-        alignas(64) T dense[kMostGathered];
-        const T* gathered = nullptr;
-        int64_t start = index / chunks * line, at = index % chunks * chunk;
-        for (; index < end; ++index) {
-          TileJob<T> job{
-              strided<const T>(A, start + at),
-              strided<const T>(B, start + at),
-              strided<T>(C, start + at),
-              std::min(chunk, line - at),
-              0,
-              0,
-              0,
-              static_cast<T>(product.beta),
-              static_cast<T>(product.alpha)};
-          const T *const a = job.A.data, *const b = job.B.data;
-          for (int64_t done = 0; done < k; done += depth, job.beta = 1) {
-            job.depth = std::min(depth, k - done);
-            job.A.data = a + done * A.col_stride;
-            job.B.data = b + done * B.row_stride;
-            if (gathers) {
-              if (!shares_B || job.B.data != gathered) {
-                gathered = job.B.data;
-                gather[job.depth < depth || job.count < chunk](gathered, dense);
-              }
-              job.B = {dense, n, 1, shares_B ? 0 : n * depth};
+      /*nanoseconds_each=*/0.3 * cycles,
+      /*gain=*/n < 12 ? 3 : 1.5,
+      std::min(product.own_threads, threads_for_elements(C.count * m * k * n))};
+  share_out(work, [&](int64_t index, int64_t end) {
+    c10::SmallVector<T, kChunkEntries> dense;
+    dense.resize_for_overwrite(gathers ? chunk * depth * n : 0);
+    const T* gathered = nullptr;
+    int64_t start = index / chunks * line, at = index % chunks * chunk;
+    for (; index < end; ++index) {
+      TileJob<T> job =
+          job_at<T>(product, start + at, std::min(chunk, line - at));
+      const T *const a = job.A.data, *const b = job.B.data;
+      for (int64_t done = 0; done < k; done += depth, job.beta = 1) {
+        job.depth = std::min(depth, k - done);
+        job.A.data = a + done * A.col_stride;
+        job.B.data = b + done * B.row_stride;
+        if (gathers) {
+          if (!shares_B || job.B.data != gathered) {
+            gathered = job.B.data;
+            if (lists) {
+              gather[job.depth < depth || job.count < chunk](
+                  gathered, dense.data());
+            } else {
+              copy_matrices(
+                  job.B, shares_B ? 1 : job.count, job.depth, n, dense.data());
             }
-            multiply_panels(panels, m, job);
           }
-          at += chunk;
-          if (at >= line) {
-            start += line;
-            at = 0;
-          }
+          job.B = {dense.data(), n, 1, shares_B ? 0 : n * depth};
         }
-      });
+        multiply_panels(panels, m, job);
+      }
+      at += chunk;
+      if (at >= line) {
+        start += line;
+        at = 0;
+      }
+    }
+  });
 }
 
 // Cuts each matrix into `blocks` blocks of `size` rows from row `first`, and
@@ -258,24 +289,35 @@ MatrixBatch repeated(MatrixBatch batch, int64_t times) {
   return batch;
 }
 
+// Every tile's height divides the first two, and every register's width the
+// third.
+constexpr int64_t kFewestRows = 12, kMostRows = 240, kCols = 192;
+
+// The height of the blocks into which a result is cut. Blocks are lower if
+// there are too few matrices for the threads.
+int64_t block_height(const RealProduct& product) {
+  constexpr int64_t kLargeProduct = 1 << 17;
+  const MatrixBatch& C = product.C;
+  if (C.rows * C.cols * product.A.cols < kLargeProduct ||
+      C.count >= at::get_num_threads()) {
+    return kMostRows;
+  }
+  const int64_t rows = C.rows * C.count / (2 * at::get_num_threads());
+  return std::clamp(rows - rows % kFewestRows, kFewestRows, kMostRows);
+}
+
 // A long side of the result is cut into blocks, which threads can share.
 template <typename T>
-void multiply(const RealProduct& product) {
-  // Every tile's height divides the first, and every register's width the
-  // second.
-  constexpr int64_t kRows = 240, kCols = 192;
-  const auto& [A, B, C, beta, alpha] = product;
-  const bool is_tall = C.rows > 2 * kRows;
+void multiply(const RealProduct& product, int64_t height) {
+  const auto& [A, B, C, beta, alpha, by_dots, own_threads] = product;
+  const bool is_tall = C.rows > 2 * height;
   if (!is_tall && C.cols <= 2 * kCols) {
     // Tiles of dot products are high and narrow.
-    const bool turns = C.rows < C.cols && prefers_dots<T>(product);
-    return turns
-        ? multiply_chunks<T>(
-              {B.transposed(), A.transposed(), C.transposed(), beta, alpha})
-        : multiply_chunks<T>(product);
+    return by_dots && C.rows < C.cols ? multiply_chunks<T>(product.transposed())
+                                      : multiply_chunks<T>(product);
   }
   const int64_t side = is_tall ? C.rows : C.cols,
-                size = is_tall ? kRows : kCols, rest = side % size;
+                size = is_tall ? height : kCols, rest = side % size;
   for (const auto& [first, length, blocks] :
        {std::array<int64_t, 3>{0, size, side / size}, {side - rest, rest, 1}}) {
     const auto cut = [&, first = first, length = length, blocks = blocks](
@@ -289,15 +331,46 @@ void multiply(const RealProduct& product) {
            is_tall ? repeated(B, blocks) : cut(B),
            cut(C),
            beta,
-           alpha});
+           alpha,
+           by_dots,
+           own_threads},
+          height);
     }
   }
 }
 
+// A tiny call is over before blocks and chunks could be planned, so this runs
+// it in one piece.
+template <typename T>
+bool try_at_once(const RealProduct& product) {
+  const MatrixBatch &A = product.A, &B = product.B, &C = product.C;
+  const int64_t k = A.cols, n = C.cols;
+  const bool gathers = needs_gather(product);
+  if (C.count * C.rows * k * n > kChunkEntries || k > kDeepest ||
+      (gathers && C.count * k * n > kFewGathered) ||
+      std::max({A.dims.size(), B.dims.size(), C.dims.size()}) > 1) {
+    return false;
+  }
+  TileJob<T> job = job_at<T>(product, 0, C.count);
+  T dense[kFewGathered];
+  if (gathers) {
+    copy_matrices(job.B, C.count, k, n, dense);
+    job.B = {dense, n, 1, k * n};
+  }
+  multiply_panels(panels_of<T>(product), C.rows, job);
+  return true;
+}
+
+template <typename T>
+void run(const RealProduct& product) {
+  if (!try_at_once<T>(product)) {
+    prepare_pages(product.C);
+    multiply<T>(product, block_height(product));
+  }
+}
+
 void tiled_product(const RealProduct& product) {
-  prepare_pages(product.C);
-  product.C.dtype == kFloat ? multiply<float>(product)
-                            : multiply<double>(product);
+  product.C.dtype == kFloat ? run<float>(product) : run<double>(product);
 }
 
 } // namespace

@@ -1,8 +1,23 @@
 #pragma once
 
+#include <ATen/native/linalg_batched/algorithms/Cancellation.h>
 #include <ATen/native/linalg_batched/algorithms/Matrix.h>
 
 namespace at::native::batched {
+
+// a * b + sum
+template <typename V>
+BATCHED_INLINE V add_product(V a, V b, V sum) {
+  return fmadd(a, b, sum);
+}
+
+// With fused steps, a * conj(b) would not be the exact conjugate of
+// b * conj(a), and X X^H would not be Hermitian.
+template <typename V>
+BATCHED_INLINE Complex<V>
+add_product(Complex<V> a, Complex<V> b, Complex<V> sum) {
+  return sum + rounded_product(a, b);
+}
 
 // Calls put(i, j, x) with each entry of A B, or of A^H B.
 template <bool Adjoint, typename E, typename Put>
@@ -18,13 +33,13 @@ BATCHED_INLINE void multiply(Matrix<E> A, Matrix<E> B, const Put& put) {
           E sum[Size];
           BATCHED_UNROLL
           for (int t = 0; t < Size; ++t) {
-            sum[t] = left(i + t % Height, 0) * B(0, j + t / Height);
+            sum[t] = E(real_t<E>(0));
           }
-          for (int64_t k = 1; k < B.rows; ++k) {
+          for (int64_t k = 0; k < B.rows; ++k) {
             BATCHED_UNROLL
             for (int t = 0; t < Size; ++t) {
-              sum[t] =
-                  fmadd(left(i + t % Height, k), B(k, j + t / Height), sum[t]);
+              sum[t] = add_product(
+                  left(i + t % Height, k), B(k, j + t / Height), sum[t]);
             }
           }
           BATCHED_UNROLL

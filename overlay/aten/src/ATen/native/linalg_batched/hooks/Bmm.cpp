@@ -1,6 +1,7 @@
 #define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include <ATen/native/linalg_batched/hooks/Bmm.h>
 
+#include <ATen/Dispatch.h>
 #include <ATen/ExpandUtils.h>
 #include <ATen/native/linalg_batched/hooks/ProductTiling.h>
 #include <ATen/native/linalg_batched/kernels/Bmm.h>
@@ -15,49 +16,40 @@ DEFINE_DISPATCH(tiled_product_stub);
 namespace batched {
 namespace {
 
-// MKL's small products are faster on Intel's processors. These are the largest
-// sides at which lanes still beat them on two cores of a Xeon with AVX-512:
-//   aten-overlay bench --ops bmm baddbmm --sizes 7-16 --route lanes
-int64_t largest_side_on_intel(ScalarType dtype) {
-  return dtype == kFloat       ? 12
-      : dtype == kDouble       ? 8
-      : dtype == kComplexFloat ? 13
-                               : 11;
-}
-
 const Op& kBmm = declare("bmm", [](Op& op) {
   op.lane_cost = {7.5, 12, /*fewest=*/9};
   op.longest_side = 16;
-  op.least_batch = [](const Problem& problem) {
-    const bool loses =
-        size_of(problem) > largest_side_on_intel(problem.dtype) &&
-        has_mkl_on_intel();
-    return loses ? kNever : 1;
-  };
   op.fallback = Fallback::OwnKernel;
 });
 
 const Op& kMm =
     declare("mm", [](Op& op) { op.fallback = Fallback::OwnKernel; });
 
-ProductShape shape_of_product(const Tensor& A, const Tensor& B) {
-  return {A.size(-2), A.size(-1), B.size(-1)};
-}
-
+// See Note [Products that ignore their neighbours].
 Problem bmm_problem(const Tensor& A, const Tensor& B, int64_t batch) {
-  const ProductShape shape = shape_of_product(A, B);
+  const ProductShape shape(A, B);
   Problem problem{
       &kBmm, A.scalar_type(), batch, shape.m, std::max(shape.k, shape.n)};
-  problem.tiling = bmm_tiling(A, B, batch, shape);
+  if (!A.is_complex()) {
+    problem.tiling = bmm_tiling(A, B);
+  }
+  const bool may_take = A.is_complex()
+      ? kKnowsRoundingOfAten && shape.is_scalar_loop()
+      : problem.tiling > Tiling::Slow;
+  if (!may_take && !forces_tiles()) {
+    problem.obstacle = "products of this shape are left to the BLAS";
+  }
   return problem;
 }
 
+// With an alpha of zero, there is no product to compute.
 bool has_kernel(
     const Tensor& A,
     const Tensor& B,
     const Scalar& beta,
     const Scalar& alpha) {
   return has_kernels(A.scalar_type()) && A.dtype() == B.dtype() &&
+      alpha.toComplexDouble() != 0.0 &&
       (A.is_complex() || !(alpha.isComplex() || beta.isComplex()));
 }
 
@@ -65,16 +57,34 @@ bool has_dense_rows(const MatrixBatch& C) {
   return C.cols == 1 || C.col_stride == 1;
 }
 
-// Returns the product, or its transpose, with dense rows in the result.
-std::optional<RealProduct> oriented(RealProduct product) {
-  auto& [A, B, C, beta, alpha] = product;
+// Rounds alpha or beta to the dtype. Like the op's own kernel, this raises an
+// error if the number is too large for it.
+c10::complex<double> rounded(const Scalar& number, ScalarType dtype) {
+  return AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(dtype, "rounded", [&] {
+    return c10::complex<double>(number.to<scalar_t>());
+  });
+}
+
+// Whether tiles had better work on the transpose of the product.
+bool turns(const RealProduct& product) {
+  const MatrixBatch &A = product.A, &B = product.B, &C = product.C;
   // A column is better seen as a row if the registers can then run along it.
-  const bool turns = !has_dense_rows(C) ||
-      (C.cols == 1 && C.rows > 1 && C.row_stride == 1 && A.row_stride == 1);
-  if (turns) {
-    product = {B.transposed(), A.transposed(), C.transposed(), beta, alpha};
-  }
-  return has_dense_rows(C) ? std::optional(product) : std::nullopt;
+  const bool is_column =
+      C.cols == 1 && C.rows > 4 && C.row_stride == 1 && A.row_stride == 1;
+  // A row is better seen as a column if that spares gathering a large B.
+  const bool is_row = C.rows == 1 && B.col_stride != 1 && !product.by_dots &&
+      B.rows * B.cols > kFewGathered;
+  return is_column || is_row || !has_dense_rows(C);
+}
+
+// As may_overlap(), for operands that are described already.
+bool may_meet(const MatrixBatch& a, const MatrixBatch& b) {
+  const auto starts_in = [](const MatrixBatch& x, const MatrixBatch& y) {
+    const uintptr_t distance = reinterpret_cast<uintptr_t>(x.data) -
+        reinterpret_cast<uintptr_t>(y.data);
+    return distance < y.span() * elementSize(y.dtype);
+  };
+  return starts_in(a, b) || starts_in(b, a);
 }
 
 void multiply(
@@ -84,31 +94,29 @@ void multiply(
     const Scalar& beta,
     const Scalar& alpha,
     const Tensor& C) {
-  // As in BLAS, an operand whose share is zero is not read, and may hold NaN.
-  if (alpha.toComplexDouble() == 0.0) {
-    beta.toComplexDouble() == 0.0 ? C.zero_() : C.mul_(beta);
-    return;
-  }
-  const Tensor A_ = apart_from(A.is_conj() ? A.resolve_conj() : A, {C}),
-               B_ = apart_from(B.is_conj() ? B.resolve_conj() : B, {C});
+  const c10::complex<double> new_share = rounded(alpha, A.scalar_type()),
+                             old_share = rounded(beta, A.scalar_type());
   const IntArrayRef shape = batch_shape(C);
-  const MatrixBatch left = input(A_, 2, shape), right = input(B_, 2, shape),
-                    result = output(C, 2, shape);
-  if (route == Route::Lanes) {
-    lanes_bmm_stub(
-        kCPU,
-        left,
-        right,
-        beta.toComplexDouble(),
-        alpha.toComplexDouble(),
-        result);
-  } else if (
-      const auto product =
-          oriented({left, right, result, beta.toDouble(), alpha.toDouble()})) {
-    tiled_product_stub(kCPU, *product);
+  const RealProduct product{
+      input(A, 2, shape),
+      input(B, 2, shape),
+      output(C, 2, shape),
+      old_share.real(),
+      new_share.real(),
+      prefers_dots(A, B),
+      own_threads(ProductShape(A, B), c10::multiply_integers(shape))};
+  const MatrixBatch& result = product.C;
+  if (may_meet(product.A, result) || may_meet(product.B, result)) {
+    multiply(route, apart_from(A, {C}), apart_from(B, {C}), beta, alpha, C);
+  } else if (route == Route::Lanes) {
+    lanes_bmm_stub(kCPU, product.A, product.B, old_share, new_share, result);
+  } else if (!turns(product)) {
+    tiled_product_stub(kCPU, product);
+  } else if (has_dense_rows(result.transposed())) {
+    tiled_product_stub(kCPU, product.transposed());
   } else {
     const Tensor dense = C.contiguous();
-    multiply(route, A_, B_, beta, alpha, dense);
+    multiply(route, A, B, beta, alpha, dense);
     C.copy_(dense);
   }
 }
@@ -127,16 +135,15 @@ bool try_bmm(
     const Scalar& alpha,
     const Tensor& C) {
   // Large products are neither slowed nor counted.
-  if (!shape_of_product(A, B).fits_tiles() || !has_kernel(A, B, beta, alpha)) {
+  if (!ProductShape(A, B).fits_tiles() || !has_kernel(A, B, beta, alpha)) {
     return false;
   }
-  // A small product is over in a microsecond. So the tensors are checked for
-  // obstacles only once it is known that their sizes would take a kernel.
   Problem problem = bmm_problem(A, B, c10::multiply_integers(batch_shape(C)));
-  if (peek_route(problem) != Route::Stock) {
-    const Tensor A_plain = A.is_conj() ? A.conj() : A,
-                 B_plain = B.is_conj() ? B.conj() : B;
-    problem.obstacle = find_obstacle({A_plain, B_plain}, {C});
+  if ((A.is_conj() || B.is_conj()) && peek_route(problem) != Route::Stock) {
+    return try_bmm(A.resolve_conj(), B.resolve_conj(), beta, alpha, C);
+  }
+  if (!problem.obstacle) {
+    problem.obstacle = find_obstacle({A, B}, {C});
   }
   const Route route = choose_route(problem);
   if (route == Route::Stock) {
@@ -151,7 +158,7 @@ bool may_tile_mm(const Tensor& A, const Tensor& B) {
       A.is_complex()) {
     return false;
   }
-  const ProductShape shape = shape_of_product(A, B);
+  const ProductShape shape(A, B);
   return mm_gains_from_tiles(shape) || (forces_tiles() && shape.fits_tiles());
 }
 
@@ -167,14 +174,18 @@ bool try_mm(
       C.dtype() != A.dtype() || addend.dtype() != A.dtype()) {
     return false;
   }
+  const ProductShape shape(A, B);
   Problem problem{
-      &kMm, A.scalar_type(), 1, A.size(0), std::max(B.size(0), B.size(1))};
+      &kMm, A.scalar_type(), 1, shape.m, std::max(shape.k, shape.n)};
   problem.tiling = Tiling::BeatsLanes;
   problem.obstacle = find_obstacle({A, B}, {C});
-  const bool copies = beta.toDouble() != 0 && !addend.is_same(C);
-  if (!is_expandable_to(addend.sizes(), C.sizes())) {
+  const bool is_apart = !addend.is_same(C),
+             copies = is_apart && beta.toDouble() != 0;
+  if (is_apart && !is_expandable_to(addend.sizes(), C.sizes())) {
     problem.obstacle = "the addend does not fit the output";
-  } else if (copies && (may_overlap(A, C) || may_overlap(B, C))) {
+  } else if (
+      copies &&
+      (may_overlap(addend, C) || may_overlap(A, C) || may_overlap(B, C))) {
     problem.obstacle = "the output lies on an input";
   }
   if (choose_route(problem) != Route::Tiled) {

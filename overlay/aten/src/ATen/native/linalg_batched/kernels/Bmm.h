@@ -17,7 +17,8 @@ BATCHED_INLINE E as_entry(c10::complex<double> z) {
   }
 }
 
-// C := beta C + alpha A B, where C is not read if beta is zero.
+// C := beta C + alpha A B, where C is not read if beta is zero. The order of
+// the steps matters: see Note [Products that ignore their neighbours].
 template <typename Plan>
 void apply_bmm(
     const MatrixBatch& A,
@@ -46,8 +47,9 @@ void apply_bmm(
     const E old_share = as_entry<E>(beta), new_share = as_entry<E>(alpha);
     multiply<false>(
         left.in(slab), right.in(slab), [&](int64_t i, int64_t j, E x) {
-          x = scales ? new_share * x : x;
-          c(i, j) = adds ? fmadd(old_share, c(i, j), x) : x;
+          const E old =
+              adds ? rounded_product(old_share, c(i, j)) : E(real_t<E>(0));
+          c(i, j) = add_product(new_share, x, old);
         });
   });
 }
