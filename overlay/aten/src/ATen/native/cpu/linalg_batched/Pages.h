@@ -2,6 +2,9 @@
 
 #include <ATen/Parallel.h>
 #include <ATen/native/linalg_batched/MatrixBatch.h>
+#include <c10/core/alignment.h>
+
+#include <cstring>
 
 #ifdef __linux__
 #include <sys/mman.h>
@@ -11,10 +14,36 @@
 namespace at::native::batched {
 inline namespace CPU_CAPABILITY {
 
+// Whether these bytes fill a mapping that goes back to the system when they are
+// freed. That can be known only of glibc's malloc. It puts two words before a
+// block: the distance from the start of its mapping, and the rest of the
+// mapping's length, plus 2 if the mapping serves this block alone.
+inline bool fills_own_mapping(
+    [[maybe_unused]] const void* data,
+    [[maybe_unused]] size_t bytes,
+    [[maybe_unused]] size_t page) {
+#ifdef __GLIBC__
+  constexpr size_t kServesOneBlock = 2;
+  size_t words[2];
+  // Torch's allocator starts such a block here. The words then share its page.
+  if (reinterpret_cast<uintptr_t>(data) % page != c10::gAlignment) {
+    return false;
+  }
+  std::memcpy(
+      words, static_cast<const char*>(data) - sizeof(words), sizeof(words));
+  const size_t length = words[0] + words[1] - kServesOneBlock;
+  return words[0] == c10::gAlignment - sizeof(words) && length % page == 0 &&
+      bytes < length && length < bytes + 2 * page;
+#else
+  return false;
+#endif
+}
+
 // Readies the memory of an output that is about to be written in full. The
 // first write to each fresh page faults, which costs more than the arithmetic
-// on it. So this asks for huge pages, and has the small pages at both ends
-// mapped by one call each. A system that refuses loses nothing.
+// on it. So this asks for huge pages, and has the small pages mapped ahead. A
+// request for huge pages holds until its memory is unmapped, so it is not made
+// for a heap, which others will reuse. A system that refuses loses nothing.
 inline void prepare_pages(
     [[maybe_unused]] void* data,
     [[maybe_unused]] size_t bytes) {
@@ -40,12 +69,13 @@ inline void prepare_pages(
   };
   const uintptr_t first = (begin + kHugePage - 1) / kHugePage * kHugePage,
                   last = end / kHugePage * kHugePage;
-  advise(first, last, MADV_HUGEPAGE);
+  [[maybe_unused]] const bool is_huge = fills_own_mapping(data, bytes, kPage) &&
+      advise(first, last, MADV_HUGEPAGE);
 #ifdef MADV_POPULATE_WRITE
   // Several threads take their faults side by side, which is faster still.
   if (at::get_num_threads() == 1) {
-    advise(begin, first < last ? first : end, MADV_POPULATE_WRITE);
-    advise(first < last ? last : end, end, MADV_POPULATE_WRITE);
+    advise(begin, is_huge ? first : end, MADV_POPULATE_WRITE);
+    advise(is_huge ? last : end, end, MADV_POPULATE_WRITE);
   }
 #endif
 #endif
