@@ -178,9 +178,9 @@ def test_the_edge_of_the_domain():
 def test_autocast_changes_nothing(name):
     A = with_values([0.5, 1, 3], torch.float32)
     with torch.autocast("cpu"):
-        found = EACH_RESULT[name](A)
+        found = EACH_RESULT[name](A), jacrev(EACH_RESULT[name])(A)
         assert torch.is_autocast_enabled("cpu")
-    assert_close(found, EACH_RESULT[name](A), atol=0, rtol=0)
+    assert_close(found, (EACH_RESULT[name](A), jacrev(EACH_RESULT[name])(A)), atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
@@ -191,6 +191,37 @@ def test_16_bit_floats_are_rounded_once(name, dtype):
     wide, pull_wide = vjp(EACH_RESULT[name], A.float())
     assert_close(found, wide.to(dtype), atol=0, rtol=0)
     assert_close(pull(G)[0], pull_wide(G.float())[0].to(dtype), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("n", [6, 48])
+@pytest.mark.parametrize("root", [matrix_sqrth, partial(matrix_powh, exponent=0.5)])
+def test_16_bit_floats_are_semidefinite_to_their_own_rounding(root, n, dtype):
+    X, entry = torch.randn(20, n, 2), torch.finfo(dtype)
+    for scale in (1, entry.tiny / 8, entry.max / 1e4):
+        A = (scale * X @ X.mT).to(dtype).double()
+        found = root(A.to(dtype)).double()
+        noise = 4 * entry.eps * (A.abs().max().item() + n * entry.tiny)
+        assert_close(found @ found, A, atol=noise, rtol=0)
+    assert root(torch.linspace(-0.1, 1, n).diag().to(dtype)).isnan().any()
+
+
+@pytest.mark.parametrize("mode", [jacrev, jacfwd])
+def test_a_singular_matrix_has_no_finite_derivative(mode):
+    A = torch.tensor([1.0, 0, 0]).diag()
+    for function in (matrix_sqrth, partial(matrix_powh, exponent=0.5)):
+        assert not mode(function)(A).isfinite().all()
+    for matrix in (A, A[:, :2]):
+        assert not any(x.isfinite().all() for x in mode(polar)(matrix))
+
+
+@pytest.mark.parametrize("name", EACH_RESULT)
+def test_one_compiled_graph(name):
+    A = with_values([0.5, 2, 2], torch.float64).requires_grad_()
+    G = torch.randn_like(A)
+    torch.compiler.reset()
+    compiled = torch.compile(EACH_RESULT[name], fullgraph=True, backend="aot_eager")
+    assert_close(*(torch.autograd.grad(f(A), A, G) for f in (compiled, EACH_RESULT[name])))
 
 
 def test_out():

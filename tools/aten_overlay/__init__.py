@@ -8,7 +8,14 @@ from .dropin.ex import eigh_ex, svd_ex
 from .dropin.explain import Explanation, Step, explain
 from .dropin.switch import disable, enable, enabled, forced, is_enabled, route_counts
 from .errors import OverlayError
-from .functions import matrix_logh, matrix_powh, matrix_sqrth, polar
+from .functions import (
+    map_eigenvalues,
+    map_singular_values,
+    matrix_logh,
+    matrix_powh,
+    matrix_sqrth,
+    polar,
+)
 from .sharding import register_sharding_rules
 
 __version__ = "0.2.0"
@@ -24,6 +31,8 @@ __all__ = [
     "explain",
     "forced",
     "is_enabled",
+    "map_eigenvalues",
+    "map_singular_values",
     "matrix_logh",
     "matrix_powh",
     "matrix_sqrth",

@@ -4,7 +4,7 @@ In the basis of the eigenvectors, the derivative multiplies entry (i, j) by the 
 of the function between the values i and j. The second derivative does likewise with three values.
 """
 
-from typing import Any, NoReturn
+from typing import Any
 
 from torch import Tensor, linalg
 
@@ -13,37 +13,22 @@ from .spectrum import (
     Function,
     compose,
     hermitian_part,
-    in_full_precision,
     save,
+    saved_for_backward,
     saved_for_jvp,
     weigh,
+    widened,
+    without_autocast,
+    without_derivative,
     without_rounded_negatives,
 )
-
-
-class _Constant(Function):
-    """Stands for a tensor that depends on A, but whose derivative is not known."""
-
-    @staticmethod
-    def forward(x: Tensor, A: Tensor) -> Tensor:
-        return x.clone()
-
-    @staticmethod
-    def setup_context(*_: Any) -> None:
-        """It saves nothing."""
-
-    @staticmethod
-    def backward(*_: Any) -> NoReturn:
-        raise NotImplementedError("matrix_logh and matrix_powh have no third derivative")
-
-    jvp = backward
 
 
 def _second_derivative(
     curve: Curve, G: Tensor, E: Tensor, A: Tensor, values: Tensor, vectors: Tensor
 ) -> Tensor:
     """In the Hermitian directions G and E. One term at a time keeps the memory at that of A."""
-    V = _Constant.apply(vectors, A)
+    V = without_derivative(vectors, A, "matrix_logh and matrix_powh have no third derivative")
     G, E = V.mH @ G @ V, V.mH @ E @ V
     half = G.new_zeros(G.shape)
     for k, bends in enumerate(second_differences(curve, values, first_differences(curve, values))):
@@ -66,10 +51,10 @@ class _Derivative(Function):
 
     @staticmethod
     def backward(ctx: Any, gY: Tensor) -> tuple[Tensor | None, ...]:
-        E, *point = ctx.saved_tensors
-        gY = hermitian_part(gY)
-        gE = _Derivative.apply(gY, *point, ctx.curve) if ctx.needs_input_grad[0] else None
-        gA = _second_derivative(ctx.curve, gY, E, *point) if ctx.needs_input_grad[1] else None
+        with saved_for_backward(ctx) as (E, *point):
+            gY = hermitian_part(gY)
+            gE = _Derivative.apply(gY, *point, ctx.curve) if ctx.needs_input_grad[0] else None
+            gA = _second_derivative(ctx.curve, gY, E, *point) if ctx.needs_input_grad[1] else None
         return gE, gA, None, None, None
 
     @staticmethod
@@ -98,20 +83,22 @@ class _OfValues(Function):
     @staticmethod
     def backward(ctx: Any, gF: Tensor) -> tuple[Tensor | None, ...]:
         """The derivative is its own adjoint."""
-        gA = _Derivative.apply(hermitian_part(gF), *ctx.saved_tensors, ctx.curve)
-        return gA, None, None, None
+        with saved_for_backward(ctx) as point:
+            return _Derivative.apply(hermitian_part(gF), *point, ctx.curve), None, None, None
 
 
 def logarithm(A: Tensor) -> Tensor:
-    with in_full_precision(A) as wide:
+    with without_autocast(A):
+        wide = widened(A)
         result: Tensor = _OfValues.apply(wide, *linalg.eigh(wide.detach()), Logarithm())
     return result.to(A.dtype)
 
 
 def power(A: Tensor, exponent: float) -> Tensor:
-    with in_full_precision(A) as wide:
+    with without_autocast(A):
+        wide = widened(A)
         values, vectors = linalg.eigh(wide.detach())
         if not float(exponent).is_integer():
-            values = without_rounded_negatives(values)
+            values = without_rounded_negatives(values, A.dtype)
         result: Tensor = _OfValues.apply(wide, values, vectors, Power(exponent))
     return result.to(A.dtype)

@@ -14,10 +14,12 @@ from .spectrum import (
     Function,
     compose,
     hermitian_part,
-    in_full_precision,
     save,
+    saved_for_backward,
     saved_for_jvp,
     weigh,
+    widened,
+    without_autocast,
     without_rounded_negatives,
 )
 
@@ -26,8 +28,8 @@ class _Sylvester(Function):
     @staticmethod
     def forward(C: Tensor, H: Tensor, values: Tensor, vectors: Tensor) -> Tensor:
         sums = values.unsqueeze(-1) + values.unsqueeze(-2)
-        # Within the null space of H there is no solution, and the derivative is taken as zero.
-        return weigh(C, sums.reciprocal().masked_fill(sums == 0, 0), vectors)
+        # A singular H has no derivative, and the result is then not finite.
+        return weigh(C, sums.reciprocal(), vectors)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
@@ -35,9 +37,9 @@ class _Sylvester(Function):
 
     @staticmethod
     def backward(ctx: Any, gX: Tensor) -> tuple[Tensor | None, ...]:
-        X, *root = ctx.saved_tensors
-        gC = _solve(gX, root)
-        return gC, -(gC @ X.mH + X.mH @ gC), None, None
+        with saved_for_backward(ctx) as (X, *root):
+            gC = _solve(gX, root)
+            return gC, -(gC @ X.mH + X.mH @ gC), None, None
 
     @staticmethod
     def jvp(ctx: Any, dC: Tensor, dH: Tensor, *_: Tensor) -> Tensor:
@@ -62,7 +64,8 @@ class _SquareRoot(Function):
 
     @staticmethod
     def backward(ctx: Any, gH: Tensor) -> tuple[Tensor | None, ...]:
-        return _solve(hermitian_part(gH), ctx.saved_tensors), None, None
+        with saved_for_backward(ctx) as root:
+            return _solve(hermitian_part(gH), root), None, None
 
     @staticmethod
     def jvp(ctx: Any, dA: Tensor, *_: Tensor) -> Tensor:
@@ -95,10 +98,10 @@ class _Polar(Function):
 
     @staticmethod
     def backward(ctx: Any, gU: Tensor, gH: Tensor) -> tuple[Tensor | None, ...]:
-        U, *root = ctx.saved_tensors
-        gH = hermitian_part(gH)
-        inside = _turn(U.mH @ gU - gH @ root[0], root) + gH
-        return _plus_rest(inside, gU, U, root), None, None, None
+        with saved_for_backward(ctx) as (U, *root):
+            gH = hermitian_part(gH)
+            inside = _turn(U.mH @ gU - gH @ root[0], root) + gH
+            return _plus_rest(inside, gU, U, root), None, None, None
 
     @staticmethod
     def jvp(ctx: Any, dA: Tensor, *_: Tensor) -> tuple[Tensor, Tensor]:
@@ -109,14 +112,17 @@ class _Polar(Function):
 
 
 def square_root(A: Tensor) -> Tensor:
-    with in_full_precision(A) as wide:
+    with without_autocast(A):
+        wide = widened(A)
         values, vectors = linalg.eigh(wide.detach())
-        H: Tensor = _SquareRoot.apply(wide, without_rounded_negatives(values).sqrt(), vectors)
+        roots = without_rounded_negatives(values, A.dtype).sqrt()
+        H: Tensor = _SquareRoot.apply(wide, roots, vectors)
     return H.to(A.dtype)
 
 
 def polar(A: Tensor) -> tuple[Tensor, Tensor]:
-    with in_full_precision(A) as wide:
+    with without_autocast(A):
+        wide = widened(A)
         left, values, adjoint = linalg.svd(wide.detach(), full_matrices=False)
         U, H = _Polar.apply(wide, left, values, adjoint.mH)
     return U.to(A.dtype), H.to(A.dtype)

@@ -1,8 +1,8 @@
 """What the matrix functions have in common."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import torch
 from torch import Tensor
@@ -34,15 +34,46 @@ else:
             return cls.apply(first.expand(info.batch_size, *first.shape[1:]), *others), 0
 
 
+class _Constant(Function):
+    @staticmethod
+    def forward(x: Tensor, source: Tensor, message: str) -> Tensor:
+        return x.view_as(x)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.message = inputs[2]
+
+    @staticmethod
+    def backward(ctx: Any, *_: Any) -> NoReturn:
+        raise NotImplementedError(ctx.message)
+
+    jvp = backward
+
+
+def without_derivative(x: Tensor, source: Tensor, message: str) -> Tensor:
+    """x depends on `source` in a way that is not known, so differentiating it raises `message`."""
+    result: Tensor = _Constant.apply(x, source, message)
+    return result
+
+
+def widened(A: Tensor) -> Tensor:
+    return A.to(torch.promote_types(A.dtype, torch.float32))
+
+
+def without_autocast(A: Tensor) -> AbstractContextManager[Any]:
+    """Keeps autocast from rounding the products. A backward pass may run under it too."""
+    device = A.device.type
+    if device != "meta" and torch.is_autocast_enabled(device):
+        manager: AbstractContextManager[Any] = torch.autocast(device, enabled=False)
+        return manager
+    return nullcontext()
+
+
 @contextmanager
-def in_full_precision(A: Tensor) -> Iterator[Tensor]:
-    """Gives A in at least float32, and keeps autocast from rounding the products."""
-    wide, device = A.to(torch.promote_types(A.dtype, torch.float32)), A.device.type
-    if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
-        with torch.autocast(device, enabled=False):
-            yield wide
-    else:
-        yield wide
+def saved_for_backward(ctx: Any) -> Iterator[tuple[Tensor, ...]]:
+    saved = ctx.saved_tensors
+    with without_autocast(saved[0]):
+        yield saved
 
 
 def save(ctx: Any, *tensors: Tensor) -> None:
@@ -75,10 +106,16 @@ def weigh(M: Tensor, weights: Tensor, vectors: Tensor) -> Tensor:
     return vectors @ (vectors.mH @ M @ vectors * weights) @ vectors.mH
 
 
-def without_rounded_negatives(values: Tensor) -> Tensor:
+def without_rounded_negatives(values: Tensor, stored_as: torch.dtype) -> Tensor:
     """A semidefinite matrix has zeros that rounding moves below zero.
 
     The values are sorted. Of one that is truly negative, only the sign is kept.
     """
-    noise = values[..., -1:] * (-4 * values.size(-1) * torch.finfo(values.dtype).eps)
-    return values.maximum((values - noise).clamp_max(0))
+    n, largest, entry = values.size(-1), values[..., -1:], torch.finfo(stored_as)
+    noise = largest * (4 * n * torch.finfo(values.dtype).eps)
+    if entry.bits == 16:
+        # Rounding the entries moves a value by at most eps/2 of the Frobenius norm, and by more if
+        # they are subnormal. A multiple of n eps would pass any indefinite matrix of 32 rows.
+        norm = (values / largest.clamp_min(entry.tiny)).norm(dim=-1, keepdim=True)
+        noise = noise + largest * (2 * entry.eps * norm) + n * entry.tiny * entry.eps
+    return values.maximum((values + noise).clamp_max(0))
