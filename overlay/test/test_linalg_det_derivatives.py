@@ -8,9 +8,13 @@ from functools import partial
 import torch
 from torch import linalg
 from torch.autograd import gradcheck, gradgradcheck
-from torch.func import grad, hessian, jacfwd, jacrev, vmap
+from torch.func import grad, hessian, jacfwd, jacrev, jvp, vmap
 from torch.profiler import profile
-from torch.testing._internal.common_device_type import dtypes, instantiate_device_type_tests
+from torch.testing._internal.common_device_type import (
+    dtypes,
+    instantiate_device_type_tests,
+    onlyCPU,
+)
 from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
 
 DOUBLES = (torch.float64, torch.complex128)
@@ -45,6 +49,13 @@ def gradient(function, A, **options):
     A = A.detach().requires_grad_()
     result = function(A)
     return torch.autograd.grad(result, A, torch.ones_like(result), **options)[0]
+
+
+def peak_bytes(work):
+    with profile(profile_memory=True) as run:
+        work()
+    events = [e for e in run.profiler.kineto_results.events() if e.name() == "[memory]"]
+    return max(itertools.accumulate(e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())))
 
 
 class TestDetDerivatives(TestCase):
@@ -120,10 +131,24 @@ class TestDetDerivatives(TestCase):
         for derivative in (hessian, lambda f: jacfwd(jacrev(jacfwd(f)))):
             self.assertEqual(vmap(derivative(linalg.det))(A), vmap(derivative(leibniz))(A))
 
+    @dtypes(*DOUBLES)
+    @parametrize("n", (2, 4, 5))
+    def test_four_derivatives_along_a_line(self, device, dtype, n):
+        def derivatives(function):
+            t = torch.zeros(len(A), 1, 1, dtype=torch.float64, device=device, requires_grad=True)
+            found = [function(A + t * direction).real]
+            for _ in range(min(n, 4)):
+                found += torch.autograd.grad(found[-1].sum(), t, create_graph=True)
+            return found
+
+        A = of_every_rank(n, dtype, device=device)
+        direction = torch.randn_like(A)
+        self.assertEqual(derivatives(linalg.det), derivatives(leibniz))
+
     def test_hessian_near_a_singular_matrix(self, device):
-        U, V = linalg.qr(torch.randn(2, 3, 3, dtype=torch.float64, device=device)).Q
-        for small in (1e-4, 1e-7, 1e-10, 1e-13):
-            A = U * U.new_tensor([1, 1, small]) @ V
+        for n, small in itertools.product((3, 4), (1e-4, 1e-7, 1e-10, 1e-13)):
+            U, V = linalg.qr(torch.randn(2, n, n, dtype=torch.float64, device=device)).Q
+            A = U * U.new_tensor([1] * (n - 1) + [small]) @ V
             self.assertEqual(hessian(linalg.det)(A), hessian(leibniz)(A), atol=1e-7, rtol=0)
 
     def test_many_zero_pivots(self, device):
@@ -152,12 +177,50 @@ class TestDetDerivatives(TestCase):
                 work()
             return [e.input_shapes[0] for e in run.events() if e.name == "aten::_linalg_svd"]
 
-        regular = well_conditioned(4, 3, 3, device=device) / 1e6
-        mixed = torch.cat([regular, torch.ones(1, 3, 3, device=device)])
+        regular = well_conditioned(5, 4, 4, device=device) / 1e6
+        mixed = torch.cat([regular, torch.ones(1, 4, 4, device=device)])
         self.assertEqual(svd_shapes(lambda: vmap(hessian(linalg.det))(regular)), [])
         self.assertEqual(svd_shapes(lambda: gradient(linalg.det, mixed)), [])
-        shapes = svd_shapes(lambda: gradient(linalg.det, mixed, create_graph=True))
-        self.assertEqual(shapes, [[1, 3, 3]])
+        self.assertEqual(svd_shapes(lambda: vmap(jacrev(linalg.det))(mixed)), [])
+        self.assertEqual(svd_shapes(lambda: vmap(jacfwd(linalg.det))(mixed)), [])
+        for work in (
+            lambda: gradient(linalg.det, mixed, create_graph=True),
+            lambda: vmap(grad(linalg.det))(mixed),
+        ):
+            self.assertEqual(svd_shapes(work), [[1, 4, 4]])
+
+    def test_singular_matrices_anywhere_in_nested_vmaps(self, device):
+        A = of_every_rank(4, torch.float64, device=device)[:10].repeat(3, 1, 1)
+        A = A[torch.randperm(30)].unflatten(0, (2, 3, 5)).movedim(1, -1)
+        for derivative in (grad, jacrev, jacfwd, hessian):
+            found, expected = (
+                vmap(vmap(derivative(lambda A, f=f: f(A).sum()), 1), -1)(A)
+                for f in (linalg.det, leibniz)
+            )
+            self.assertEqual(found, expected)
+
+    def test_an_outer_graph_sees_through_a_transform(self, device):
+        A, W = of_every_rank(4, torch.float64, device=device), torch.randn(4, 4, device=device)
+        for derivative in (grad, jacrev, jacfwd):
+            found, expected = (
+                gradient(lambda A, f=f, d=derivative: vmap(d(f))(A) * W, A)
+                for f in (linalg.det, leibniz)
+            )
+            self.assertEqual(found, expected)
+
+    @onlyCPU
+    @parametrize("singular", (False, True))
+    def test_memory(self, device, singular):
+        A = well_conditioned(400, 17, 17, device=device)
+        A[7] *= not singular
+        limits = [
+            (3.5, lambda: jvp(linalg.det, (A,), (A,))),
+            (3.5, lambda: vmap(jacrev(linalg.det))(A)),
+            (5.5, lambda: gradient(linalg.det, A, create_graph=True)),
+            (9 if singular else 4.5, lambda: vmap(grad(linalg.det))(A)),
+        ]
+        for limit, work in limits:
+            self.assertLess(peak_bytes(work), limit * A.nbytes)
 
 
 instantiate_device_type_tests(TestDetDerivatives, globals(), only_for=("cpu", "cuda"))

@@ -7,9 +7,13 @@ from functools import partial
 import torch
 from torch import linalg
 from torch.autograd import gradcheck, gradgradcheck
-from torch.func import jacfwd, jacrev, vmap
+from torch.func import jacfwd, jacrev, jvp, vmap
 from torch.profiler import profile
-from torch.testing._internal.common_device_type import dtypes, instantiate_device_type_tests
+from torch.testing._internal.common_device_type import (
+    dtypes,
+    instantiate_device_type_tests,
+    onlyCPU,
+)
 from torch.testing._internal.common_utils import TestCase, run_tests
 
 DOUBLES = (torch.float64, torch.complex128)
@@ -85,6 +89,21 @@ class TestHouseholderDerivatives(TestCase):
             return sum(event.name == "aten::matmul" for event in run.events())
 
         self.assertEqual(steps(32), steps(4))
+
+    @onlyCPU
+    @dtypes(*DOUBLES)
+    def test_memory(self, device, dtype):
+        def held(work):
+            with profile(profile_memory=True) as run:
+                work()
+            events = sorted(run.profiler.kineto_results.events(), key=lambda e: e.start_ns())
+            sizes = (e.nbytes() for e in events if e.name() == "[memory]")
+            return max(itertools.accumulate(sizes)) / inputs[0].nbytes
+
+        inputs = tuple(torch.geqrf(torch.randn(400, 16, 16, dtype=dtype, device=device)))
+        self.assertLess(held(lambda: jvp(linalg.householder_product, inputs, inputs)), 10)
+        Q = linalg.householder_product(*(x.requires_grad_() for x in inputs))
+        self.assertLess(held(lambda: Q.backward(Q.detach())), 4.5)
 
 
 instantiate_device_type_tests(TestHouseholderDerivatives, globals(), only_for=("cpu", "cuda"))

@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 
 #include <tuple>
+#include <utility>
 
 // Note [Derivatives of householder_product]
 // Let V hold the k reflectors as columns, D = diag(tau), and let S be the part
@@ -29,22 +30,23 @@ solve_unit_triangular(const Tensor& A, const Tensor& B, bool upper) {
       A, B, upper, /*left=*/true, /*unitriangular=*/true);
 }
 
-struct Form {
-  Tensor V, S, W, Y;
+inline Tensor reflectors(const Tensor& input, const Tensor& tau) {
+  // A subclass such as DTensor could not be mixed with a plain identity.
+  const auto diagonal =
+      input.new_ones_symint({input.sym_size(-2), tau.sym_size(-1)}, at::kBool)
+          .triu()
+          .tril();
+  return below_diagonal(input, tau).masked_fill(diagonal, 1);
+}
 
-  Form(const Tensor& input, const Tensor& tau) {
-    // A subclass such as DTensor could not be added to a plain identity.
-    const auto m = input.sym_size(-2), k = tau.sym_size(-1);
-    V = below_diagonal(input, tau) +
-        input.new_ones_symint({m, k}).triu().tril();
-    S = V.mH().matmul(V).triu(1);
-    W = solve_unit_triangular(
-        S * tau.unsqueeze(-2),
-        V.narrow_symint(-2, 0, input.sym_size(-1)).mH(),
-        /*upper=*/true);
-    Y = tau.unsqueeze(-1) * W;
-  }
-};
+// V_n^H, for the V of `input` or its tangent.
+inline Tensor top_adjoint(const Tensor& V, const Tensor& input) {
+  return V.narrow_symint(-2, 0, input.sym_size(-1)).mH();
+}
+
+// Both formulas drop each matrix after its last use, and make V again where
+// that is cheaper than holding it. The backward one thus holds four at a time.
+// The solves read one triangle, so V^H V stands for S and S^H in them.
 
 inline std::tuple<Tensor, Tensor>
 backward(const Tensor& grad, const Tensor& input, const Tensor& tau) {
@@ -53,19 +55,40 @@ backward(const Tensor& grad, const Tensor& input, const Tensor& tau) {
   }
   at::NoTF32Guard disable_tf32;
   const auto m = input.sym_size(-2), n = input.sym_size(-1);
-  const auto [V, S, W, Y] = Form(input, tau);
   const auto D = tau.unsqueeze(-1);
 
   // Z is minus the gradient of the right-hand side of the system for dY.
-  const auto Z =
-      solve_unit_triangular((D * S).mH(), V.mH().matmul(grad), /*upper=*/false);
-  const auto DZ = D.conj() * Z;
-  const auto grad_S = DZ.matmul(Y.mH()).triu(1);
-  const auto grad_V = V.matmul(grad_S + grad_S.mH()) - grad.matmul(Y.mH()) -
-      at::constant_pad_nd_symint(DZ.mH(), {0, 0, 0, m - n});
+  auto V = reflectors(input, tau);
+  auto S = V.mH().matmul(V);
+  auto Z = V.mH().matmul(grad);
+  V.reset();
+  Z = solve_unit_triangular(S * D.mH(), Z, /*upper=*/false);
+  S = S * D.mT();
+  V = top_adjoint(reflectors(input, tau), input).resolve_conj();
+  auto W = solve_unit_triangular(S, V, /*upper=*/true);
+  S.reset();
+  V.reset();
+  auto grad_tau = -at::linalg_vecdot(W, Z);
+
+  auto Y_H = (D * W).mH().resolve_conj();
+  W.reset();
+  Z = D.conj() * Z;
+  auto grad_S = Z.matmul(Y_H).triu(1);
+  auto grad_V = grad.matmul(Y_H);
+  Y_H.reset();
+  Z = Z.mH().resolve_conj();
+  Z = at::constant_pad_nd_symint(Z, {0, 0, 0, m - n});
+  grad_V = grad_V + Z;
+  Z.reset();
+  grad_S = grad_S + grad_S.mH();
+  V = reflectors(input, tau);
+  V = V.matmul(grad_S);
+  grad_S.reset();
+  grad_V = V - grad_V;
+  V.reset();
   return {
       at::constant_pad_nd_symint(grad_V.tril(-1), {0, n - tau.sym_size(-1)}),
-      -(Z * W.conj()).sum(-1)};
+      std::move(grad_tau)};
 }
 
 inline Tensor jvp(
@@ -74,18 +97,28 @@ inline Tensor jvp(
     const Tensor& input,
     const Tensor& tau) {
   at::NoTF32Guard disable_tf32;
-  const auto [V, S, W, Y] = Form(input, tau);
   const auto D = tau.unsqueeze(-1);
+  const auto V = reflectors(input, tau);
+  auto S = V.mH().matmul(V);
+  auto W =
+      solve_unit_triangular(S * D.mT(), top_adjoint(V, input), /*upper=*/true);
+  auto Y = D * W;
+  auto dY = dtau.unsqueeze(-1) * W;
+  W.reset();
 
-  const auto dV = below_diagonal(dinput, tau);
-  const auto half_dS = V.mH().matmul(dV);
-  const auto dS = (half_dS + half_dS.mH()).triu(1);
-  const auto dV_n = dV.narrow_symint(-2, 0, input.sym_size(-1));
-  const auto dY = solve_unit_triangular(
-      D * S,
-      dtau.unsqueeze(-1) * W + D * (dV_n.mH() - dS.matmul(Y)),
-      /*upper=*/true);
-  return -(dV.matmul(Y) + V.matmul(dY));
+  auto dS = V.mH().matmul(below_diagonal(dinput, tau));
+  dS = dS + dS.mH();
+  dS = dS.triu(1);
+  dS = dS.matmul(Y);
+  dS = top_adjoint(below_diagonal(dinput, tau), input) - dS;
+  dY = dY + D * dS;
+  dS.reset();
+  S = D * S;
+  dY = solve_unit_triangular(S, dY, /*upper=*/true);
+  S.reset();
+  dY = V.matmul(dY);
+  Y = below_diagonal(dinput, tau).matmul(Y);
+  return -(Y + dY);
 }
 
 } // namespace torch::autograd::compact_wy
