@@ -35,6 +35,7 @@ RULES: dict[str, Dims] = {
     "_linalg_svd": lambda A, full=False, uv=True, **_: _batch(A, uv, True, uv),
     "_linalg_eigh": lambda A, uplo="L", vectors=True: _batch(A, True, vectors),
     "linalg_qr": lambda A, mode="reduced": _batch(A, mode != "r", True),
+    "linalg_lu": lambda A, pivot=True: _batch(A, pivot, True, True),
     "_linalg_eigvals": lambda A: _batch(A, True),
     "linalg_eigvals": lambda A: _batch(A, True),
     "linalg_lstsq": _lstsq,
@@ -55,6 +56,7 @@ def register_sharding_rules() -> None:
     """
     import torch
     from torch.distributed.tensor import DTensor, Replicate, Shard
+    from torch.distributed.tensor._op_schema import RuntimeSchemaInfo
     from torch.distributed.tensor.experimental import register_sharding
 
     def rule(dims: Dims, results: int, *args: Any, **kwargs: Any) -> list[Any]:
@@ -71,3 +73,7 @@ def register_sharding_rules() -> None:
         # Later releases have a second table of rules, which would come first.
         vars(propagator).get("op_single_dim_strategy_funcs", {}).pop(op, None)
         register_sharding(op)(functools.partial(rule, dims, len(op._schema.returns)))
+        # Torch remembers a choice and its shapes by the tensors and the integers alone, unless it
+        # is told that every other argument counts too.
+        keywords = [argument.name for argument in op._schema.arguments if argument.kwarg_only]
+        propagator.op_to_schema_info[op] = RuntimeSchemaInfo(1, keywords or None, needs_pytree=True)
