@@ -2,12 +2,14 @@
 
 import dataclasses
 import json
+import sys
+from functools import partial
 
 import pytest
 import torch
 
 import aten_overlay
-from aten_overlay.bench import options, programs, thresholds
+from aten_overlay.bench import options, programs, thresholds, whole
 from aten_overlay.bench.measure import Case
 from aten_overlay.bench.ops import OPS, tensors_of
 from aten_overlay.cli import main
@@ -43,12 +45,51 @@ def test_the_fit_finds_the_cost_behind_the_times(cost):
     assert thresholds.fit(samples) == pytest.approx(cost, rel=0.15)
 
 
-def test_whole_programs(capsys):
-    before = aten_overlay.route_counts().get("bmm.tiled", 0)
+def test_whole_programs(capsys, monkeypatch):
+    def in_double():
+        torch.set_default_dtype(torch.float64)
+        return programs.dynamics()
+
+    monkeypatch.setitem(sys.modules, "geoopt", None)
+    monkeypatch.setattr(whole, "PROGRAMS", (programs.spd_embedding, programs.riccati, in_double))
+    before = aten_overlay.route_counts().get("cholesky.lanes", 0)
     assert main([*QUICK, "--programs"]) == 0
     rows = [line.split(" | ")[0] for line in capsys.readouterr().out.splitlines()[2:]]
-    assert rows == [*(f"| {program.__name__}" for program in programs.PROGRAMS), "| Geometric mean"]
-    assert aten_overlay.route_counts()["bmm.tiled"] > before
+    assert rows[:3] == ["| riccati", "| in_double", "| Geometric mean"]
+    assert rows[4] == "spd_embedding was left out: geoopt is not installed"
+    assert rows[5].startswith("The mean is of 2 programs out of 3.")
+    assert aten_overlay.route_counts()["cholesky.lanes"] > before
+    assert torch.get_default_dtype() == torch.float32
+
+
+# The programs that need no library, and an op that their gradients pass through.
+OPS_OF_PROGRAMS = {
+    programs.gaussian_head: "cholesky",
+    programs.mixture: "cholesky",
+    programs.dynamics: "matrix_exp",
+    programs.beamformer: "solve",
+    programs.riccati: "cholesky",
+}
+
+
+@pytest.mark.parametrize("program", OPS_OF_PROGRAMS)
+def test_a_wrong_gradient_stops_the_whole_programs(program, monkeypatch):
+    name = OPS_OF_PROGRAMS[program]
+    right = getattr(torch.linalg, name)
+
+    def spoiled(factor, *arguments):
+        result = right(*arguments)
+        if result.requires_grad and aten_overlay.is_enabled():
+            result.register_hook(lambda gradient: factor * gradient)
+        return result
+
+    torch.manual_seed(0)
+    work = program()
+    whole.check_agreement(name, work)
+    for factor in (0, -1, 1.1):
+        monkeypatch.setattr(torch.linalg, name, partial(spoiled, factor))
+        with pytest.raises(aten_overlay.OverlayError, match=r"gradient.* differs from stock's"):
+            whole.check_agreement(name, work)
 
 
 def test_compiled_steps(capsys):
