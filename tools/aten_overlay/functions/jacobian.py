@@ -29,7 +29,7 @@ def may_be_differentiated(x: Tensor) -> bool:
 
 def _value_and_pullback(f: Map, x: Tensor) -> tuple[Tensor, Callable[[Tensor], tuple[Tensor]]]:
     if torch.compiler.is_compiling():
-        y, pull = torch.func.vjp(f, x)
+        y, pull = _vjp(f, x)
         return y, pull
     # This small graph is used at once, so a checkpoint must not drop what it saves.
     allows_hooks = torch._C._autograd._saved_tensors_hooks_is_enabled()

@@ -96,6 +96,8 @@ class _Recompose(Function):
                 gradients[1] = P.diagonal(0, -2, -1).real
             else:
                 gradients[1] = _diagonal_in_bases(gF, U, V)
+        # Compiled autograd cannot add None to the gradient that the values get through f.
+        gradients[2] = torch.zeros_like(values)
         return tuple(gradients)
 
     @staticmethod
