@@ -295,7 +295,10 @@ def test_autocast_changes_nothing(function, way):
 
 
 @each_map
-def test_one_compiled_graph(function):
+@pytest.mark.parametrize(
+    "wrap", [lambda f: f, lambda f: partial(checkpoint, f, use_reentrant=False)]
+)
+def test_one_compiled_graph(function, wrap):
     def call(A):
         return function(A, lambda s: (t * s).softmax(-1))
 
@@ -303,8 +306,17 @@ def test_one_compiled_graph(function):
     A = torch.stack([torch.eye(3, dtype=F64), with_values([0.5, 2, 2])[0]]).requires_grad_()
     G = torch.randn_like(A)
     torch.compiler.reset()
-    compiled = torch.compile(call, fullgraph=True, backend="aot_eager")
+    compiled = torch.compile(lambda A: wrap(call)(A), fullgraph=True, backend="aot_eager")
     assert_close(*(torch.autograd.grad(f(A), (A, t), G) for f in (compiled, call)))
+
+
+@each_map
+def test_compiled_autograd(function):
+    call, A = partial(function, f=torch.log), torch.eye(3, requires_grad=True)
+    loss = call(A).sum()
+    with torch._dynamo.compiled_autograd._enable(lambda graph: graph):
+        loss.backward()
+    assert_close(A.grad, torch.ones(3, 3))
 
 
 @pytest.mark.parametrize(

@@ -45,10 +45,6 @@ def survey(f: Map, x: Tensor) -> tuple[Points, Tensor]:
     return Points(x, y, slope, y.abs() + reach, is_coarse.to(x.dtype)), jacobian
 
 
-def _pick(points: Points, index: Tensor) -> Points:
-    return Points(*(field.index_select(0, index) for field in points))
-
-
 def _divided_differences(a: Points, b: Points) -> Tensor:
     """Between each point of `a` and its partner in `b`, with slopes along the line between them."""
     eps = torch.finfo(a.x.dtype).eps
@@ -74,40 +70,35 @@ def _divided_differences(a: Points, b: Points) -> Tensor:
     return torch.where(is_rounding, by_slopes, quotient)
 
 
-def _symmetric(entries: Tensor, i: Tensor, j: Tensor, n: int) -> Tensor:
-    """Matrices with the batch in front again, and zeros wherever no entry is given."""
-    table = i.new_zeros(n, n)
-    table[i, j] = table[j, i] = torch.arange(1, len(i) + 1, device=i.device)
-    padded = torch.cat([entries.new_zeros(1, *entries.shape[1:]), entries])
-    return padded.index_select(0, table.flatten()).movedim(0, -1).unflatten(-1, (n, n))
-
-
 def over_differences(points: Points, jacobian: Tensor) -> Tensor:
-    """Entry (i, j) is (f[i] - f[j]) / (x[i] - x[j]), or its limit. The diagonal is zero."""
-    n = len(points.x)
+    """Entry (..., i, j) is (f[i] - f[j]) / (x[i] - x[j]), or its limit. The diagonal is zero."""
+    n = points.x.size(0)
 
     def end(own: Tensor, other: Tensor) -> Points:
         """As one value rises, the other falls."""
-        point, coupling = _pick(points, own), jacobian.flatten(0, 1)
-        return Points(
-            *point[:2], point.slope - coupling.index_select(0, own * n + other), *point[3:]
-        )
+        x, f, slope, size, is_coarse = (field.index_select(0, own) for field in points)
+        coupling = jacobian.flatten(0, 1).index_select(0, own * n + other)
+        return Points(x, f, slope - coupling, size, is_coarse)
 
     i, j = torch.triu_indices(n, n, 1, device=jacobian.device)
-    return _symmetric(_divided_differences(end(i, j), end(j, i)), i, j, n)
+    pairs = _divided_differences(end(i, j), end(j, i))
+    place = i.new_zeros(n, n)
+    place[i, j] = place[j, i] = torch.arange(1, i.size(0) + 1, device=i.device)
+    entries = torch.cat([pairs.new_zeros(1, *pairs.shape[1:]), pairs])
+    return entries.index_select(0, place.flatten()).movedim(0, -1).unflatten(-1, (n, n))
 
 
 def over_sums(points: Points, jacobian: Tensor) -> Tensor:
-    """Entry (i, j) is (f[i] + f[j]) / (x[i] + x[j]), or its limit.
+    """Entry (..., i, j) is (f[i] + f[j]) / (x[i] + x[j]), or its limit, for x that is not negative.
 
     A singular value passes through zero like an absolute value, while one of its vectors changes
     sign. There is a derivative only if its own f is zero there, and no other f depends on it.
     """
     x, f, slope, size, is_coarse = points
-    n = len(x)
+    ratio = _divided_differences(points, Points(-x, -f, slope, size, is_coarse))
     moves_others = (jacobian != 0).sum(0) > (slope != 0)
-    f = f.masked_fill((x == 0) & ((f != 0) | moves_others), torch.nan)
-    i, j = torch.triu_indices(n, n, device=jacobian.device)
-    ends = _pick(Points(x, f, slope, size, is_coarse), i)
-    mirrored = _pick(Points(-x, -f, slope, size, is_coarse), j)
-    return _symmetric(_divided_differences(ends, mirrored), i, j, n)
+    ratio = ratio.masked_fill((x == 0) & ((f != 0) | moves_others), torch.nan)
+    # Each entry is a mean of two ratios, weighed by their values. Two zeros weigh the same.
+    x = x.clamp_min(torch.finfo(x.dtype).tiny)
+    part = ratio * (x / (x + x.unsqueeze(1)))
+    return (part + part.transpose(0, 1)).movedim((0, 1), (-2, -1))
