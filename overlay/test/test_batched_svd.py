@@ -1,6 +1,7 @@
 # Owner(s): ["module: linear algebra"]
 """The batched routes of svd have LAPACK's accuracy, and svd_ex reports failures."""
 
+import itertools
 import math
 
 import torch
@@ -115,6 +116,25 @@ class TestSvd(TestCase):
                 self.assertRaisesRegex(
                     linalg.LinAlgError, r"element 4\).*non-finite", linalg.svd, A
                 )
+
+    @onlyCPU
+    @parametrize("route", ("lanes", "tiled"))
+    def test_infinity_raises_wherever_stock_does(self, device, route):
+        def error(A):
+            try:
+                S = linalg.svd(A, full_matrices=False).S
+            except linalg.LinAlgError as raised:
+                return str(raised)
+            self.assertFalse(S[1].isfinite().all())
+
+        shapes = ((300, 3), (3, 300), (9, 2)) + ((5, 3), (4, 4)) * (route == "lanes")
+        for shape, place in itertools.product(shapes, ((0, 0), (-1, -1), (0, -1))):
+            A = torch.randn(4, *shape)
+            A[1][place] = math.inf
+            with policy("stock"):
+                expected = error(A)
+            with taking(route, "svd"):
+                self.assertEqual(error(A), expected)
 
     def test_ex_has_derivatives_and_a_vmap_rule(self, device):
         A = torch.randn(3, 4, 3, dtype=torch.float64, device=device, requires_grad=True)

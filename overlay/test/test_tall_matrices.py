@@ -165,7 +165,7 @@ class TestTallMatrices(TestCase):
                 if math.isnan(bad):
                     self.assertRaisesRegex(linalg.LinAlgError, "element 2", linalg.svd, A, False)
                 else:
-                    self.assertTrue(linalg.svd(A, False).S[2].isnan().all())
+                    self.assertTrue(linalg.svdvals(A)[2].isnan().all())
 
     @onlyCPU
     @dtypes(*DTYPES)

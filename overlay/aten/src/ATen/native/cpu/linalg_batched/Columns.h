@@ -120,7 +120,7 @@ T bring_into_range(Matrix<E> A, T lowest, T highest) {
     return part;
   }
   const T largest = std::max(binade(part), Precision<T>::kMin);
-  const T scale = scale_for(largest / std::clamp(largest, lowest, highest));
+  const T scale = scale_into_range(largest, lowest, highest);
   for (int64_t j = 0; j < A.cols && scale != 1; ++j) {
     scale_column(A, j, real_t<E>(1 / scale));
   }

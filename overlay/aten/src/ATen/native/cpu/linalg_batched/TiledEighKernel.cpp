@@ -9,7 +9,6 @@
 #include <ATen/native/linalg_batched/algorithms/Signs.h>
 #include <ATen/native/linalg_batched/algorithms/Tridiagonal.h>
 
-#include <numeric>
 #include <vector>
 
 // Each matrix is made tridiagonal alone: see Note [Columns in vectors]. The QR
@@ -18,8 +17,6 @@
 
 namespace at::native::batched {
 namespace {
-
-using Order = std::array<int, kMaxTiledSide>;
 
 // The eigenvectors of one matrix. Rotations are held back, and then applied to
 // a few rows at a time, which stay in the nearest cache.
@@ -179,8 +176,8 @@ class TiledEigh {
   // What is undone once a matrix is diagonal.
   struct Preparation {
     T scale;
-    bool is_sorted;
-    Order origin;
+    bool is_reduced, is_sorted;
+    std::array<int, kMaxTiledSide> origin;
   };
 
   void solve(Group group, V* scratch) const {
@@ -193,8 +190,11 @@ class TiledEigh {
           bases_.in(scratch).from(0, lane * n_).top_left(matrix_.rows, n_);
     }
     std::array<Preparation, V::kLanes> preparations;
+    V scales(1), reduced(0);
     for (int64_t lane = 0; lane < group.count; ++lane) {
       const Matrix<V> A = load(group.first + lane, scratch, preparations[lane]);
+      scales.reg[lane] = preparations[lane].scale;
+      reduced.reg[lane] = preparations[lane].is_reduced;
       std::array<T, kMaxTiledSide> taus;
       tridiagonalize(A, pair_.in(scratch), [&](int64_t k, T d, T e, T tau) {
         bands(k, 0).reg[lane] = d;
@@ -209,38 +209,45 @@ class TiledEigh {
         }
       }
     }
-    const V stuck = select(
-        diagonalize(bands.column(0), bands.column(1), n_, bases, sweeps_),
-        V(1),
-        V(0));
+    // The vectors stay where they are, and their numbers are sorted.
+    V* const order = bands.column(2);
+    for (int64_t k = 0; k < n_; ++k) {
+      order[k] = V(k);
+    }
+    const auto stuck = solve_tridiagonal(
+        bands.column(0),
+        bands.column(1),
+        n_,
+        reduced > V(0),
+        bases,
+        sweeps_,
+        [&](auto mask, int64_t p, int64_t q) {
+          swap_entries(mask, order[p], order[q]);
+        });
+    const auto failed = stuck | !(scales > V(0));
+    finish(bands.top_left(n_, 1), scales, failed);
+    const V statuses = select(failed, V(1), V(0));
     for (int64_t lane = 0; lane < group.count; ++lane) {
-      const Preparation& preparation = preparations[lane];
-      const bool failed = stuck.reg[lane] != 0 || std::isnan(preparation.scale);
-      *info_.matrix<int32_t>(group.first + lane) = failed;
-      const T poison = failed ? Precision<T>::kNaN : 0;
-      const auto value = [&](int k) { return number_at(&bands(k, 0), lane); };
-      const Order order = sorted_by(value);
+      const int64_t index = group.first + lane;
+      const T status = number_at(&statuses, lane);
+      *info_.matrix<int32_t>(index) = status > 0;
       for (int64_t k = 0; k < n_; ++k) {
-        L_.matrix<T>(group.first + lane)[k * L_.row_stride] =
-            value(order[k]) * preparation.scale + poison;
+        L_.matrix<T>(index)[k * L_.row_stride] = number_at(&bands(k, 0), lane);
       }
       if (Q_) {
         const Matrix<V> Q = matrix_.in(scratch);
         bases.of[lane].flush();
-        arrange(bases.of[lane].Q, order, preparation, poison, Q);
-        Q_->store(group.first + lane, Q);
+        for (int64_t k = 0; k < n_; ++k) {
+          const auto from = static_cast<int64_t>(number_at(order + k, lane));
+          arrange(
+              bases.of[lane].Q.column(from),
+              preparations[lane],
+              V(status) > V(0),
+              Q.from(0, k).top_left(Q.rows, 1));
+        }
+        Q_->store(index, Q);
       }
     }
-  }
-
-  template <typename Key>
-  Order sorted_by(const Key& key) const {
-    Order order;
-    std::iota(order.begin(), order.end(), 0);
-    std::sort(order.begin(), order.begin() + n_, [&](int p, int q) {
-      return std::pair(key(p), p) < std::pair(key(q), q);
-    });
-    return order;
   }
 
   // Returns the whole symmetric matrix, scaled as Note [Iterating in lanes]
@@ -259,38 +266,49 @@ class TiledEigh {
       assign(A, [](int64_t, int64_t) { return V(0); });
     }
     const Matrix<T> numbers = numbers_of(A, n_);
-    preparation.is_sorted =
+    preparation.is_reduced =
+        has_small_blocks(columns_of(numbers), /*hermitian=*/true);
+    preparation.is_sorted = !preparation.is_reduced &&
         is_graded(n_, [&](int64_t k) { return numbers(k, k); });
     if (!preparation.is_sorted) {
       return A;
     }
-    const Order& origin = preparation.origin =
-        sorted_by([&](int k) { return -abs1(numbers(k, k)); });
+    auto& origin = preparation.origin;
+    std::array<T, kMaxTiledSide> sizes;
+    for (int k = 0; k < n_; ++k) {
+      origin[k] = k;
+      sizes[k] = abs1(numbers(k, k));
+    }
+    sort(
+        sizes.data(),
+        n_,
+        /*descending=*/true,
+        [&](bool swaps, int64_t p, int64_t q) {
+          if (swaps) {
+            std::swap(origin[p], origin[q]);
+          }
+        });
     assign(numbers_of(other, n_), [&](int64_t i, int64_t j) {
       return numbers(origin[i], origin[j]);
     });
     return other;
   }
 
-  // Puts the vectors and their rows in order, and chooses their signs.
+  // Copies an eigenvector to a column, with its rows in order and its sign.
   void arrange(
-      Matrix<V> basis,
-      const Order& order,
+      const V* x,
       const Preparation& preparation,
-      T poison,
-      Matrix<V> Q) const {
-    const Matrix<T> numbers = numbers_of(Q, n_);
-    for (int64_t k = 0; k < n_; ++k) {
-      const V* const x = basis.column(order[k]);
-      std::copy_n(x, Q.rows, Q.column(k));
-      for (int64_t i = 0; preparation.is_sorted && i < n_; ++i) {
-        numbers(preparation.origin[i], k) = number_at(x, i);
-      }
-      const V sign(detail::leading_phase(columns_of(numbers), k));
-      for (int64_t i = 0; i < Q.rows; ++i) {
-        Q(i, k) = Q(i, k) * sign + V(poison);
-      }
+      mask_t<V> failed,
+      Matrix<V> column) const {
+    const Matrix<T> numbers = numbers_of(column, n_);
+    std::copy_n(x, column.rows, column.data);
+    for (int64_t i = 0; preparation.is_sorted && i < n_; ++i) {
+      numbers(preparation.origin[i], 0) = number_at(x, i);
     }
+    const T sign = preparation.is_reduced
+        ? 1
+        : detail::leading_phase(columns_of(numbers), 0);
+    finish(column, V(sign), failed);
   }
 
   const MatrixBatch &L_, &info_;
@@ -299,7 +317,7 @@ class TiledEigh {
   std::optional<ColumnTransfer<V>> Q_;
   ScratchLayout layout_;
   Region matrix_ = lower_.add_to(layout_), spare_ = lower_.add_to(layout_),
-         pair_ = layout_.add(matrix_.rows, 2), bands_ = layout_.add(n_, 2),
+         pair_ = layout_.add(matrix_.rows, 2), bands_ = layout_.add(n_, 3),
          bases_{};
 };
 

@@ -284,8 +284,8 @@ class BidiagonalSvd {
   BATCHED_INLINE void negate_pair(Mask mask, int64_t k) {
     if (any(mask)) {
       const V sign = select(mask, V(-1), V(1));
-      d_[k] = d_[k] * sign;
       scale_column(U_, k, sign);
+      scale_column(W_, k, sign);
     }
   }
 

@@ -41,11 +41,13 @@ BATCHED_INLINE void reflect_both_sides(const E* v, E tau, Matrix<E> A, E* w) {
 
 // heevd: finds the eigenvalues d, in rising order, of the Hermitian matrix
 // whose lower triangle A holds. It also finds the eigenvectors, unless Q has no
-// rows. It destroys A, and `work` needs 4n entries. Returns the lanes that
-// failed, whose results are NaN.
+// rows. `transposed` says that A is the transpose of the caller's matrix. It
+// destroys A, and `work` needs 4n entries. Returns the lanes that failed, whose
+// results are NaN.
 template <typename E>
 C10_HOST_DEVICE mask_t<E> eigh(
     Matrix<E> A,
+    bool transposed,
     real_t<E>* d,
     Matrix<E> Q,
     E* work,
@@ -60,10 +62,11 @@ C10_HOST_DEVICE mask_t<E> eigh(
   }
   const Normalized<V> input = normalize(
       A, Precision<E>::kLarge, Precision<E>::kLarge, /*lower_triangle=*/true);
-  // See Note [Graded matrices]. Two rows need no reflector.
+  const mask_t<E> reduced = has_small_blocks(columns_of(A), /*hermitian=*/true);
+  // See Note [Graded matrices].
   const auto graded =
-      is_graded(n, [&](int64_t k) { return real_part(A(k, k)); });
-  const bool sorted = n > 2 && any(graded);
+      (!reduced) & is_graded(n, [&](int64_t k) { return real_part(A(k, k)); });
+  const bool sorted = any(graded);
   if (sorted) {
     sort_diagonal(graded, A, origin, d);
   }
@@ -82,17 +85,26 @@ C10_HOST_DEVICE mask_t<E> eigh(
   if (Q.rows > 0) {
     form_bordered_q(A.from(1, 0), tau, Q);
   }
+  if (is_complex_v<E> && transposed && any(reduced)) {
+    for (int64_t k = 0; k + 1 < Q.rows; ++k) {
+      move_phase_to_first_row(reduced, tau[k], Q, k);
+    }
+  }
 
-  const mask_t<E> stuck = diagonalize(d, e, n, Q, sweeps_for_each_value);
-  sort(d, n, /*descending=*/false, [&](auto mask, int64_t p, int64_t q) {
-    swap_columns(mask, Q, p, q);
-  });
+  const mask_t<E> stuck = solve_tridiagonal(
+      d,
+      e,
+      n,
+      reduced,
+      Q,
+      sweeps_for_each_value,
+      [&](auto mask, int64_t p, int64_t q) { swap_columns(mask, Q, p, q); });
   if (sorted) {
     restore_rows(origin, Q);
   }
   const auto failed = stuck | !input.finite;
   finish(Matrix<V>{d, n, 1, n}, input.scale, failed);
-  choose_eigenvector_signs(columns_of(A), columns_of(Q));
+  choose_eigenvector_signs(reduced, columns_of(Q));
   finish(Q, V(1), failed);
   return failed;
 }

@@ -61,4 +61,12 @@ BATCHED_INLINE V scale_for(V power) {
   return select(power > highest, highest, larger(power, V(Precision<V>::kMin)));
 }
 
+// The divisor that brings a power of two between two others, with the least
+// change.
+template <typename V>
+BATCHED_INLINE V scale_into_range(V power, V lowest, V highest) {
+  return scale_for(
+      power / select(power > highest, highest, larger(power, lowest)));
+}
+
 } // namespace at::native::batched

@@ -10,6 +10,16 @@
 
 namespace at::native::batched {
 
+template <typename T>
+BATCHED_INLINE if_scalar_t<T> sqrt(T x) {
+  return std::sqrt(x);
+}
+
+template <typename T>
+BATCHED_INLINE if_scalar_t<T> with_sign_of(T size, T x) {
+  return std::copysign(size, x);
+}
+
 // The largest binade among `so_far` and the parts of n entries.
 template <typename E>
 BATCHED_INLINE real_t<E>
@@ -45,10 +55,9 @@ C10_HOST_DEVICE Normalized<real_t<E>> normalize(
     const int64_t top = lower_triangle ? j : 0;
     largest = larger(largest_binade(&A(top, j), A.rows - top, V(0)), largest);
   }
-  const V target =
-      select(largest > V(highest), V(highest), larger(largest, V(lowest)));
   const Normalized<V> result{
-      scale_for(largest / target), V(Precision<E>::kInf) > largest};
+      scale_into_range(largest, V(lowest), V(highest)),
+      V(Precision<E>::kInf) > largest};
   const V factor = V(1) / result.scale;
   for (int64_t j = 0; j < A.cols; ++j) {
     for (int64_t i = lower_triangle ? j : 0; i < A.rows; ++i) {

@@ -1,15 +1,15 @@
 #pragma once
 
-#include <ATen/native/linalg_batched/algorithms/Matrix.h>
-#include <ATen/native/linalg_batched/algorithms/Precision.h>
+#include <ATen/native/linalg_batched/algorithms/Reduced.h>
+#include <ATen/native/linalg_batched/algorithms/Scaling.h>
 
 // Note [Signs of vectors]
 // An eigenvector or a pair of singular vectors is determined only up to a sign,
 // or a phase. LAPACK's sign depends on how many sweeps it takes, and so on
-// rounding, unless the matrix is very small. Where it is that small the lanes
-// take LAPACK's steps and get its signs. For any other matrix that a kernel
-// takes, every route ends with the functions here, which choose by the first
-// sizeable entry of a vector.
+// rounding, unless the matrix is very small or is one of Note [Reduced
+// matrices]. There the lanes take LAPACK's steps and get its signs. For any
+// other matrix that a kernel takes, every route ends with the functions here,
+// which choose by the first sizeable entry of a vector.
 
 namespace at::native::batched {
 
@@ -36,49 +36,21 @@ BATCHED_INLINE E leading_phase(Vectors<E> X, int64_t k) {
     lead = select(too_small, X(i, k), lead);
   }
   if constexpr (is_complex_v<E>) {
-    using std::sqrt;
     return lead / sqrt(squared_modulus(lead));
   } else {
     return sign_of(lead);
   }
 }
 
-// Gives the eigenvectors of the real [[a, b], [b, c]] the signs that laev2
-// does.
-template <typename V>
-BATCHED_INLINE void choose_signs_as_laev2(V a, V b, V c, Vectors<V> Q) {
-  const auto rises = c > a;
-  const auto coupled = abs1(b) >
-      V(Precision<V>::kEps) * select(abs1(a) > abs1(c), abs1(c), abs1(a));
-  // Each eigenvector is closer to one axis than to the other. These are the
-  // signs of its entry on that axis.
-  const V first = select(coupled, select(a == c, sign_of(b), V(-1)), V(1));
-  const V second = select(
-      coupled, first * sign_of(a + c) * select(rises, V(-1), V(1)), V(1));
-  // Equal eigenvalues keep the order of the axes.
-  const auto in_order = abs1(Q(0, 0)) > abs1(Q(1, 0));
-  const auto first_leads = (coupled & rises) | ((!coupled) & in_order);
-  Q.multiply(
-      0, sign_of(select(first_leads, first * Q(0, 0), second * Q(1, 0))));
-  Q.multiply(
-      1, sign_of(select(first_leads, second * Q(1, 1), first * Q(0, 1))));
-}
-
 } // namespace detail
 
-// Makes the first sizeable entry of each eigenvector real and positive. A real
-// matrix of two rows gets LAPACK's signs instead. A is read only in that case,
-// and only its lower triangle.
+// Makes the first sizeable entry of each eigenvector real and positive, except
+// in the lanes that are reduced.
 template <typename E>
-C10_HOST_DEVICE void choose_eigenvector_signs(Vectors<E> A, Vectors<E> Q) {
-  if constexpr (!is_complex_v<E>) {
-    if (Q.count == 2) {
-      detail::choose_signs_as_laev2(A(0, 0), A(1, 0), A(1, 1), Q);
-      return;
-    }
-  }
-  for (int64_t k = 0; k < Q.count; ++k) {
-    Q.multiply(k, conj(detail::leading_phase(Q, k)));
+C10_HOST_DEVICE void choose_eigenvector_signs(mask_t<E> reduced, Vectors<E> Q) {
+  for (int64_t k = 0; k < Q.count && any(!reduced); ++k) {
+    Q.multiply(
+        k, select(reduced, E(real_t<E>(1)), conj(detail::leading_phase(Q, k))));
   }
 }
 
@@ -120,34 +92,66 @@ BATCHED_INLINE real_t<E> first_vector_sign(Vectors<E> A, bool transposed) {
   return select(below > V(0), -sign, sign);
 }
 
+// What the signs of a matrix's singular vectors depend on.
+template <typename V>
+struct SvdSigns {
+  // Whether the matrix is the transpose of the caller's wide one.
+  bool transposed;
+  // The result of first_vector_sign.
+  V first;
+  // See Note [Reduced matrices]. Each of these masks includes the one before.
+  mask_t<V> permuted_diagonal, reduced, as_lapack;
+};
+
+// A is not wide.
+template <typename E>
+BATCHED_INLINE SvdSigns<real_t<E>> svd_signs_of(Vectors<E> A, bool transposed) {
+  using V = real_t<E>;
+  mask_t<E> permuted_diagonal = is_permuted_diagonal(A);
+  // A column of zeros leaves sweeps to take, and here LAPACK takes other ones.
+  if (any(permuted_diagonal) && (transposed || A.count > kMostUndivided)) {
+    permuted_diagonal = permuted_diagonal & !is_deficient_and_permuted(A);
+  }
+  mask_t<E> reduced = permuted_diagonal;
+  // LAPACK takes other steps on the blocks of a wide matrix. Two columns have
+  // its signs in any case.
+  if (!transposed && A.count > 2) {
+    reduced = reduced | has_small_blocks(A, /*hermitian=*/false);
+  }
+  const bool is_small = !transposed && has_lapack_signs<E>(A.size, A.count);
+  return {
+      transposed,
+      first_vector_sign(A, transposed),
+      permuted_diagonal,
+      reduced,
+      is_small ? V(1) > V(0) : reduced};
+}
+
 // Chooses the signs in A = U diag(s) W^T, where A is not wide. The first
 // sizeable entry of each column of W becomes real. In the first column it takes
-// `first_sign`, and in the others it is positive.
+// the sign `signs.first`, and in the others it is positive.
 template <typename E>
 C10_HOST_DEVICE void choose_singular_vector_signs(
-    real_t<E> first_sign,
-    bool transposed,
+    const SvdSigns<real_t<E>>& signs,
     Vectors<E> U,
     Vectors<real_t<E>> s,
     Vectors<E> W) {
   using V = real_t<E>;
-  const bool keeps_lapack_signs =
-      !transposed && has_lapack_signs<E>(U.size, W.count);
+  const mask_t<E> own = !signs.as_lapack, rounds = !signs.permuted_diagonal;
+  const V zero = s(0, 0) * V(64 * Precision<E>::kEps);
   for (int64_t k = 0; k < W.count; ++k) {
     // Rounding errors decide LAPACK's sign for a value that is zero.
-    const auto chosen = keeps_lapack_signs
-        ? s(0, 0) * V(64 * Precision<E>::kEps) > s(k, 0)
-        : V(1) > V(0);
+    const mask_t<E> chosen = own | (rounds & (zero > s(k, 0)));
     if (any(chosen)) {
-      const V wanted = k == 0 ? first_sign : V(1);
+      const V wanted = k == 0 ? signs.first : V(1);
       const E phase =
           select(chosen, detail::leading_phase(W, k) * wanted, E(V(1)));
       W.multiply(k, conj(phase));
       U.multiply(k, phase);
     }
   }
-  for (int64_t k = W.count; k < U.count && !keeps_lapack_signs; ++k) {
-    U.multiply(k, conj(detail::leading_phase(U, k)));
+  for (int64_t k = W.count; k < U.count && any(own); ++k) {
+    U.multiply(k, select(own, conj(detail::leading_phase(U, k)), E(V(1))));
   }
 }
 

@@ -28,4 +28,34 @@ sort(V* values, int64_t n, bool descending, const Exchange& exchange) {
   }
 }
 
+// Sorts the lanes of the mask as LAPACK does, which decides the order of ties:
+// each place in turn is exchanged with the first extreme value from there on.
+// `from_end` does all this to the values in reverse.
+template <typename V, typename Exchange>
+BATCHED_INLINE void sort_by_selection(
+    mask_t<V> mask,
+    V* values,
+    int64_t n,
+    bool descending,
+    bool from_end,
+    const Exchange& exchange) {
+  const auto at = [&](int64_t k) { return from_end ? n - 1 - k : k; };
+  for (int64_t p = 0; p + 1 < n; ++p) {
+    V extreme = values[at(p)], where(0), place(1);
+    for (int64_t q = p + 1; q < n; ++q, place = place + V(1)) {
+      const V x = values[at(q)];
+      const auto beyond = descending ? x > extreme : extreme > x;
+      extreme = select(beyond, x, extreme);
+      where = select(beyond, place, where);
+    }
+    place = V(1);
+    for (int64_t q = p + 1; q < n; ++q, place = place + V(1)) {
+      if (const mask_t<V> here = mask & (where == place); any(here)) {
+        swap_entries(here, values[at(p)], values[at(q)]);
+        exchange(here, at(p), at(q));
+      }
+    }
+  }
+}
+
 } // namespace at::native::batched

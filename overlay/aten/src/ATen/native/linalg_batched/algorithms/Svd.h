@@ -41,6 +41,49 @@ BATCHED_INLINE void bidiagonalize(
   }
 }
 
+// Makes the values positive and sorts them by gesdd's steps, in the lanes of
+// Note [Reduced matrices]. e is not zero where two values share a block.
+template <typename E, typename V, typename Exchange>
+BATCHED_INLINE void order_as_lapack(
+    const SvdSigns<V>& signs,
+    V* d,
+    const V* e,
+    Matrix<E> U,
+    Matrix<E> W,
+    const Exchange& exchange) {
+  const int64_t n = W.cols;
+  const mask_t<E> reduced = signs.reduced;
+  const bool divides = n > kMostUndivided;
+  for (int64_t k = 0; k < n; ++k) {
+    // The caller's right vector takes the sign, unless the value is solved
+    // alone as the last one.
+    const mask_t<E> alone =
+        divides && k == n - 1 ? e[k - 1] == V(0) : V(n) == V(1);
+    const mask_t<E> in_U = signs.transposed ? !alone : alone;
+    const V sign = select(reduced, sign_of(d[k]), V(1));
+    d[k] = d[k] * sign;
+    scale_column(U, k, select(in_U, sign, V(1)));
+    scale_column(W, k, select(in_U, V(1), sign));
+  }
+  for (int64_t k = 0; k + 1 < n; ++k) {
+    const mask_t<E> rises = reduced & (d[k + 1] > d[k]) & is_nonzero(e[k]);
+    if (any(rises)) {
+      swap_entries(rises, d[k], d[k + 1]);
+      exchange(rises, k, k + 1);
+    }
+  }
+  // Each of bdsqr, lasdq and bdsdc sorts in its own way.
+  for (int pass = divides ? 2 : 0; pass < 3; ++pass) {
+    sort_by_selection(
+        reduced,
+        d,
+        n,
+        /*descending=*/pass == 2,
+        /*from_end=*/pass == 0,
+        exchange);
+  }
+}
+
 } // namespace detail
 
 // gesdd: A = U diag(d) W^T, with d falling, for A at least as tall as it is
@@ -54,7 +97,8 @@ C10_HOST_DEVICE mask_t<E> svd(
     real_t<E>* d,
     Matrix<E> W,
     E* work,
-    int64_t sweeps_for_each_value) {
+    int64_t sweeps_for_each_value,
+    const SvdSigns<real_t<E>>& signs = {}) {
   using V = real_t<E>;
   const int64_t n = A.cols;
   const bool vectors = U.rows > 0, by_qr = starts_with_qr<E>(A.rows, n);
@@ -74,16 +118,20 @@ C10_HOST_DEVICE mask_t<E> svd(
   detail::bidiagonalize(B, left, d, e, W, work + n, /*triangular=*/by_qr);
   const auto stuck =
       BidiagonalSvd<E>(d, e, n, left, W).solve(sweeps_for_each_value);
+  const auto exchange = [&](auto mask, int64_t p, int64_t q) {
+    swap_columns(mask, left, p, q);
+    swap_columns(mask, W, p, q);
+  };
+  if (C10_UNLIKELY(any(signs.reduced))) {
+    detail::order_as_lapack(signs, d, e, left, W, exchange);
+  }
   for (int64_t k = 0; k < n; ++k) {
     // A negative value is made positive by negating its column of W. If there
     // is only one column, LAPACK negates that of U instead.
     scale_column(n == 1 ? left : W, k, detail::sign_of(d[k]));
     d[k] = abs1(d[k]);
   }
-  sort(d, n, /*descending=*/true, [&](auto mask, int64_t p, int64_t q) {
-    swap_columns(mask, left, p, q);
-    swap_columns(mask, W, p, q);
-  });
+  sort(d, n, /*descending=*/true, exchange);
   if (by_qr && vectors) {
     apply_q(A, tau, n, /*adjoint=*/false, U);
   }
@@ -106,12 +154,13 @@ BATCHED_INLINE mask_t<E> signed_svd(
     Matrix<E> W,
     E* work,
     int64_t sweeps_for_each_value) {
-  const real_t<E> first_sign = first_vector_sign(columns_of(A), transposed);
-  const auto failed = svd(A, U, d, W, work, sweeps_for_each_value);
+  using Signs = SvdSigns<real_t<E>>;
+  const Signs signs =
+      U.rows > 0 ? svd_signs_of(columns_of(A), transposed) : Signs{};
+  const auto failed = svd(A, U, d, W, work, sweeps_for_each_value, signs);
   if (U.rows > 0) {
     choose_singular_vector_signs(
-        first_sign,
-        transposed,
+        signs,
         columns_of(U),
         Vectors<real_t<E>>{d, A.cols, 1, 1, 0},
         columns_of(W));

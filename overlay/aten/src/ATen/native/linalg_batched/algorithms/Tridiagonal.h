@@ -1,6 +1,8 @@
 #pragma once
 
+#include <ATen/native/linalg_batched/algorithms/Reduced.h>
 #include <ATen/native/linalg_batched/algorithms/Rotations.h>
+#include <ATen/native/linalg_batched/algorithms/Sort.h>
 
 // The eigenvalues of a real symmetric tridiagonal matrix, with diagonal d and
 // off-diagonal e. See Note [Iterating in lanes].
@@ -83,6 +85,34 @@ tridiagonal_sweep(const LastBlock<V>& block, V* d, V* e, Basis Q) {
   }
 }
 
+// Diagonalizes the block of the rows k and k + 1 in the lanes of the mask, with
+// the order and the signs of LAPACK's laev2.
+template <typename Basis, typename V>
+BATCHED_INLINE void solve_pair(mask_t<V> mask, V* d, V* e, int64_t k, Basis Q) {
+  const V a = d[k], b = e[k], c = d[k + 1];
+  e[k] = select(mask, V(0), b);
+  // LAPACK's tolerance is half of ours.
+  const auto turns = mask & matters(b + b, a, c);
+  if (!any(turns)) {
+    return;
+  }
+  const V sum = away_from_zero((a - c) * V(0.5), b);
+  const V moved = select(turns, b * b / sum, V(0));
+  // The value that is larger in size comes first.
+  const auto rises = c > a, negative = V(0) > a + c;
+  const auto swaps = turns & (rises | negative) & !(rises & negative);
+  d[k] = select(swaps, c - moved, a + moved);
+  d[k + 1] = select(swaps, a + moved, c - moved);
+  const auto G = Rotation<V>::zeroing(sum, b, turns);
+  const V sign = select(turns & !((a == c) & (b > V(0))), V(-1), V(1));
+  rotate_columns(
+      Rotation<V>{
+          select(swaps, G.s, G.c) * sign, select(swaps, -G.c, G.s) * sign},
+      Q,
+      k,
+      k + 1);
+}
+
 // Cyclic Jacobi on a tridiagonal matrix of N rows, in registers. Returns the
 // lanes that did not converge.
 template <int N, typename Basis, typename V>
@@ -130,8 +160,6 @@ jacobi(V* d, const V* e, Basis Q, int64_t most_sweeps) {
   }
 }
 
-} // namespace detail
-
 // Leaves the eigenvalues in d, in no order, and applies every rotation to the
 // columns of Q too. Returns the lanes that did not converge.
 template <typename Basis, typename V>
@@ -140,24 +168,62 @@ diagonalize(V* d, V* e, int64_t n, Basis Q, int64_t sweeps_for_each_value) {
   // Up to 4 rows Jacobi takes 10 to 45% less time than QR, and from 6 up to 30%
   // more (random real matrices, AVX-512).
   switch (n) {
-    case 2:
-      return detail::jacobi<2>(d, e, Q, sweeps_for_each_value);
     case 3:
-      return detail::jacobi<3>(d, e, Q, sweeps_for_each_value);
+      return jacobi<3>(d, e, Q, sweeps_for_each_value);
     case 4:
-      return detail::jacobi<4>(d, e, Q, sweeps_for_each_value);
+      return jacobi<4>(d, e, Q, sweeps_for_each_value);
     default:
       break;
   }
   int64_t count = n - 1;
   for (int64_t sweeps = 0;; ++sweeps) {
-    const LastBlock<V> block = detail::last_block(d, e, count);
+    const LastBlock<V> block = last_block(d, e, count);
     count = block.end;
     if (count == 0 || sweeps == sweeps_for_each_value * n) {
       return !(block.first > block.last);
     }
-    detail::tridiagonal_sweep(block, d, e, Q);
+    tridiagonal_sweep(block, d, e, Q);
   }
+}
+
+} // namespace detail
+
+// steqr: leaves the eigenvalues in d, in rising order. It applies every
+// rotation to the columns of Q too, and calls exchange(mask, p, q) where two
+// values change places. `reduced` holds the lanes of Note [Reduced matrices].
+// Returns the lanes that did not converge.
+template <typename Basis, typename V, typename Exchange>
+BATCHED_INLINE mask_t<V> solve_tridiagonal(
+    V* d,
+    V* e,
+    int64_t n,
+    mask_t<V> reduced,
+    Basis Q,
+    int64_t sweeps_for_each_value,
+    const Exchange& exchange) {
+  if (any(reduced)) {
+    for (int64_t k = 0; k + 1 < n; ++k) {
+      const mask_t<V> pair = reduced & is_nonzero(e[k]);
+      detail::solve_pair(pair, d, e, k, Q);
+      // Where LAPACK divides a matrix, it sorts each block first.
+      const mask_t<V> falls = pair & (d[k] > d[k + 1]);
+      if (n > kMostUndivided && any(falls)) {
+        swap_entries(falls, d[k], d[k + 1]);
+        exchange(falls, k, k + 1);
+      }
+    }
+  }
+  mask_t<V> stuck = V(0) > V(0);
+  if (any(!reduced)) {
+    stuck = detail::diagonalize(d, e, n, Q, sweeps_for_each_value);
+  }
+  // Two values have only one way to be sorted.
+  if (n > 2 && any(reduced)) {
+    sort_by_selection(
+        reduced, d, n, /*descending=*/false, /*from_end=*/false, exchange);
+  }
+  sort(d, n, /*descending=*/false, exchange);
+  return stuck;
 }
 
 } // namespace at::native::batched

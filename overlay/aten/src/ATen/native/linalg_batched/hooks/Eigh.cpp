@@ -164,7 +164,7 @@ bool try_eigh(
   }
   // LAPACK can turn NaN into numbers, so it gets finite matrices only.
   if (!is_kernel(route) && all_finite(triangles(A, upper))) {
-    if (route == Route::Stock && !eigh_needs_adjusting(A, V)) {
+    if (route == Route::Stock && !eigh_needs_adjusting(A, upper, V)) {
       return false;
     }
     eigh_by_library(problem, route, apart_from(A, {L, V}), upper, L, V);

@@ -101,12 +101,9 @@ void choose_signs(
     const SingularVectors& vectors) {
   with_scalar_lanes(A.dtype, [&](auto entry) {
     using E = decltype(entry);
-    const bool has_own_signs =
-        vectors.transposed || !has_lapack_signs<E>(A.rows, A.cols);
     for (const auto index : c10::irange(A.count)) {
       choose_singular_vector_signs(
-          first_vector_sign(columns_of<E>(A, index), vectors.transposed),
-          has_own_signs,
+          svd_signs_of(columns_of<E>(A, index), vectors.transposed),
           columns_of<E>(vectors.U, index),
           columns_of<real_t<E>>(S, index),
           columns_of<E>(vectors.W, index));
@@ -222,13 +219,27 @@ void svd_by_kernel(
 }
 
 // Raises the errors that LAPACK would. It rejects a matrix that holds NaN with
-// the info -4, while Inf gives results of NaN but no error.
-void check_as_lapack(const Tensor& A, const Tensor& info) {
-  if (info.is_cpu() ? !all_succeeded(info) : info.any().item<bool>()) {
-    info.masked_fill_(A.isinf().any(-1).any(-1), 0)
-        .masked_fill_(A.isnan().any(-1).any(-1), -4);
-    at::_linalg_check_errors(info, "linalg.svd", A.dim() == 2);
+// the info -4. Inf gives either that error or results of NaN, by the shape and
+// by where it stands, so on the CPU LAPACK itself is asked.
+void check_as_lapack(const Decomposition& call, const Tensor& info) {
+  if (info.is_cpu() ? all_succeeded(info) : !info.any().item<bool>()) {
+    return;
   }
+  const Tensor& A = call.A;
+  const Tensor infinite = A.isinf().any(-1).any(-1);
+  info.masked_fill_(infinite, 0).masked_fill_(A.isnan().any(-1).any(-1), -4);
+  if (A.is_cpu() && infinite.any().item<bool>()) {
+    const StockGuard stock;
+    const auto decompose = [&](const Tensor& matrices) {
+      at::_linalg_svd(matrices, call.full_matrices, call.U.numel() > 0);
+    };
+    try {
+      decompose(A.index(c10::List<std::optional<Tensor>>{infinite}));
+    } catch (const c10::LinAlgError&) {
+      decompose(A); // This error names the matrix by its place in the batch.
+    }
+  }
+  at::_linalg_check_errors(info, "linalg.svd", A.dim() == 2);
 }
 
 } // namespace
@@ -254,7 +265,7 @@ bool try_svd(
   }
   const Tensor info = number_for_each_matrix(A, kInt);
   svd_by_kernel(problem, route, call, info);
-  check_as_lapack(call.A, info);
+  check_as_lapack(call, info);
   return true;
 }
 

@@ -34,6 +34,7 @@ void apply_eigh(
         if (team.leads()) {
           const auto failed = eigh(
               matrix.in(slab),
+              upper,
               values.reals_in(slab),
               Q.in(slab),
               work.in(slab).data,

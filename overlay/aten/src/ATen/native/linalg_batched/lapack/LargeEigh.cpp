@@ -3,6 +3,7 @@
 
 #include <ATen/native/linalg_batched/Operands.h>
 #include <ATen/native/linalg_batched/algorithms/Grading.h>
+#include <ATen/native/linalg_batched/algorithms/Householder.h>
 #include <ATen/native/linalg_batched/algorithms/Signs.h>
 #include <ATen/native/linalg_batched/kernels/TiledFactors.h>
 #include <ATen/native/linalg_batched/lapack/ScalarLanes.h>
@@ -19,11 +20,18 @@
 namespace at::native::batched {
 namespace {
 
+// See Note [Reduced matrices].
+template <typename E>
+bool is_reduced(const MatrixBatch& batch, int64_t index) {
+  return has_small_blocks(columns_of<E>(batch, index), /*hermitian=*/true);
+}
+
 template <typename E>
 bool has_graded_diagonal(const MatrixBatch& batch, int64_t index) {
   const Vectors<E> A = columns_of<E>(batch, index);
-  return A.size > 2 && A.size <= kMaxLaneSize &&
-      is_graded(A.size, [&](int64_t k) { return real_part(A(k, k)); });
+  return A.size <= kMaxLaneSize &&
+      is_graded(A.size, [&](int64_t k) { return real_part(A(k, k)); }) &&
+      !is_reduced<E>(batch, index);
 }
 
 // Whether a kernel takes such matrices too, and has to be agreed with.
@@ -88,6 +96,12 @@ void sorted_eigh(
   for (int64_t index = 0; index < source.count && V.numel() > 0; ++index) {
     load(columns_of<E>(copies, index), /*conjugated=*/false);
     restore_rows(&origins[index * n], M);
+    if (is_complex_v<E> && upper && is_reduced<E>(source, index)) {
+      for (const auto k : c10::irange(n - 1)) {
+        E below = conj(columns_of<E>(source, index)(k + 1, k));
+        move_phase_to_first_row(true, make_reflector(&below, 1), M, k);
+      }
+    }
     store(index);
   }
 }
@@ -99,9 +113,10 @@ void call_eigh(const Tensor& A, bool upper, Tensor L, Tensor V) {
   at::_linalg_eigh_out(L, V, A, upper ? "U" : "L", V.dim() >= 2);
 }
 
-bool eigh_needs_adjusting(const Tensor& A, const Tensor& V) {
+bool eigh_needs_adjusting(const Tensor& A, bool upper, const Tensor& V) {
   return has_kernel(A) &&
-      (V.numel() > 0 || any_graded(input(A, 2, batch_shape(A))));
+      (V.numel() > 0 ||
+       any_graded(input(A, 2, batch_shape(A)).transposed(upper)));
 }
 
 void adjusted_eigh(
@@ -126,7 +141,7 @@ void adjusted_eigh(
       const MatrixBatch vectors = output(V, 2, shape);
       for (const auto index : c10::irange(source.count)) {
         choose_eigenvector_signs(
-            columns_of<E>(source, index), columns_of<E>(vectors, index));
+            is_reduced<E>(source, index), columns_of<E>(vectors, index));
       }
     }
   });

@@ -12,7 +12,7 @@ namespace at::native::batched {
 void call_eigh(const Tensor& A, bool upper, Tensor L, Tensor V);
 
 // Whether adjusted_eigh differs from call_eigh.
-bool eigh_needs_adjusting(const Tensor& A, const Tensor& V);
+bool eigh_needs_adjusting(const Tensor& A, bool upper, const Tensor& V);
 
 // This runs on the CPU only. A has to be finite, and must not overlap L or V.
 void adjusted_eigh(
