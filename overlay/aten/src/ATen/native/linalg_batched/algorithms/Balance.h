@@ -69,27 +69,25 @@ norm_inside(const E* x, int64_t step, const real_t<E>* inside, int64_t n) {
 
 } // namespace detail
 
-// gebal: A := inv(D) P^T A P D. Row i then came from row origin[i], and D holds
-// `scales`. No entry of A may exceed kLarge. `inside` is scratch for a column.
+// A := inv(D) A D for the block that is `inside`, in at most so many sweeps.
+// Multiplies `scales` by D, and keeps them between `limit` and its reciprocal.
+// The norm of a row or column counts as at least `least`.
 template <typename E>
-C10_HOST_DEVICE void
-balance(Matrix<E> A, real_t<E>* origin, real_t<E>* scales, real_t<E>* inside) {
+C10_HOST_DEVICE void balance_norms(
+    Matrix<E> A,
+    const real_t<E>* inside,
+    real_t<E>* scales,
+    real_t<E> limit,
+    real_t<E> least,
+    int64_t sweeps) {
   using V = real_t<E>;
   const int64_t n = A.rows;
-  for (int64_t i = 0; i < n; ++i) {
-    origin[i] = V(i);
-    scales[i] = inside[i] = V(1);
-  }
-  detail::isolate(A, /*columns=*/false, inside, origin);
-  detail::isolate(A, /*columns=*/true, inside, origin);
-
-  // With scales up to this, the entries beside the block stay finite.
-  const V limit(Precision<E>::kLarge * Precision<E>::kLarge);
-  for (bool changed = true; changed;) {
+  for (bool changed = true; changed && sweeps > 0; --sweeps) {
     changed = false;
     for (int64_t i = 0; i < n; ++i) {
-      V column = detail::norm_inside(A.column(i), 1, inside, n),
-        row = detail::norm_inside(&A(i, 0), A.ld, inside, n), factor(1);
+      V column = larger(detail::norm_inside(A.column(i), 1, inside, n), least),
+        row = larger(detail::norm_inside(&A(i, 0), A.ld, inside, n), least),
+        factor(1);
       const V before = column + row;
       const auto may = (inside[i] > V(0)) & (column > V(0)) & (row > V(0));
       while (true) {
@@ -119,6 +117,24 @@ balance(Matrix<E> A, real_t<E>* origin, real_t<E>* scales, real_t<E>* inside) {
       }
     }
   }
+}
+
+// gebal: A := inv(D) P^T A P D. Row i then came from row origin[i], and D holds
+// `scales`. No entry of A may exceed kLarge. `inside` becomes 0 for the rows
+// whose eigenvalues lie bare on the diagonal, and 1 for the others.
+template <typename E>
+C10_HOST_DEVICE void
+balance(Matrix<E> A, real_t<E>* origin, real_t<E>* scales, real_t<E>* inside) {
+  using V = real_t<E>;
+  for (int64_t i = 0; i < A.rows; ++i) {
+    origin[i] = V(i);
+    scales[i] = inside[i] = V(1);
+  }
+  detail::isolate(A, /*columns=*/false, inside, origin);
+  detail::isolate(A, /*columns=*/true, inside, origin);
+  // With scales up to this, the entries beside the block stay finite.
+  const V limit(Precision<E>::kLarge * Precision<E>::kLarge);
+  balance_norms(A, inside, scales, limit, /*least=*/V(0), /*sweeps=*/INT64_MAX);
 }
 
 } // namespace at::native::batched

@@ -1,11 +1,9 @@
 #pragma once
 
 #include <ATen/native/linalg_batched/algorithms/Multiply.h>
-#include <ATen/native/linalg_batched/algorithms/Scaling.h>
+#include <ATen/native/linalg_batched/algorithms/Squaring.h>
 
-// Note [The exponential in lanes]
-// Each matrix is halved until its own 1-norm is small. A Taylor polynomial of
-// the result is then squared as many times. The polynomial is evaluated by
+// The steps of Note [The exponential] in lanes. The polynomial is evaluated by
 // Paterson and Stockmeyer's scheme: as one in X^p, whose coefficients are
 // polynomials of a lower degree in X.
 //
@@ -46,27 +44,6 @@ BATCHED_INLINE void update(Dual<E> C, Update how, Dual<E> A, Dual<E> B) {
   }
 }
 
-template <typename E>
-BATCHED_INLINE real_t<E> one_norm(Matrix<E> A) {
-  using V = real_t<E>;
-  V norm(0), total(0);
-  for (int64_t j = 0; j < A.cols; ++j) {
-    V sum(0);
-    for (int64_t i = 0; i < A.rows; ++i) {
-      if constexpr (is_complex_v<E>) {
-        // This is at most 12% above the modulus.
-        sum = sum + (abs1(A(i, j)) + scale_of(A(i, j))) * V(0.5);
-      } else {
-        sum = sum + abs1(A(i, j));
-      }
-    }
-    norm = larger(sum, norm);
-    total = fmadd(sum, V(0), total);
-  }
-  // The total is NaN if a sum is not finite, and zero if not.
-  return norm + total;
-}
-
 // C := the terms of one block of the polynomial. A derivative has no constant.
 template <int Block, typename E>
 BATCHED_INLINE void
@@ -99,10 +76,14 @@ taylor_block(Matrix<E> C, const Matrix<E>* powers, bool has_constant) {
 
 // Turns A into exp(A), and `direction` into the derivative of exp at A along
 // it, unless that has no rows. Both become NaN if A is not finite. `scratch`
-// has A's rows, and kMatrices times its columns for each of the two.
+// has A's rows, and kMatrices times its columns for each of the two. `work`
+// needs 2n entries.
 template <typename E>
-C10_HOST_DEVICE void
-exponential(Matrix<E> A, Matrix<E> direction, Matrix<E> scratch) {
+C10_HOST_DEVICE void exponential(
+    Matrix<E> A,
+    Matrix<E> direction,
+    Matrix<E> scratch,
+    real_t<E>* work) {
   using V = real_t<E>;
   using Scheme = TaylorScheme<E>;
   using detail::Dual;
@@ -116,12 +97,19 @@ exponential(Matrix<E> A, Matrix<E> direction, Matrix<E> scratch) {
         scratch.from(0, other * n).top_left(direction.rows, direction.cols)};
   };
 
-  const V norm = detail::one_norm(A);
-  const auto is_finite = V(Precision<E>::kInf) > norm;
-  V pieces = select(
-      is_finite & (norm > V(Scheme::kLargestNorm)),
-      scale_for(binade(norm * V(2 / Scheme::kLargestNorm))),
-      V(1));
+  V *const ones = work, *const scales = work + n;
+  const Balanced<V> input = balance_if_large(A, ones, scales);
+  const auto is_finite = V(Precision<E>::kInf) > input.norm;
+  if (C10_UNLIKELY(any(input.is_scaled))) {
+    change_units(direction, scales, /*back=*/false);
+  }
+  // The derivative is linear in the direction, which is kept far from overflow
+  // and underflow.
+  using P = Precision<E>;
+  const Normalized<V> along = has_slope
+      ? normalize(direction, P::kSmallSquare, P::kLargeSquare)
+      : Normalized<V>{};
+  V pieces = pieces_for(input.norm, V(Scheme::kLargestNorm));
   const V share = V(1) / pieces;
   assign(A, [&](int64_t i, int64_t j) { return A(i, j) * share; });
 
@@ -146,7 +134,8 @@ exponential(Matrix<E> A, Matrix<E> direction, Matrix<E> scratch) {
   };
   const auto add_block = [&](auto block) {
     constexpr int kBlock = decltype(block)::value;
-    detail::taylor_block<kBlock>(next.value, values, /*has_constant=*/true);
+    detail::taylor_block<kBlock>(
+        next.value, values, /*has_constant=*/kBlock > 0);
     detail::taylor_block<kBlock>(next.slope, slopes, /*has_constant=*/false);
     if (kBlock + 1 < Scheme::kBlocks) {
       detail::update<E>(
@@ -166,24 +155,31 @@ exponential(Matrix<E> A, Matrix<E> direction, Matrix<E> scratch) {
   // The direction is halved here and not with A, where it could underflow.
   for (; any(pieces > V(1)); pieces = pieces * V(0.5)) {
     const auto squares = pieces > V(1);
+    absorb_ones(squares, result.value, ones);
     detail::update(next, Update::Product, result, result);
-    if (any(!squares)) {
-      assign(next.value, [&](int64_t i, int64_t j) {
-        return select(squares, next.value(i, j), result.value(i, j));
+    const auto complete = [&](Matrix<E> product, Matrix<E> F, V factor) {
+      assign(product, [&](int64_t i, int64_t j) {
+        const E square = product(i, j) + F(i, j) * (ones[i] + ones[j]);
+        return select(squares, square * factor, F(i, j));
       });
-    }
-    assign(next.slope, [&](int64_t i, int64_t j) {
-      return select(squares, next.slope(i, j) * V(0.5), result.slope(i, j));
-    });
+    };
+    complete(next.value, result.value, V(1));
+    complete(next.slope, result.slope, V(0.5));
     take_turns();
   }
+  add_ones(result.value, ones);
   const E nan = E(V(Precision<E>::kNaN));
   assign(A, [&](int64_t i, int64_t j) {
     return select(is_finite, result.value(i, j), nan);
   });
   assign(direction, [&](int64_t i, int64_t j) {
-    return select(is_finite, result.slope(i, j), nan);
+    return select(
+        is_finite & along.finite, result.slope(i, j) * along.scale, nan);
   });
+  if (C10_UNLIKELY(any(input.is_scaled))) {
+    change_units(A, scales, /*back=*/true);
+    change_units(direction, scales, /*back=*/true);
+  }
 }
 
 } // namespace at::native::batched

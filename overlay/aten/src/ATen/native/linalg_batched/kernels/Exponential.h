@@ -22,7 +22,8 @@ void apply_matrix_exp(
   const Region matrix = plan.load(A),
                slope = direction ? plan.load(*direction) : Region{},
                scratch = plan.add(
-                   n, n * TaylorScheme<E>::kMatrices * (direction ? 2 : 1));
+                   n, n * TaylorScheme<E>::kMatrices * (direction ? 2 : 1)),
+               work = plan.add(2 * n);
   plan.store(direction ? slope : matrix, result);
   plan.launch(
       n * n * (n + 2) * (direction ? 24 : 8),
@@ -31,7 +32,11 @@ void apply_matrix_exp(
           if (conjugated) {
             conjugate(matrix.in(slab));
           }
-          exponential(matrix.in(slab), slope.in(slab), scratch.in(slab));
+          exponential(
+              matrix.in(slab),
+              slope.in(slab),
+              scratch.in(slab),
+              work.reals_in(slab));
         }
       });
 }
