@@ -46,6 +46,11 @@ def system(dtype, batch=(40,), n=4):
     return (X @ X.mT / (8 * n) + torch.eye(n)).to(dtype), torch.randn(*batch, n, 2).to(dtype)
 
 
+def of_rank_two(dtype, m, n):
+    U, V = (linalg.qr(torch.randn(20, side, 2)).Q for side in (m, n))
+    return (U * torch.tensor([3, 1]) @ V.mT).to(dtype)
+
+
 def by_hand(call, A, B):
     results = as_tuple(call(A.float(), B.float()))
     return tuple(x.to(A.dtype) if x.dtype == torch.float32 else x for x in results)
@@ -73,6 +78,51 @@ class TestReducedPrecision(TestCase):
         A, B = (x.requires_grad_() for x in system(dtype))
         expected = gradients(by_hand(CALLS[name], A, B))
         self.assertEqual(gradients(as_tuple(CALLS[name](A, B))), expected, atol=0, rtol=0)
+
+    @onlyCPU
+    @dtypes(*REDUCED)
+    def test_default_tolerances_are_those_of_the_input(self, device, dtype):
+        for m, n in ((3, 3), (6, 6), (5, 9), (300, 3), (140, 140)):
+            A, B = of_rank_two(dtype, m, n), torch.randn(20, m, 1).to(dtype)
+            inverse, ranks = linalg.pinv(A.float(), rtol=0.1), torch.full((20,), 2)
+            for given in ({}, {"atol": 0.0}, {"atol": torch.zeros(20)}):
+                for out in (None, ranks.new_empty(0)):
+                    self.assertEqual(linalg.matrix_rank(A, **given, out=out), ranks)
+                for out in (None, A.new_empty(0)):
+                    self.assertEqual(linalg.pinv(A, **given, out=out), inverse.to(dtype))
+            outs = (A.new_empty(0), A.new_empty(0), ranks.new_empty(0), A.new_empty(0))
+            for driver, out in (("gelsy", None), ("gelsd", None), ("gelss", outs)):
+                X, _, rank, _ = linalg.lstsq(A, B, driver=driver, out=out)
+                self.assertEqual(rank, ranks)
+                self.assertEqual(X.float(), inverse @ B.float(), atol=0.1, rtol=0)
+
+    @onlyCPU
+    @dtypes(*REDUCED)
+    def test_given_tolerances_stay(self, device, dtype):
+        A = torch.tensor([1, 1e-4], dtype=dtype).diag()
+        for given in ({"rtol": 1e-5}, {"atol": 1e-5}, {"atol": torch.tensor(1e-5)}):
+            self.assertEqual(linalg.matrix_rank(A, **given), 2)
+        self.assertEqual(linalg.matrix_rank(A, hermitian=True), 1)
+        self.assertEqual(linalg.lstsq(A, A, rcond=1e-5).rank, 2)
+        self.assertEqual(linalg.matrix_rank(torch.eye(1100, dtype=dtype), hermitian=True), 1100)
+
+    @onlyCPU
+    @dtypes(*REDUCED)
+    def test_derivatives_of_lstsq_see_its_rank(self, device, dtype):
+        def gradients(solve, A, B):
+            A, B = A.detach().requires_grad_(), B.detach().requires_grad_()
+            return [x.float() for x in torch.autograd.grad(solve(A, B).sum(), (A, B))]
+
+        A, B = of_rank_two(dtype, 6, 4), torch.randn(20, 6).to(dtype)
+        A[0], A[1] = torch.eye(6, 4), 0
+        expected = gradients(
+            lambda A, B: linalg.pinv(A, rtol=0.1) @ B[..., None], A.float(), B.float()
+        )
+        for solve in (
+            lambda A, B: linalg.lstsq(A, B)[0],
+            lambda A, B: linalg.lstsq(A, B[..., None])[0],
+        ):
+            self.assertEqual(gradients(solve, A, B), expected, atol=1e-3, rtol=0.01)
 
     @onlyCPU
     @dtypes(*REDUCED)

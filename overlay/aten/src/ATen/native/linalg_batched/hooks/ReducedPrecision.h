@@ -3,6 +3,14 @@
 #include <ATen/native/linalg_batched/Operands.h>
 #include <torch/library.h>
 
+#ifndef AT_PER_OPERATOR_HEADERS
+#include <ATen/Operators.h>
+#else
+#include <ATen/ops/linalg_lstsq_ops.h>
+#include <ATen/ops/linalg_matrix_rank_ops.h>
+#include <ATen/ops/linalg_pinv_ops.h>
+#endif
+
 #include <string>
 #include <tuple>
 
@@ -15,6 +23,9 @@
 // float32, from factors that were never rounded. A second kernel, at
 // BackendSelect, takes the calls that skip autograd: those in inference mode.
 // Meta tensors are treated as the CPU's.
+//
+// The input has been rounded to 16 bits, so an op that decides a rank takes its
+// default tolerance from that dtype, and not from float32.
 
 namespace at::native::batched {
 
@@ -31,6 +42,25 @@ inline bool is_reduced(const Tensor& tensor) {
 
 // Whether the device and the switch allow a call on this tensor to be widened.
 bool may_widen(const Tensor& first);
+
+// Each of these replaces a tolerance that the caller has left out by the
+// default for the dtype of A, which is not widened.
+void default_tolerance(
+    const Tensor& A,
+    const std::optional<double>& atol,
+    std::optional<double>& rtol);
+void default_tolerance(
+    const Tensor& A,
+    const std::optional<Tensor>& atol,
+    std::optional<Tensor>& rtol);
+
+// lstsq's derivatives decide the rank again, by float32's tolerance. This
+// returns its solution X with derivatives that belong to the rank it found.
+Tensor with_derivatives_at_rank(
+    const Tensor& A,
+    const Tensor& B,
+    const Tensor& X,
+    const Tensor& rank);
 
 // Registers the casts of all ops, at the key of the library. They are made only
 // while is_on() holds.
@@ -64,6 +94,11 @@ class InFloat<Op, Only, Result(const Tensor&, Args...)> {
   static C10_NOINLINE Result call(const Tensor& first, Args... args) {
     std::tuple<Tensor, decltype(widen<Args>(args))...> wide{
         first.to(kFloat), widen<Args>(args)...};
+    if constexpr (kIsLstsq) {
+      default_tolerance(first, std::nullopt, std::get<2>(wide));
+    } else if constexpr (kHasTolerances) {
+      default_tolerance(first, std::get<1>(wide), std::get<2>(wide));
+    }
     if constexpr ((kIsOutput<Args> || ...)) {
       std::apply(&Op::call, wide);
       std::apply(
@@ -75,7 +110,13 @@ class InFloat<Op, Only, Result(const Tensor&, Args...)> {
           [](auto&... out) -> Result { return {out...}; },
           std::tuple_cat(if_output<Args>(args)...));
     } else {
-      return narrow(std::apply(&Op::call, wide), first.scalar_type());
+      Result results = std::apply(&Op::call, wide);
+      if constexpr (kIsLstsq) {
+        Tensor& X = std::get<0>(results);
+        X = with_derivatives_at_rank(
+            std::get<0>(wide), std::get<1>(wide), X, std::get<2>(results));
+      }
+      return narrow(results, first.scalar_type());
     }
   }
 
@@ -89,6 +130,20 @@ class InFloat<Op, Only, Result(const Tensor&, Args...)> {
   }
 
  private:
+  template <typename... Ops>
+  static constexpr bool kIsAnyOf = (std::is_same_v<Op, Ops> || ...);
+  static constexpr bool kIsLstsq =
+      kIsAnyOf<_ops::linalg_lstsq, _ops::linalg_lstsq_out>;
+  static constexpr bool kHasTolerances = kIsAnyOf<
+      _ops::linalg_matrix_rank_atol_rtol_float,
+      _ops::linalg_matrix_rank_atol_rtol_float_out,
+      _ops::linalg_matrix_rank_atol_rtol_tensor,
+      _ops::linalg_matrix_rank_atol_rtol_tensor_out,
+      _ops::linalg_pinv_atol_rtol_float,
+      _ops::linalg_pinv_atol_rtol_float_out,
+      _ops::linalg_pinv_atol_rtol_tensor,
+      _ops::linalg_pinv_atol_rtol_tensor_out>;
+
   template <typename Arg>
   static constexpr bool kIsInput = std::is_same_v<Arg, const Tensor&>;
   template <typename Arg>
