@@ -11,12 +11,13 @@ from torch.testing._internal.common_device_type import (
     instantiate_device_type_tests,
     onlyCPU,
 )
-from torch.testing._internal.common_utils import TestCase, run_tests
+from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
 
 from batched_linalg_layouts import check_layouts
 from batched_linalg_utils import (
     DOUBLES,
     DTYPES,
+    ROUTES,
     assert_accurate,
     assert_neighbours_do_not_matter,
     eps,
@@ -169,6 +170,70 @@ class TestEig(TestCase):
             torch.ops.batched_linalg.set_sweep_limit(limit)
         self.assertEqual(rescues() - before, 8)
         assert_accurate(residual_ratio(A, L, V))
+
+    @onlyCPU
+    @dtypes(*DTYPES)
+    @parametrize("route", ROUTES)
+    def test_gradient_of_the_spectral_radius_at_rank_one(self, device, dtype, route):
+        for n in (3, 5, 6, 8, 12, 20, 24):
+            ones, shares = torch.ones(4, n, 1), torch.rand(4, n, 1) + 0.1
+            factors = torch.tensor([1, 1 / n, 0.3, 1e-3]).view(4, 1, 1)
+            integers = torch.randint(1, 4, (2, 4, n, 1))
+            u = torch.cat([ones * factors, ones, integers[0]]).to(dtype)
+            v = torch.cat([ones, shares / shares.sum(1, keepdim=True), integers[1]]).to(dtype)
+            A = (u @ v.mT).requires_grad_()
+            with taking(route, "eig"), without_rescues():
+                (gradient,) = torch.autograd.grad(linalg.eigvals(A).abs().amax(-1).sum(), A)
+            self.assertEqual(gradient, v @ u.mT / (v.mT @ u), atol=1000 * eps(A), rtol=0)
+
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_a_repeated_value_that_is_not_zero(self, device, dtype):
+        for n in (4, 8, 20):
+            shares = torch.rand(30, 1, n, dtype=torch.float64).softmax(-1)
+            A = (0.7 * shares + 0.3 * torch.eye(n)).to(dtype)
+            with taking("lanes", "eig"), without_rescues():
+                L, V = linalg.eig(A)
+            assert_accurate(residual_ratio(A, L, V))
+            self.assertLess(linalg.cond(V).max(), 1000)
+
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_small_entries_are_not_taken_for_rounding_errors(self, device, dtype):
+        tiny = eps(torch.empty(0, dtype=dtype)) / 64
+        A = torch.tensor([[1, tiny], [-tiny, 1]], dtype=dtype)
+        B = torch.block_diag(torch.tensor([[1, 2], [3, 4]]), tiny * A.new_tensor([[1, 1], [0, 2]]))
+        with taking("lanes", "eig"):
+            turns, (L, V) = linalg.eig(A).eigenvalues.imag, linalg.eig(B)
+        self.assertEqual(turns.abs().tolist(), [tiny, tiny], atol=0, rtol=1e-5)
+        self.assertEqual(B.to(V.dtype) @ V / L, V)
+
+    @onlyCPU
+    @dtypes(torch.complex64, torch.complex128)
+    def test_small_roots_beside_a_huge_one(self, device, dtype):
+        huge = 1.25e17 if dtype == torch.complex128 else 1.25e9
+        sizes = huge * (1 + torch.arange(20, dtype=torch.float64))
+        A = torch.tensor([[0, 5, -12.5], [1, 0, 0], [0, 1, 0]], dtype=dtype).repeat(20, 1, 1)
+        A[:, 0, 0] = sizes * torch.tensor([1, 1j, -1, 0.6 + 0.8j]).repeat(5)
+        with taking("lanes", "eigvals"), without_rescues():
+            small = linalg.eigvals(A).abs().sort().values[:, :2]
+        self.assertEqual(
+            wide(small), (12.5 / sizes).sqrt()[:, None].expand(20, 2), atol=0, rtol=1e-4
+        )
+
+    @onlyCPU
+    @dtypes(torch.float64)
+    def test_constant_matrices_converge_at_any_size_and_batch(self, device, dtype):
+        """MKL gives up on these, on some processors."""
+        for n, count in itertools.product((20, 25, 57), (1, 3)):
+            A = torch.ones(count, n, n, dtype=dtype)
+            A[1:2] += torch.arange(n).diag()
+            for matrices in (A, torch.stack([torch.block_diag(x, torch.eye(50)) for x in A])):
+                with policy("lapack"):
+                    (L, V), values = linalg.eig(matrices), linalg.eigvals(matrices)
+                assert_accurate(residual_ratio(matrices, L, V))
+                self.assertLess(distance(L, values).max(), 1e-10)
+                self.assertEqual(L[-1].abs().max().item(), n)
 
     @onlyCPU
     def test_entries_that_are_not_finite_raise_as_on_stock(self, device):

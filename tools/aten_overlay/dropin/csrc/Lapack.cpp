@@ -24,8 +24,10 @@ void leave_avx() {
 
 // Fortran takes everything by address. RWORK(x) is the argument that only the
 // complex routines have, with its comma, or nothing.
+// For a real matrix, geev takes the imaginary parts of its values in an
+// argument of their own. PARTS(x) is that one.
 // clang-format off
-#define LAPACK_WRAPPERS(p, T, R, RWORK, ormqr)                                \
+#define LAPACK_WRAPPERS(p, T, R, RWORK, PARTS, ormqr)                         \
   extern "C" {                                                                \
   void p##getrf_(int*, int*, T*, int*, int*, int*);                           \
   void p##getrs_(char*, int*, int*, T*, int*, int*, T*, int*, int*);          \
@@ -41,6 +43,15 @@ void leave_avx() {
       int*, RWORK(R*) int*, int*);                                            \
   void p##gelss_(int*, int*, int*, T*, int*, T*, int*, R*, R*, int*, T*,      \
       int*, RWORK(R*) int*);                                                  \
+  void p##geev_(char*, char*, int*, T*, int*, T*, PARTS(T*) T*, int*, T*,     \
+      int*, T*, int*, RWORK(R*) int*);                                        \
+  }                                                                           \
+  template <> void at::native::lapackEig<T, R>(char jobvl, char jobvr, int n, \
+      T* a, int lda, T* w, T* vl, int ldvl, T* vr, int ldvr, T* work,         \
+      int lwork, R* rwork, int* info) {                                       \
+    leave_avx();                                                              \
+    p##geev_(&jobvl, &jobvr, &n, a, &lda, w, PARTS(w + n) vl, &ldvl, vr,      \
+        &ldvr, work, &lwork, RWORK(rwork) info);                              \
   }                                                                           \
   template <> void at::native::lapackLu(int m, int n, T* a, int lda, int*     \
       ipiv, int* info) {                                                      \
@@ -100,9 +111,9 @@ void leave_avx() {
 
 #define WITHOUT(x)
 #define WITH(x) x,
-LAPACK_WRAPPERS(s, float, float, WITHOUT, sormqr_)
-LAPACK_WRAPPERS(d, double, double, WITHOUT, dormqr_)
-LAPACK_WRAPPERS(c, c10::complex<float>, float, WITH, cunmqr_)
-LAPACK_WRAPPERS(z, c10::complex<double>, double, WITH, zunmqr_)
+LAPACK_WRAPPERS(s, float, float, WITHOUT, WITH, sormqr_)
+LAPACK_WRAPPERS(d, double, double, WITHOUT, WITH, dormqr_)
+LAPACK_WRAPPERS(c, c10::complex<float>, float, WITH, WITHOUT, cunmqr_)
+LAPACK_WRAPPERS(z, c10::complex<double>, double, WITH, WITHOUT, zunmqr_)
 
 #endif

@@ -10,7 +10,41 @@
 // Here that entry is positive, on every route. A real 2x2 matrix needs no
 // sweep, and its real vectors keep LAPACK's signs.
 
+// Note [Repeated values of eig]
+// A matrix of low rank, such as a constant one, has a repeated eigenvalue with
+// a full set of vectors. In its Schur form, both the gaps between the copies
+// and the entries that couple them are rounding errors. Back substitution would
+// divide one by the other, and give nearly parallel vectors, which ruin every
+// gradient. So where both are within rounding, the coupling counts as zero.
+// A graded matrix can have true eigenvalues that small, so there a gap has to
+// be within the rounding of the smallest entry.
+
 namespace at::native::batched {
+
+// The sizes up to which a coupling and a gap of a Schur form are rounding
+// errors.
+template <typename V>
+struct Noise {
+  V coupling, gap;
+};
+
+// Only the rows and columns k of A count for which inside(k) is 1.
+template <typename E, typename Inside>
+BATCHED_INLINE Noise<real_t<E>> noise_of(Vectors<E> A, const Inside& inside) {
+  using V = real_t<E>;
+  V largest(0), least(Precision<E>::kInf), squares(0);
+  for (int64_t j = 0; j < A.count; ++j) {
+    for (int64_t i = 0; i < A.size; ++i) {
+      const V size = abs1(A(i, j)) * (inside(i) * inside(j));
+      largest = larger(size, largest);
+      least = select((size > V(0)) & (least > size), size, least);
+      squares = fmadd(size, size, squares);
+    }
+  }
+  const V eps(Precision<E>::kEps), norm = sqrt(squares), unit = eps * V(6);
+  return {norm * unit, select(least > largest * sqrt(eps), norm, least) * unit};
+}
+
 namespace detail {
 
 // Finds the eigenvalues of a real Schur form H. Unless Q has no rows, it also
@@ -21,7 +55,8 @@ BATCHED_INLINE void split_pairs(
     Matrix<V> H,
     Complex<V>* values,
     Matrix<Complex<V>> T,
-    Matrix<Complex<V>> Q) {
+    Matrix<Complex<V>> Q,
+    Noise<V> noise) {
   using C = Complex<V>;
   const int64_t n = H.rows;
   for (int64_t k = 0; k < n; ++k) {
@@ -53,9 +88,15 @@ BATCHED_INLINE void split_pairs(
     if (Q.rows == 0) {
       continue;
     }
-    const V shrink = V(1) / scale_for(binade(abs1(z) + abs1(c)));
-    const V length = sqrt(add_square(c * shrink, squared_modulus(z * shrink)));
-    const C cosine = select(pair, z * shrink / length, C(V(1)));
+    // Any vector serves a block that is a multiple of the identity but for
+    // rounding. This one is orthogonal to its conjugate.
+    const auto is_scalar =
+        noise.gap > larger(abs1(a - d), larger(abs1(b), abs1(c)));
+    const C top = select(is_scalar & !is_real, C(V(0), c), z);
+    const V shrink = V(1) / scale_for(binade(abs1(top) + abs1(c)));
+    const V length =
+        sqrt(add_square(c * shrink, squared_modulus(top * shrink)));
+    const C cosine = select(pair, top * shrink / length, C(V(1)));
     const V sine = select(pair, c * shrink / length, V(0));
     const auto turn = [&](C& x, C& y, C by) {
       const C turned = x * by + y * sine;
@@ -76,12 +117,15 @@ BATCHED_INLINE void split_pairs(
 
 // trevc: Q := Q Y, where Y holds the eigenvectors of the triangular matrix that
 // has `values` on its diagonal and T's entries above. `y` is scratch for one.
+// `noise` is that of the rows that are `inside`.
 template <typename V>
 BATCHED_INLINE void back_substitute(
     Matrix<Complex<V>> T,
     const Complex<V>* values,
     Matrix<Complex<V>> Q,
-    Complex<V>* y) {
+    Complex<V>* y,
+    Noise<V> noise,
+    const V* inside) {
   using C = Complex<V>;
   const V most(1 << 20);
   for (int64_t k = T.rows - 1; k > 0; --k) {
@@ -96,6 +140,10 @@ BATCHED_INLINE void back_substitute(
         sum = fmadd(T(i, j), y[j], sum);
       }
       C gap = values[k] - values[i];
+      // See Note [Repeated values of eig].
+      const auto is_error = (inside[i] + inside[k] > V(0)) &
+          (noise.gap > abs1(gap)) & (noise.coupling > abs1(sum));
+      sum = select(is_error, C(V(0)), sum);
       gap = select(least > abs1(gap), C(-least), gap);
       // The vector shrinks before it can overflow.
       const auto grows = abs1(sum) > abs1(gap) * most;
@@ -167,6 +215,9 @@ C10_HOST_DEVICE mask_t<E> eig(
   const Normalized<V> input = normalize(A, 1, Precision<E>::kLarge);
   balance(A, origin, scales, inside);
   const V scale = normalize(A, 1, Precision<E>::kLarge).scale;
+  const Noise<V> noise = Q.rows > 0
+      ? noise_of(columns_of(A), [&](int64_t k) { return inside[k]; })
+      : Noise<V>{};
   reduce_to_hessenberg(A, Z, reinterpret_cast<E*>(work));
   auto failed = reduce_to_schur(A, Z, sweeps_for_each_value) | !input.finite;
 
@@ -177,10 +228,10 @@ C10_HOST_DEVICE mask_t<E> eig(
   } else {
     assign(T, [&](int64_t i, int64_t j) { return C(A(i, j)); });
     assign(Q, [&](int64_t i, int64_t j) { return C(Z(i, j)); });
-    detail::split_pairs(A, values, T, Q);
+    detail::split_pairs(A, values, T, Q, noise);
   }
   if (Q.rows > 0) {
-    detail::back_substitute(T, values, Q, work);
+    detail::back_substitute(T, values, Q, work, noise, inside);
     assign(Q, [&](int64_t i, int64_t j) { return Q(i, j) * scales[i]; });
     restore_rows(origin, Q);
   }
@@ -203,7 +254,16 @@ C10_HOST_DEVICE mask_t<E> eig(
     failed = failed | !(V(Precision<E>::kInf) > abs1(x[0]));
   }
   for (int64_t k = 0; k < n; ++k) {
-    values[k] = values[k] * scale * input.scale + zero;
+    // The errors of a zero eigenvalue can be subnormal, and the derivative of
+    // abs is NaN at such a number. A complex pair has to stay one.
+    const V least(Precision<E>::kMin), im = values[k].im;
+    const C value = values[k] * scale * input.scale + zero;
+    const auto vanishes = (least + least > abs1(value)) &
+        (inside[k] * V(Precision<E>::kEps) > abs1(values[k]));
+    const V rest = is_complex_v<E>
+        ? V(0)
+        : select(im == V(0), V(0), with_sign_of(least, im));
+    values[k] = select(vanishes, C(V(0), rest), value);
   }
   return failed;
 }

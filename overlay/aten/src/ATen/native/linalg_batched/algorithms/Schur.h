@@ -60,9 +60,11 @@ struct TwoByTwo {
 };
 
 // Ahues and Tisseur's test of H(k + 1, k), which keeps small eigenvalues right.
-// An entry up to `tiny` always passes.
+// An entry up to `tiny` always passes. The gap between the two diagonal entries
+// counts as at least `least_gap` times the last.
 template <typename E>
-BATCHED_INLINE mask_t<E> is_negligible(Matrix<E> H, int64_t k, real_t<E> tiny) {
+BATCHED_INLINE mask_t<E>
+is_negligible(Matrix<E> H, int64_t k, real_t<E> tiny, real_t<E> least_gap) {
   using V = real_t<E>;
   const V ulp(2 * Precision<E>::kEps);
   const V below = abs1(H(k + 1, k)), last = abs1(H(k + 1, k + 1));
@@ -76,7 +78,8 @@ BATCHED_INLINE mask_t<E> is_negligible(Matrix<E> H, int64_t k, real_t<E> tiny) {
   if (!any(is_small & !is_tiny)) {
     return is_tiny;
   }
-  const V above = abs1(H(k, k + 1)), gap = abs1(H(k, k) - H(k + 1, k + 1));
+  const V above = abs1(H(k, k + 1)),
+          gap = larger(abs1(H(k, k) - H(k + 1, k + 1)), least_gap * last);
   const V scale = V(1) / (larger(below, above) + larger(last, gap));
   return is_tiny |
       (is_small &
@@ -145,7 +148,7 @@ first_column(Matrix<E> H, int64_t k, Complex<real_t<E>> shift, E* v) {
   }
 }
 
-// Applies I - tau v v^H to `count` vectors of Size entries.
+// Applies the real I - tau v v^T to `count` vectors of Size entries.
 template <int Size, typename E>
 BATCHED_INLINE void reflect_short(
     const E (&v)[3],
@@ -156,15 +159,49 @@ BATCHED_INLINE void reflect_short(
     int64_t count) {
   const E v1 = v[1], v2 = v[2], t1 = tau * v1, t2 = tau * v2;
   for (; count > 0; --count, x += apart) {
-    E sum = fmadd(conj(v1), x[step], x[0]);
+    E sum = fmadd(v1, x[step], x[0]);
     if constexpr (Size == 3) {
-      sum = fmadd(conj(v2), x[2 * step], sum);
+      sum = fmadd(v2, x[2 * step], sum);
       x[2 * step] = fnmadd(sum, t2, x[2 * step]);
     }
     x[0] = fnmadd(sum, tau, x[0]);
     x[step] = fnmadd(sum, t1, x[step]);
   }
 }
+
+// [[c, s], [-conj(s), c]], which turns (x, z) into (r, 0). A reflector would
+// subtract each row from nearly itself where it only has to exchange two, and
+// so would lose the small entries of a graded matrix.
+template <typename V>
+struct ComplexRotation {
+  using E = Complex<V>;
+  V c;
+  E s;
+
+  static BATCHED_INLINE ComplexRotation zeroing(E x, E z, mask_t<V> active) {
+    const V of_x = binade(scale_of(x)), of_z = scale_of(z);
+    const V shrink = V(1) / scale_for(larger(binade(of_z), of_x));
+    const E near_one = x * (V(1) / scale_for(of_x));
+    const V size = sqrt(squared_modulus(near_one));
+    const E phase = select(size > V(0), near_one / size, E(V(1)));
+    const V along = size * (scale_for(of_x) * shrink);
+    const V length = sqrt(add_square(x * shrink, squared_modulus(z * shrink)));
+    const auto turns = active & (of_z > V(0));
+    return {
+        select(turns, along / length, V(1)),
+        select(turns, phase * conj(z * shrink / length), E(V(0)))};
+  }
+
+  // Turns `count` pairs of entries, which lie `step` apart.
+  BATCHED_INLINE void apply(E* x, int64_t step, int64_t apart, int64_t count)
+      const {
+    for (; count > 0; --count, x += apart) {
+      const E first = x[0], second = x[step];
+      x[0] = fmadd(s, second, first * c);
+      x[step] = fnmadd(conj(s), first, second * c);
+    }
+  }
+};
 
 // Moves the bulge one step, from column k - 1, in the lanes that are `active`.
 // Those that `start` make a new one. Only H's rows and columns from `top` to
@@ -191,21 +228,33 @@ BATCHED_INLINE void chase(
     v[t] = select(start, v[t], E(V(1)));
     v[t] = k > 0 ? select(goes_on, H(k + t, k - 1), v[t]) : v[t];
   }
-  const E tau = select(active, make_reflector(v, Size), E(V(0)));
+  const int64_t bottom = k + Size + 1 < end ? k + Size + 1 : end;
+  if constexpr (is_complex_v<E>) {
+    auto G = ComplexRotation<V>::zeroing(v[0], v[1], active);
+    G.apply(v, 1, 0, 1);
+    G.apply(&H(k, k), 1, H.ld, end - k);
+    // At the start this entry is known without the subtraction, whose rounding
+    // error would steer the next rotation in a graded matrix.
+    H(k + 1, k) = select(start, E(V(0)) - conj(G.s) * shift, H(k + 1, k));
+    G.s = conj(G.s);
+    G.apply(&H(top, k), H.ld, 1, bottom - top);
+    if (Z.rows > 0) {
+      G.apply(Z.column(k), Z.ld, 1, Z.rows);
+    }
+  } else {
+    const E tau = select(active, make_reflector(v, Size), E(V(0)));
+    reflect_short<Size>(v, tau, &H(k, k), 1, H.ld, end - k);
+    reflect_short<Size>(v, tau, &H(top, k), H.ld, 1, bottom - top);
+    if (Z.rows > 0) {
+      reflect_short<Size>(v, tau, Z.column(k), Z.ld, 1, Z.rows);
+    }
+  }
   BATCHED_UNROLL
   for (int t = 0; t < Size; ++t) {
     if (k > 0) {
       E& entry = H(k + t, k - 1);
       entry = select(goes_on, t == 0 ? v[0] : E(V(0)), entry);
     }
-  }
-  reflect_short<Size>(v, conj(tau), &H(k, k), 1, H.ld, end - k);
-  v[1] = conj(v[1]);
-  v[2] = conj(v[2]);
-  const int64_t bottom = k + Size + 1 < end ? k + Size + 1 : end;
-  reflect_short<Size>(v, tau, &H(top, k), H.ld, 1, bottom - top);
-  if (Z.rows > 0) {
-    reflect_short<Size>(v, tau, Z.column(k), Z.ld, 1, Z.rows);
   }
 }
 
@@ -232,8 +281,12 @@ reduce_to_schur(Matrix<E> H, Matrix<E> Z, int64_t sweeps_for_each_value) {
     V first(1), last(0), start(0), place(0);
     detail::TwoByTwo<E> corner{zero, zero, zero, zero};
     int64_t block_end = 0;
+    // Where the shift rounds to two equal diagonal entries, a rotation only
+    // exchanges them, and their gap stays zero for ever.
+    const V least_gap = select(
+        stalled > V(4), V(is_complex_v<E> ? 4 * Precision<E>::kEps : 0), V(0));
     for (int64_t k = 0; k + 1 < end; ++k, place = place + V(1)) {
-      const auto splits = detail::is_negligible(H, k, tiny);
+      const auto splits = detail::is_negligible(H, k, tiny, least_gap);
       H(k + 1, k) = select(splits, zero, H(k + 1, k));
       start = select(splits, place + V(1), start);
       const auto is_large = place + V(3 - kBulge) > start;
