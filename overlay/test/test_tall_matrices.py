@@ -31,6 +31,11 @@ from batched_linalg_utils import (
     without_rescues,
 )
 
+try:
+    from torch.linalg import svd_ex
+except ImportError:  # A stock torch, with the kernels loaded into it.
+    from aten_overlay import svd_ex
+
 # The lengths leave every kind of remainder in a vector.
 TALL = ((2, 1), (65, 1), (67, 3), (96, 4), (111, 9), (129, 16), (1030, 5))
 SHAPES = (*TALL, *((n, m) for m, n in TALL))
@@ -164,8 +169,10 @@ class TestTallMatrices(TestCase):
                 self.assertEqual((Q[3:], R[3:]), [x[3:] for x in expected], atol=0, rtol=0)
                 if math.isnan(bad):
                     self.assertRaisesRegex(linalg.LinAlgError, "element 2", linalg.svd, A, False)
-                else:
-                    self.assertTrue(linalg.svdvals(A)[2].isnan().all())
+                U, S, Vh, info = svd_ex(A, False)
+                self.assertEqual(info.tolist(), [0, 0, 1, 0, 0])
+                self.assertTrue(S[2].isnan().all())
+                self.assertEqual(U[3:] * S[3:, None] @ Vh[3:], A[3:], atol=1e-4, rtol=0)
 
     @onlyCPU
     @dtypes(*DTYPES)
