@@ -70,8 +70,10 @@ def calls_by_kernel(scale):
 
 class TestThreads(TestCase):
     def need_to_see_threads(self):
-        if not os.path.isdir("/proc/self/task") or not wakes_threads(torch.ones(10**5).exp):
-            self.skipTest("needs Linux, and an OpenMP with workers for each thread")
+        # LLVM's OpenMP passes old workers on to a new thread, which the second try shows.
+        tries = (wakes_threads(torch.ones(10**5).exp) for _ in range(2))
+        if not os.path.isdir("/proc/self/task") or not all(tries):
+            self.skipTest("needs Linux, and an OpenMP that starts workers for each thread")
 
     @onlyCPU
     def test_short_work_wakes_no_thread(self, device):

@@ -67,9 +67,10 @@ inline bool prefers_dots(const TensorBase& A, const TensorBase& B) {
   const int64_t k = shape.k, n = shape.n,
                 lanes =
                     A.scalar_type() == kFloat ? kDotBytes / 4 : kDotBytes / 8;
-  // For a single row, the BLAS changes its order too. The scalar loop does not.
-  const bool has_one_row =
-      shape.m == 1 && k >= 8 && (A.dim() == 2 || !shape.is_scalar_loop());
+  // For a single row, a weak BLAS changes its order too. The scalar loop does
+  // not.
+  const bool has_one_row = shape.m == 1 && k >= 8 && has_weak_blas() &&
+      (A.dim() == 2 || !shape.is_scalar_loop());
   return has_one_row || (k >= lanes && n <= 2) || (k >= 4 * lanes && n < lanes);
 }
 
