@@ -78,6 +78,13 @@ def step(function, A, B):
     return (*results, *torch.autograd.grad(results, A, [x.detach() for x in results])), routes
 
 
+def second_derivative_of_det(A):
+    A = A.detach().requires_grad_()
+    det = linalg.det(A)
+    (first,) = torch.autograd.grad(det, A, det.detach(), create_graph=True)
+    return torch.autograd.grad(first, A, A.detach())[0]
+
+
 def main():
     torch.distributed.init_process_group("gloo")
     mesh = init_device_mesh("cpu", (2,))
@@ -102,6 +109,12 @@ def main():
     # Its formula multiplies larger blocks in another way.
     assert check("det", batch=9, n=40)[1] == 0
     check_arguments(mesh)
+    for n in (2, 5):
+        whole = torch.randn(7, n, n, dtype=torch.float64)
+        sharded = distribute_tensor(whole, mesh, [Shard(0)])
+        assert_close(
+            second_derivative_of_det(sharded).full_tensor(), second_derivative_of_det(whole)
+        )
     torch.distributed.destroy_process_group()
 
 

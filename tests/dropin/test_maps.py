@@ -163,6 +163,18 @@ def test_gradients_keep_their_digits_at_every_gap(name, dtype, function):
 
 
 @each_map
+@pytest.mark.parametrize("dtype", [F32, F64], ids=str)
+def test_a_polynomial_that_cancels_around_its_inflection(function, dtype):
+    gaps = torch.logspace(-16, -0.5, 4000, dtype=F64)
+    a, b = (
+        (1 + sign * gaps * (1 + torch.rand_like(gaps) / 9)).to(dtype).double() for sign in (-1, 1)
+    )
+    found = slope_between(function, lambda s: s**3 - 3 * s**2 + 3.1 * s - 1.1, a, b, dtype)
+    expected = (a - 1) ** 2 + (a - 1) * (b - 1) + (b - 1) ** 2 + 0.1
+    assert_close(found, expected, atol=20 * torch.finfo(dtype).eps ** (2 / 3), rtol=0)
+
+
+@each_map
 def test_small_values_decades_apart_are_no_tie(function):
     values, G = torch.tensor([1e-10, 2e-10, 1e-5, 1]), torch.ones(4, 4)
     found = gradient(partial(function, f=torch.log), values.diag(), G)

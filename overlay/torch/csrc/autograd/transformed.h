@@ -3,6 +3,7 @@
 #include <ATen/ATen.h>
 #include <ATen/functorch/BatchedTensorImpl.h>
 #include <ATen/functorch/TensorWrapper.h>
+#include <c10/core/GradMode.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 
 #include <complex>
@@ -61,7 +62,7 @@ inline bool is_tracked(const Tensor& tensor) {
       return false;
     }
     // Functionalization hides the transforms around it.
-    return (level.requires_grad() && at::GradMode::is_enabled()) ||
+    return (level.requires_grad() && c10::GradMode::is_enabled()) ||
         level._fw_grad(/*level=*/0).defined() ||
         (level.key_set().has(c10::DispatchKey::Functionalize) &&
          c10::impl::tls_is_dispatch_key_included(
