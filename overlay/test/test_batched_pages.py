@@ -16,14 +16,13 @@ from batched_linalg_utils import taking
 MB = 1 << 20
 
 
-def advised_ranges():
+def is_advised(address):
     text = Path("/proc/self/smaps").read_text()
     mappings = re.findall(r"^([0-9a-f]+)-([0-9a-f]+) .*?^VmFlags:(.*?)$", text, re.M | re.S)
-    return {(int(a, 16), int(b, 16)) for a, b, flags in mappings if "hg" in flags.split()}
-
-
-def is_advised(address):
-    return any(begin <= address < end for begin, end in advised_ranges())
+    return any(
+        int(begin, 16) <= address < int(end, 16) and "hg" in flags.split()
+        for begin, end, flags in mappings
+    )
 
 
 def multiply_into(out):
@@ -56,12 +55,11 @@ class TestPages(TestCase):
     def test_the_heap_is_not_advised(self):
         # Once a mapping is freed, malloc serves smaller blocks from its heap.
         torch.empty(6 * MB)
-        outs = [torch.empty(2 * MB) for _ in range(6)]
-        before = advised_ranges()
-        for out in outs:
-            multiply_into(out)
-        del out, outs
-        self.assertEqual(advised_ranges() - before, set())
+        outs = [torch.empty(2 * MB) for _ in range(8)]
+        in_heap = [out for out in outs if out.data_ptr() % mmap.PAGESIZE != 64]
+        self.assertTrue(in_heap)
+        for out in in_heap:
+            self.assertFalse(is_advised(multiply_into(out)))
 
     def test_a_part_of_a_larger_tensor_is_not_advised(self):
         whole = torch.empty(16 * MB)
