@@ -312,8 +312,8 @@ reduce_to_schur(Matrix<E> H, Matrix<E> Z, int64_t sweeps_for_each_value) {
 
     // Every tenth sweep without a deflation takes an odd shift, from the top of
     // the block and from its bottom in turn.
-    const auto from_top = stalled == V(10),
-               is_odd = from_top | (stalled == V(20));
+    const mask_t<E> from_top = stalled == V(10),
+                    is_odd = from_top | (stalled == V(20));
     V size(0);
     E diagonal = zero;
     int64_t begin = end;
