@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ATen/native/BatchLinearAlgebra.h>
+#include <ATen/native/linalg_batched/lapack/Buffer.h>
 #include <ATen/native/linalg_batched/lapack/ScalarEig.h>
 #include <c10/util/TypeCast.h>
 
@@ -28,28 +29,27 @@ class LargeEig {
         packed_(has_vectors && !is_complex_v<E> ? n * n : 1),
         work_(1),
         real_work_(2 * n) {
-    geev(packed_.data(), /*work_size=*/-1);
-    work_.resize(
-        std::max<int64_t>(1, static_cast<int64_t>(real_part(work_[0]))));
+    geev(packed_);
+    work_size_ = std::max(1, static_cast<int>(real_part(work_[0])));
+    work_.resize(work_size_);
   }
 
   // V is dense and column-major, or has no columns. Returns false if the matrix
   // is not finite, or if neither iteration converges.
   bool run(const MatrixBatch& A, int64_t index, C* L, Matrix<C> V) {
-    copy_column_major(A, index, matrix_.data(), n_);
-    if (!is_finite(
-            reinterpret_cast<scalar_t*>(matrix_.data()), int64_t{n_} * n_)) {
+    copy_column_major<E>(A, index, matrix_, n_);
+    if (!is_finite(cast(matrix_), int64_t{n_} * n_)) {
       return false;
     }
-    E* vectors = packed_.data();
+    E* vectors = packed_;
     if constexpr (is_complex_v<E>) {
       vectors = has_vectors_ ? V.data : vectors;
     }
-    if (geev(vectors, static_cast<int>(work_.size())) != 0) {
+    if (geev(vectors) != 0) {
       return scalar_eig<E>(A, index, L, V);
     }
     if constexpr (is_complex_v<E>) {
-      std::copy_n(values_.data(), n_, L);
+      std::copy_n(&values_[0], n_, L);
     } else {
       unpack(L, V);
     }
@@ -61,24 +61,27 @@ class LargeEig {
   }
 
  private:
-  // Returns info.
-  int geev(E* vectors, int work_size) {
-    const auto cast = [](E* x) { return reinterpret_cast<scalar_t*>(x); };
+  static scalar_t* cast(E* x) {
+    return reinterpret_cast<scalar_t*>(x);
+  }
+
+  // Returns info. With a work size of -1, it only finds the best one.
+  int geev(E* vectors) {
     int info = 0;
     lapackEig<scalar_t, T>(
         'N',
         has_vectors_ ? 'V' : 'N',
         n_,
-        cast(matrix_.data()),
+        cast(matrix_),
         n_,
-        cast(values_.data()),
+        cast(values_),
         /*vl=*/nullptr,
         1,
         cast(vectors),
         has_vectors_ ? n_ : 1,
-        cast(work_.data()),
-        work_size,
-        real_work_.data(),
+        cast(work_),
+        work_size_,
+        real_work_,
         &info);
     return info;
   }
@@ -86,7 +89,7 @@ class LargeEig {
   // For a real matrix, geev gives the two parts of a complex vector in the
   // places of the vector and of its conjugate.
   void unpack(C* L, Matrix<C> V) {
-    const Matrix<T> packed{packed_.data(), V.rows, V.cols, n_};
+    const Matrix<T> packed{packed_, V.rows, V.cols, n_};
     for (const auto k : c10::irange(n_)) {
       L[k] = C(values_[k], values_[n_ + k]);
     }
@@ -116,10 +119,10 @@ class LargeEig {
     }
   }
 
-  int n_;
+  int n_, work_size_ = -1;
   bool has_vectors_;
-  std::vector<E> matrix_, values_, packed_, work_;
-  std::vector<T> real_work_;
+  Buffer<E> matrix_, values_, packed_, work_;
+  Buffer<T> real_work_;
 };
 
 } // namespace at::native::batched

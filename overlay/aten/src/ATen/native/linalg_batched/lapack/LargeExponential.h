@@ -1,10 +1,10 @@
 #pragma once
 
 #include <ATen/native/linalg_batched/algorithms/Squaring.h>
+#include <ATen/native/linalg_batched/lapack/Buffer.h>
 #include <ATen/native/linalg_batched/lapack/Lapack.h>
 #include <ATen/native/linalg_batched/lapack/ScalarLanes.h>
 #include <ATen/native/linalg_batched/lapack/TaylorFormulas.h>
-#include <c10/core/CPUAllocator.h>
 
 #include <vector>
 
@@ -52,9 +52,7 @@ class LargeExponential {
       : may_lower_degree_(may_lower_degree),
         n_(n),
         ld_(at::divup(n, kRun) * kRun),
-        memory_(
-            c10::GetDefaultCPUAllocator()->allocate(
-                kSlots * ld_ * n * sizeof(E))),
+        memory_(kSlots * ld_ * n),
         ones_(ld_),
         scales_(n) {
     clear_padding(slot(0));
@@ -106,7 +104,7 @@ class LargeExponential {
 
  private:
   Matrix<E> slot(int64_t k) const {
-    return {static_cast<E*>(memory_.get()) + k * ld_ * n_, n_, n_, ld_};
+    return {&memory_[k * ld_ * n_], n_, n_, ld_};
   }
 
   void clear_padding(Matrix<E> C) const {
@@ -223,7 +221,7 @@ class LargeExponential {
 
   bool may_lower_degree_;
   int64_t n_, ld_;
-  c10::DataPtr memory_;
+  Buffer<E> memory_;
   std::vector<T> ones_, scales_;
 };
 

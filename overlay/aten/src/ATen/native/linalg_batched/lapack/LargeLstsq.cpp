@@ -2,9 +2,9 @@
 #include <ATen/native/linalg_batched/lapack/LargeLstsq.h>
 
 #include <ATen/Dispatch.h>
+#include <ATen/native/linalg_batched/lapack/Buffer.h>
 #include <ATen/native/linalg_batched/lapack/Lapack.h>
 #include <ATen/native/linalg_batched/lapack/LstsqByQr.h>
-#include <c10/core/CPUAllocator.h>
 #include <c10/util/TypeCast.h>
 
 #include <limits>
@@ -15,21 +15,6 @@ namespace at::native::batched {
 namespace {
 
 using Driver = LapackLstsqDriverType;
-
-template <typename T>
-class Buffer {
- public:
-  void resize(double size) {
-    memory_ = c10::GetDefaultCPUAllocator()->allocate(
-        static_cast<size_t>(std::max(size, 1.0)) * sizeof(T));
-  }
-  operator T*() const {
-    return static_cast<T*>(memory_.get());
-  }
-
- private:
-  c10::DataPtr memory_;
-};
 
 template <typename scalar_t>
 void solve_range(
