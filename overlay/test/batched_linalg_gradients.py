@@ -1,5 +1,5 @@
 # Owner(s): ["module: linear algebra"]
-"""Holds a fused gradient against the op's own formula."""
+"""Holds a gradient's kernel and its formula against upstream's formula."""
 
 import itertools
 
@@ -32,20 +32,24 @@ def check_against_formula(test, op, function, inputs, cotangent=torch.randn_like
         sources = [x for x in arguments if x.requires_grad]
         with policy("lanes"):
             results = [x for x in as_tuple(function(*arguments)) if x.requires_grad]
+        with policy("stock"):
+            of_stock = [x for x in as_tuple(function(*arguments)) if x.requires_grad]
         for used in subsets(len(results)):
             outputs = list(itertools.compress(results, used))
             cotangents = [cotangent(x.detach()) for x in outputs]
 
-            def gradients(outputs=outputs, sources=sources, cotangents=cotangents):
+            def gradients(outputs, sources=sources, cotangents=cotangents):
                 return torch.autograd.grad(
                     outputs, sources, cotangents, retain_graph=True, materialize_grads=True
                 )
 
             with policy("stock"):
-                expected = gradients()
+                expected = gradients(list(itertools.compress(of_stock, used)))
             with taking("lanes", *[op] * (all(wanted) and all(used))):
-                found = gradients()
-            for ours, stock in zip(found, expected, strict=True):
+                found = gradients(outputs)
+            with policy("lapack"):
+                found += gradients(outputs)
+            for ours, stock in zip(found, expected * 2, strict=True):
                 ours, precise = (x if x.dim() > 1 else x[None] for x in (ours, wide(stock)))
                 allowed = 200 * max(ours.shape[-2:]) * eps(ours) * (norm(precise).max() + 0.1)
                 test.assertLessEqual(

@@ -216,8 +216,8 @@ class TestDetDerivatives(TestCase):
         limits = [
             (3.5, lambda: jvp(linalg.det, (A,), (A,))),
             (3.5, lambda: vmap(jacrev(linalg.det))(A)),
-            (5.5, lambda: gradient(linalg.det, A, create_graph=True)),
-            (9 if singular else 4.5, lambda: vmap(grad(linalg.det))(A)),
+            (4.5, lambda: gradient(linalg.det, A, create_graph=True)),
+            (9 if singular else 3.5, lambda: vmap(grad(linalg.det))(A)),
         ]
         for limit, work in limits:
             self.assertLess(peak_bytes(work), limit * A.nbytes)

@@ -59,6 +59,16 @@ class TestMatmulBroadcast(TestCase):
             largest = largest_allocation(lambda x=x, y=y: (x @ y).sum().backward())
             self.assertLessEqual(largest, 2 * B.nbytes)
 
+    @onlyCPU
+    @dtypes(torch.float32, torch.complex64)
+    def test_a_product_does_not_depend_on_the_batch(self, device, dtype):
+        for m, k, n in ((3, 3, 1), (4, 6, 5), (2, 9, 3), (8, 8, 8)):
+            for a, b in (((2000, 3), (3,)), ((3,), (2000, 3)), ((2000, 3), (2000, 1))):
+                A = torch.randn(*a, m, k, dtype=dtype, requires_grad=True)
+                B = torch.randn(*b, k, n, dtype=dtype, requires_grad=True)
+                few = [x[:2] if x.dim() == 4 else x for x in (A, B)]
+                self.assertTrue(torch.equal((A @ B)[:2], few[0] @ few[1]), (m, k, n, a, b))
+
 
 instantiate_device_type_tests(TestMatmulBroadcast, globals(), only_for=("cpu", "cuda"))
 

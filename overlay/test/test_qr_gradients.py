@@ -105,6 +105,14 @@ class TestQrGradients(TestCase):
             largest = largest_allocation(lambda f=function, x=inputs: f(*x).abs().sum().backward())
             self.assertLessEqual(largest, 8 * A.nbytes)
 
+    @onlyCPU
+    def test_lstsq_is_differentiated_at_the_rank_that_rcond_gave(self, device):
+        A = torch.tensor([1.0, 1e-3], dtype=torch.float64).diag().repeat(20, 1, 1)
+        B = torch.ones(20, 2, 1, dtype=torch.float64, requires_grad=True)
+        for driver, expected in (("gelsd", [1.0, 0]), ("gelsy", [1.0, 0]), ("gels", [1.0, 1e3])):
+            X = linalg.lstsq(A, B, rcond=0.01, driver=driver).solution
+            self.assertEqual(torch.autograd.grad(X.sum(), B)[0][0, :, 0].tolist(), expected)
+
 
 instantiate_device_type_tests(TestQrGradients, globals(), only_for=("cpu", "cuda"))
 

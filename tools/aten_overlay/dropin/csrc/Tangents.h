@@ -1,24 +1,35 @@
-// Replaces the host's forward-mode formulas that the series mends. The host
-// runs on the primals, and so makes no tangent. The overlay's formula then
-// does.
+// Replaces the host's forward-mode formulas that the series mends.
 #pragma once
 
 #include "Rules.h"
 
+#include <ATen/native/Cofactors.h>
 #include <torch/csrc/autograd/solver_tangents.h>
 
-namespace aten_overlay::tangents {
+namespace aten_overlay {
 
-namespace formulas = torch::autograd::solver_tangents;
-using Arg = const Tensor&;
+inline bool has_tangent(const Tensor& tensor) {
+  return tensor.defined() && tensor._fw_grad(/*level=*/0).defined();
+}
 
-inline Tensor primal(Arg x) {
-  return has_tangent(x) ? x._fw_primal(/*level=*/0) : x;
+inline bool has_tangent(const std::optional<Tensor>& tensor) {
+  return tensor && has_tangent(*tensor);
 }
 
 template <typename Other>
-Other primal(const Other& x) {
-  return x;
+bool has_tangent(const Other&) {
+  return false;
+}
+
+// Each function takes an op's results and arguments, and returns the tangents
+// of the differentiable results.
+namespace tangents {
+
+namespace formulas = torch::autograd::solver_tangents;
+using rules::Arg, rules::Results, rules::uses_A_T;
+
+inline Tensor primal(Arg x) {
+  return has_tangent(x) ? x._fw_primal(/*level=*/0) : x;
 }
 
 inline Tensor tangent(Arg x) {
@@ -27,101 +38,81 @@ inline Tensor tangent(Arg x) {
       : at::_efficientzerotensor_symint(x.sym_sizes(), x.options());
 }
 
-inline void set_tangent(Arg result, Arg value) {
-  result._set_fw_grad(value, /*level=*/0, /*is_inplace_op=*/false);
+inline variable_list solve(Results r, Arg A, Arg B, bool left, bool) {
+  return {formulas::solve(
+      {primal(A), r[1], r[2], uses_A_T(solve_transposes, A)},
+      r[0],
+      tangent(A),
+      tangent(B),
+      left)};
 }
 
-// The node has saved tensors without their tangents, which forward mode over a
-// backward pass needs.
-template <typename Rule, typename... Values>
-void save_again(Arg result, const Values&... values) {
-  if constexpr (knows_node<Rule>) {
-    if (auto* node =
-            dynamic_cast<typename Rule::Host*>(result.grad_fn().get())) {
-      save_in<Rule>(*node, values...);
-    }
+inline variable_list det(Results r, Arg A) {
+  return {at::native::cofactors::tangent(
+      tangent(A), primal(A), r[0], r[1], r[2], uses_A_T(det_transposes, A))};
+}
+
+inline variable_list slogdet(Results r, Arg A) {
+  return rules::listed(
+      formulas::slogdet(
+          {primal(A), r[2], r[3], uses_A_T(slogdet_transposes, A)},
+          r[0],
+          tangent(A)));
+}
+
+inline variable_list householder_product(Results, Arg H, Arg tau) {
+  return {torch::autograd::compact_wy::jvp(
+      tangent(H), tangent(tau), primal(H), primal(tau))};
+}
+
+inline variable_list matrix_exp(Results, Arg A) {
+  return {rules::batched::matrix_exp_differential(
+      primal(A), tangent(A), /*adjoint=*/false)};
+}
+
+} // namespace tangents
+
+// These ops keep the host's formulas. Each function takes an op's arguments, of
+// which one has a tangent. If the host would get that wrong, it computes the op
+// through another.
+namespace detours {
+
+using rules::Arg;
+
+// The host fails an assertion on a result that is lazily conjugated.
+inline std::optional<Tensor>
+lu_solve(Arg LU, Arg pivots, Arg B, bool left, bool adjoint) {
+  if (left || !B.is_complex() || B.dim() < 2) {
+    return std::nullopt;
   }
+  return at::linalg_lu_solve(LU, pivots, B.mH(), /*left=*/true, !adjoint)
+      .mT()
+      .conj_physical();
 }
 
-// Each op's function takes its results and its arguments, and gives the results
-// their tangents.
-
-inline void solve(
-    const std::tuple<Tensor, Tensor, Tensor, Tensor>& results,
-    Arg A,
-    Arg B,
-    bool left,
-    bool) {
-  const auto& [X, LU, pivots, info] = results;
-  const bool transposed = uses_A_T(solve_transposes, A);
-  set_tangent(
-      X,
-      formulas::solve(
-          {primal(A), LU, pivots, transposed},
-          X,
-          tangent(A),
-          tangent(B),
-          left));
-  save_again<SolveRule>(X, A, left, LU, pivots, X);
+// The host ignores `transpose`, reads both triangles, and cannot broadcast A.
+inline std::optional<std::tuple<Tensor, Tensor>>
+triangular_solve(Arg B, Arg A, bool upper, bool transpose, bool unit) {
+  if (A.dim() < 2) {
+    return std::nullopt;
+  }
+  const Tensor X = at::linalg_solve_triangular(
+      transpose ? A.mT() : A, B, upper != transpose, /*left=*/true, unit);
+  c10::SymDimVector sizes(X.sym_sizes());
+  sizes.back() = A.sym_size(-1);
+  return std::tuple(
+      X, A.expand_symint(sizes).mT().clone(at::MemoryFormat::Contiguous).mT());
 }
 
-inline void det(const std::tuple<Tensor, Tensor, Tensor>& results, Arg A) {
-  const auto& [det, LU, pivots] = results;
-  set_tangent(
-      det,
-      torch::autograd::cofactors::tangent(
-          tangent(A), primal(A), det, LU, pivots, uses_A_T(det_transposes, A)));
-  save_again<DetRule>(det, A, LU, pivots, det);
+// The host multiplies in the wrong order.
+inline std::optional<Tensor> cholesky_inverse(Arg F, bool upper) {
+  if (F.dim() < 2) {
+    return std::nullopt;
+  }
+  return F.new_ones_symint({F.sym_size(-1)})
+      .diag_embed()
+      .cholesky_solve(F, upper);
 }
 
-inline void slogdet(
-    const std::tuple<Tensor, Tensor, Tensor, Tensor>& results,
-    Arg A) {
-  const auto& [sign, log, LU, pivots] = results;
-  const bool transposed = uses_A_T(slogdet_transposes, A);
-  const auto [of_sign, of_log] =
-      formulas::slogdet({primal(A), LU, pivots, transposed}, sign, tangent(A));
-  set_tangent(sign, of_sign);
-  set_tangent(log, of_log);
-  save_again<SlogdetRule>(log, A, LU, pivots, sign);
-}
-
-inline void
-lu_solve(Arg X, Arg LU, Arg pivots, Arg B, bool left, bool adjoint) {
-  set_tangent(
-      X,
-      formulas::lu_solve(
-          X, primal(LU), pivots, tangent(LU), tangent(B), left, adjoint));
-  save_again<LuSolveRule>(X, LU, adjoint, left, pivots, X);
-}
-
-inline void triangular_solve(
-    const std::tuple<Tensor, Tensor>& results,
-    Arg B,
-    Arg A,
-    bool upper,
-    bool transpose,
-    bool unit) {
-  const auto& [X, copy] = results;
-  set_tangent(
-      X,
-      formulas::triangular_solve(
-          X, primal(A), tangent(A), tangent(B), upper, transpose, unit));
-  set_tangent(copy, tangent(A).expand_as(copy));
-  save_again<TriangularSolveRule>(X, A, B, transpose, unit, upper, X);
-}
-
-inline void cholesky_inverse(Arg X, Arg F, bool upper) {
-  set_tangent(X, formulas::cholesky_inverse(primal(F), tangent(F), X, upper));
-  save_again<CholeskyInverseRule>(X, F, upper, X);
-}
-
-inline void householder_product(Arg Q, Arg H, Arg tau) {
-  set_tangent(
-      Q,
-      torch::autograd::compact_wy::jvp(
-          tangent(H), tangent(tau), primal(H), primal(tau)));
-  save_again<HouseholderProductRule>(Q, H, tau, Q);
-}
-
-} // namespace aten_overlay::tangents
+} // namespace detours
+} // namespace aten_overlay

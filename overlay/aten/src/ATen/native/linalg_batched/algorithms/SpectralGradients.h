@@ -2,62 +2,111 @@
 
 #include <ATen/native/linalg_batched/algorithms/Multiply.h>
 #include <ATen/native/linalg_batched/algorithms/Precision.h>
+#include <ATen/native/linalg_batched/algorithms/Ties.h>
 
-// Note [Gradients at ties]
-// The gradients of eigh and svd divide by the gaps between values. Each
-// numerator says how the loss changes as two vectors turn in their plane. A
-// loss that ignores the basis of a repeated value has zero there, and the term
-// is then dropped.
-//
-// So a term is dropped if its gap is zero, or if the gap and the numerator are
-// both within rounding of zero. Any other term is divided as it is.
+// The gradients of eigh and svd: see Note [Gradients at ties].
 
 namespace at::native::batched {
-
-// These count units of finfo.eps. The first is relative to the largest value,
-// and the second to the sum of the sizes of what the numerator was made from.
-constexpr double kTiedGap = 32, kTiedNumerator = 2;
-
 namespace detail {
 
+// The division by the gap between values i and j.
+template <typename E>
+class Pair {
+  using R = real_t<E>;
+  static constexpr double kUlp = 2 * Precision<E>::kEps;
+
+ public:
+  BATCHED_INLINE Pair(R first, R second, R largest, bool reads_values)
+      : own_(larger(abs1(first), abs1(second))),
+        largest_(largest),
+        reads_values_(reads_values),
+        may_be_tied_(
+            any(!(abs1(second - first) > largest * R(kWidestTie * kUlp)))) {}
+
+  // Takes in two vectors and their cotangents, as the entries (k, i) and (k,
+  // j).
+  template <typename Entries, typename Cotangents>
+  BATCHED_INLINE void add(
+      int64_t length,
+      const Entries& v,
+      const Cotangents& g,
+      int64_t i,
+      int64_t j) {
+    if (!may_be_tied_) {
+      return;
+    }
+    R norms(0);
+    for (int64_t k = 0; k < length; ++k) {
+      const R a = abs1(v(k, i)), b = abs1(v(k, j));
+      terms_ = terms_ + a * abs1(g(k, j)) + b * abs1(g(k, i));
+      norms = norms + a + b;
+    }
+    inexact_ = select(norms > R(2), own_, inexact_);
+  }
+
+  BATCHED_INLINE E divide(E numerator, R gap) const {
+    if (!may_be_tied_) {
+      return numerator / gap;
+    }
+    const auto is_open = is_zero_over_zero<R>(
+        abs1(numerator),
+        terms_,
+        abs1(gap),
+        reach_of_tie<R>(reads_values_, inexact_, largest_, kUlp),
+        kUlp);
+    return select(is_open, E(R(reads_values_ ? NAN : 0)), numerator / gap);
+  }
+
+ private:
+  R own_, largest_, terms_ = R(0), inexact_ = R(0);
+  bool reads_values_, may_be_tied_;
+};
+
+// Divides by a singular value, whose vector has no direction if it is zero.
 template <typename E>
 BATCHED_INLINE E
-divide_by_gap(E numerator, real_t<E> size, real_t<E> gap, real_t<E> largest) {
-  using V = real_t<E>;
-  constexpr double kUlp = 2 * Precision<E>::kEps;
-  const auto is_tie = (gap == V(0)) |
-      ((largest * V(kTiedGap * kUlp) > abs1(gap)) &
-       (size * V(kTiedNumerator * kUlp) > abs1(numerator)));
-  // A numerator that is not finite still shows.
-  return select(is_tie, numerator * V(0), numerator / gap);
+divide_by_value(E numerator, real_t<E> value, bool reads_values) {
+  using R = real_t<E>;
+  const auto is_open = (value == R(0)) & (abs1(numerator) == R(0));
+  return reads_values ? numerator / value
+                      : select(is_open, numerator, numerator / value);
 }
 
-// sizes[j] += the 1-norm of column j.
 template <typename E>
-BATCHED_INLINE void add_column_sizes(Matrix<E> M, real_t<E>* sizes) {
+BATCHED_INLINE real_t<E> largest_of(Matrix<E> M, real_t<E> largest) {
   for (int64_t j = 0; j < M.cols; ++j) {
-    real_t<E> sum = sizes[j];
     for (int64_t i = 0; i < M.rows; ++i) {
-      sum = sum + abs1(M(i, j));
+      largest = larger(abs1(M(i, j)), largest);
     }
-    sizes[j] = sum;
   }
+  return largest;
 }
 
-// Whether the loss may depend on the phase of a vector, for which the formulas
-// raise. They allow a little more.
-template <typename E>
-BATCHED_INLINE mask_t<E> shows_phase(E x) {
-  using V = real_t<E>;
-  return (!(V(0.004) > abs1(x - E(real_part(x))))) &
-      (V(is_complex_v<E>) > V(0));
+// Whether the imaginary part of diagonal(j) shows a phase, for any j below n.
+template <typename E, typename Diagonal>
+BATCHED_INLINE mask_t<E> shows_phase(
+    int64_t n,
+    const Diagonal& diagonal,
+    Matrix<E> G,
+    Matrix<E> other_G) {
+  using R = real_t<E>;
+  if constexpr (is_complex_v<E>) {
+    R turn(0);
+    for (int64_t j = 0; j < n; ++j) {
+      turn = larger(abs1(diagonal(j).im), turn);
+    }
+    return depends_on_phase<R>(
+        turn, largest_of(G, largest_of(other_G, R(0))), 2 * Precision<E>::kEps);
+  } else {
+    return R(0) > R(0);
+  }
 }
 
 } // namespace detail
 
 // gV := gA = V (diag(gL) + skew(V^H gV) / gaps) V^H. gL may be null, and
-// `has_gV` says whether gV holds a gradient. M and T are square, and `sizes` is
-// a column. Returns the lanes whose loss may depend on a phase.
+// `has_gV` says whether gV holds a gradient. M and T are square. Returns the
+// lanes whose loss depends on a phase.
 template <typename E>
 BATCHED_INLINE mask_t<E> eigh_gradient(
     const real_t<E>* L,
@@ -66,28 +115,21 @@ BATCHED_INLINE mask_t<E> eigh_gradient(
     Matrix<E> gV,
     bool has_gV,
     Matrix<E> M,
-    Matrix<E> T,
-    real_t<E>* sizes) {
+    Matrix<E> T) {
   using R = real_t<E>;
   const int64_t n = V.rows;
-  auto doubtful = R(0) > R(0);
+  auto has_phase = R(0) > R(0);
   if (has_gV) {
     update(M, Update::Product, adjoint(V), gV);
-    for (int64_t j = 0; j < n; ++j) {
-      sizes[j] = R(0);
-    }
-    detail::add_column_sizes(M, sizes);
+    has_phase = detail::shows_phase(
+        n, [&](int64_t j) { return M(j, j); }, gV, gV.top_left(0, 0));
     const R largest = larger(abs1(L[0]), abs1(L[n - 1]));
     for (int64_t j = 0; j < n; ++j) {
-      doubtful = doubtful | detail::shows_phase(M(j, j));
       M(j, j) = E(gL ? gL[j] : R(0));
       for (int64_t i = 0; i < j; ++i) {
-        M(i, j) = detail::divide_by_gap(
-                      M(i, j) - conj(M(j, i)),
-                      sizes[i] + sizes[j],
-                      L[j] - L[i],
-                      largest) *
-            R(0.5);
+        detail::Pair<E> pair(L[i], L[j], largest, gL != nullptr);
+        pair.add(n, V, gV, i, j);
+        M(i, j) = pair.divide(M(i, j) - conj(M(j, i)), L[j] - L[i]) * R(0.5);
         M(j, i) = conj(M(i, j));
       }
     }
@@ -96,7 +138,7 @@ BATCHED_INLINE mask_t<E> eigh_gradient(
     assign(T, [&](int64_t i, int64_t j) { return V(i, j) * gL[j]; });
   }
   update(gV, Update::Product, T, adjoint(V));
-  return doubtful;
+  return has_phase;
 }
 
 // The arguments of svd_gradient, where A = U diag(S) Vh is not wide.
@@ -104,74 +146,84 @@ template <typename E>
 struct SvdGradient {
   Matrix<E> U, Vh, gU, gVh;
   const real_t<E>*S, *gS;
-  // Scratch memory: two square matrices, one like U, and a column.
+  // Scratch memory: two square matrices, and one like U.
   Matrix<E> J, K, T;
-  real_t<E>* sizes;
 };
 
 // U := gA. With J = U^H gU and K = Vh gVh^H, the part of gA within the span of
 // U is U W Vh, where 2 W = skew(J + K) / gaps + skew(J - K) / sums of the
 // values. gS may be null, and gU and gVh may have no rows. Returns the lanes
-// whose loss may depend on a phase.
+// whose loss depends on a phase.
 template <typename E>
 BATCHED_INLINE mask_t<E> svd_gradient(const SvdGradient<E>& arguments) {
   using R = real_t<E>;
-  const auto [U, Vh, gU, gVh, S, gS, J, K, T, sizes] = arguments;
+  // Lambdas cannot capture structured bindings before C++20.
+  const Matrix<E> U = arguments.U, Vh = arguments.Vh, gU = arguments.gU,
+                  gVh = arguments.gVh, J = arguments.J, K = arguments.K,
+                  T = arguments.T;
+  const R *const S = arguments.S, *const gS = arguments.gS;
   const int64_t n = Vh.rows;
-  const bool has_gU = gU.rows > 0, has_gV = gVh.rows > 0;
-  const bool is_tall = has_gU && U.rows > n;
+  const bool has_gU = gU.rows > 0, has_gV = gVh.rows > 0,
+             reads_values = gS != nullptr;
   const E zero = E(R(0));
-  auto doubtful = R(0) > R(0);
-  for (int64_t j = 0; j < n; ++j) {
-    sizes[j] = R(0);
-    for (int64_t i = 0; !has_gU && !has_gV && i < U.rows; ++i) {
-      T(i, j) = U(i, j) * gS[j];
-    }
+  if (!has_gU && !has_gV) {
+    assign(T, [&](int64_t i, int64_t j) { return U(i, j) * gS[j]; });
+    update(U, Update::Product, T, Vh);
+    return R(0) > R(0);
   }
   if (has_gU) {
     update(J, Update::Product, adjoint(U), gU);
-    detail::add_column_sizes(gU, sizes);
   }
   if (has_gV) {
     update(K, Update::Product, Vh, adjoint(gVh));
-    detail::add_column_sizes(K, sizes);
   }
+  const auto has_phase = detail::shows_phase(
+      n,
+      [&](int64_t j) {
+        return (has_gU ? J(j, j) : zero) + (has_gV ? K(j, j) : zero);
+      },
+      gU,
+      gVh);
+  const bool is_tall = has_gU && U.rows > n;
   if (is_tall) {
     // What gU has outside the span of U is divided by the values themselves.
-    update(gU, Update::Subtract, U, J);
-    for (int64_t j = 0; j < n; ++j) {
-      for (int64_t i = 0; i < U.rows; ++i) {
-        T(i, j) = detail::divide_by_gap(gU(i, j), sizes[j], S[j], S[0]);
-      }
-    }
+    assign(T, [&](int64_t i, int64_t j) { return gU(i, j); });
+    update(T, Update::Subtract, U, J);
+    assign(T, [&](int64_t i, int64_t j) {
+      return detail::divide_by_value(T(i, j), S[j], reads_values);
+    });
   }
-  for (int64_t j = 0; (has_gU || has_gV) && j < n; ++j) {
-    for (int64_t i = 0; i <= j; ++i) {
-      const E left = has_gU ? J(i, j) - conj(J(j, i)) : zero,
-              right = has_gV ? K(i, j) - conj(K(j, i)) : zero;
-      const R size = sizes[i] + sizes[j];
-      if (i == j) {
-        doubtful = doubtful | detail::shows_phase(left + right);
-        J(j, j) = E(gS ? gS[j] : R(0));
-        if (is_complex_v<E> && has_gU && has_gV) {
-          J(j, j) =
-              J(j, j) + detail::divide_by_gap(left, size, S[j] + S[j], S[0]);
-        }
-        continue;
+  for (int64_t j = 0; j < n; ++j) {
+    for (int64_t i = 0; i < j; ++i) {
+      detail::Pair<E> pair(S[i], S[j], S[0], reads_values);
+      E left = zero, right = zero;
+      if (has_gU) {
+        left = J(i, j) - conj(J(j, i));
+        pair.add(U.rows, U, gU, i, j);
       }
-      const E even =
-                  detail::divide_by_gap(left + right, size, S[j] - S[i], S[0]),
-              odd =
-                  detail::divide_by_gap(left - right, size, S[j] + S[i], S[0]);
+      if (has_gV) {
+        right = K(i, j) - conj(K(j, i));
+        pair.add(
+            n,
+            [&](int64_t k, int64_t l) { return Vh(l, k); },
+            [&](int64_t k, int64_t l) { return gVh(l, k); },
+            i,
+            j);
+      }
+      const E even = pair.divide(left + right, S[j] - S[i]),
+              odd = pair.divide(left - right, S[j] + S[i]);
       J(i, j) = (even + odd) * R(0.5);
       J(j, i) = conj(even - odd) * R(0.5);
     }
+    const E turn = is_complex_v<E> && has_gU && has_gV
+        ? detail::divide_by_value(
+              J(j, j) - conj(J(j, j)), S[j] + S[j], reads_values)
+        : zero;
+    J(j, j) = E(gS ? gS[j] : R(0)) + turn;
   }
-  if (has_gU || has_gV) {
-    update(T, is_tall ? Update::Add : Update::Product, U, J);
-  }
+  update(T, is_tall ? Update::Add : Update::Product, U, J);
   update(U, Update::Product, T, Vh);
-  return doubtful;
+  return has_phase;
 }
 
 } // namespace at::native::batched

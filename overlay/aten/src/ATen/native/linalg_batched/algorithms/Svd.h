@@ -98,7 +98,7 @@ C10_HOST_DEVICE mask_t<E> svd(
     Matrix<E> W,
     E* work,
     int64_t sweeps_for_each_value,
-    const SvdSigns<real_t<E>>& signs = {}) {
+    const SvdSigns<real_t<E>>& signs = SvdSigns<real_t<E>>()) {
   using V = real_t<E>;
   const int64_t n = A.cols;
   const bool vectors = U.rows > 0, by_qr = starts_with_qr<E>(A.rows, n);

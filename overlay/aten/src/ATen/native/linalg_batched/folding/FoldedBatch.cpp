@@ -25,6 +25,19 @@ SymDimVector matrices_of(
   return sizes;
 }
 
+// The answer for equal shapes needs no guard on a symbolic size.
+bool shares(const Tensor& A, const Tensor& X) {
+  return batch_of(A) != batch_of(X) && !FoldedBatch(A, X).is_trivial();
+}
+
+// A subclass such as DTensor may be unable to merge its batch dimensions. The
+// tensors of a trace are subclasses too, but come with a dispatch mode.
+bool may_reshape(const Tensor& A, const Tensor& X) {
+  return routes_are_on_for(A) &&
+      (c10::impl::dispatch_mode_enabled() ||
+       !X.key_set().has(DispatchKey::Python));
+}
+
 } // namespace
 
 FoldedBatch::FoldedBatch(const Tensor& A, const Tensor& B)
@@ -99,23 +112,23 @@ Tensor matmul_shared(const Tensor& A, const Tensor& X, bool left) {
   const auto times_A = [&](const Tensor& Y) {
     return left ? A.matmul(Y) : Y.matmul(A);
   };
-  const FoldedBatch batch(A, X);
-  if (batch.is_trivial() || !routes_are_on_for(A)) {
+  if (!shares(A, X) || !may_reshape(A, X)) {
     return times_A(X);
   }
+  const FoldedBatch batch(A, X);
   return batch.unfold(
       times_A(batch.fold(X, left)), X.sym_size(left ? -1 : -2), left);
 }
 
 Tensor matmul_summed_to(const Tensor& A, const Tensor& L, const Tensor& R) {
-  const FoldedBatch batch(A, L);
-  if (batch.is_trivial()) {
+  if (!shares(A, L)) {
     return L.matmul(R);
   }
-  if (!routes_are_on_for(A)) {
+  if (!may_reshape(A, L)) {
     return L.matmul(R).sum_to_size_symint(
         matrices_of(batch_of(A), L.sym_size(-2), R.sym_size(-1)));
   }
+  const FoldedBatch batch(A, L);
   return batch.fold(L, /*left=*/true).matmul(batch.fold(R, /*left=*/false));
 }
 

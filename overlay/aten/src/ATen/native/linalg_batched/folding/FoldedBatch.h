@@ -61,8 +61,9 @@ matmul_summed_to(const Tensor& A, const Tensor& L, const Tensor& R);
 // as it is if it may be differentiated, as each copy has its own derivative.
 TORCH_API Tensor collapse_if_constant(const Tensor& A);
 
-// The same whatever A's derivatives, and only where `pivots` repeats as well,
-// if it is defined. Returns whether there was anything to collapse.
+// Narrows A to size 1 in each batch dimension that it has by `expand`, even if
+// it has derivatives. If `pivots` is defined, a dimension is narrowed in both
+// tensors, and only if both are expanded along it. Returns whether any was.
 bool collapse(Tensor& A, Tensor& pivots);
 
 } // namespace at::native::batched

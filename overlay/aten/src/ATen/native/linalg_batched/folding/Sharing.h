@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ATen/native/MayBeDifferentiated.h>
+#include <ATen/native/linalg_batched/Recording.h>
 #include <ATen/native/linalg_batched/folding/Level.h>
 #include <ATen/native/linalg_batched/routing/GpuSwitch.h>
 #include <ATen/native/linalg_batched/routing/Problem.h>
@@ -59,7 +60,9 @@ inline std::optional<Sharing> find_sharing(
     const Tensor& pivots,
     const Tensor& B,
     bool left) {
+  // See Note [Checkpointing].
   if (!may_fold(A, B) || B.dim() < 2 ||
+      (level != Level::Kernel && saves_through_hooks()) ||
       (!op.goes_by_area && A.size(-2) != A.size(-1)) ||
       A.size(-2) != B.size(left ? -2 : -1) ||
       (pivots.defined() &&

@@ -1,30 +1,45 @@
 #pragma once
 
+#include <ATen/Context.h>
+#include <ATen/core/stack.h>
 #include <ATen/native/MayBeDifferentiated.h>
-#include <ATen/native/linalg_batched/hooks/Deferred.h>
+#include <ATen/native/linalg_batched/Recording.h>
+#include <ATen/native/linalg_batched/routing/GpuSwitch.h>
 #include <ATen/native/linalg_batched/routing/Problem.h>
-#include <c10/core/impl/TorchDispatchModeTLS.h>
 
-// Note [Fused gradients]
-// A derivative formula is a chain of ops, each of which passes over the batch
-// and allocates its result. The formula therefore first offers its arguments to
-// a try_OP_backward hook, whose kernel makes one pass in lanes. That kernel has
-// no derivative, and tracers cannot see it. So a hook declines wherever its
-// result may be differentiated or traced, and the formula runs. The exception
-// is in Note [Deferred gradients].
+#include <array>
+#include <functional>
+#include <optional>
+#include <tuple>
+#include <utility>
+
+// Note [Backward ops]
+// Each gradient is one function, such as inv_backward, which autograd's formula
+// for the op calls. It can be computed in two ways.
+//
+// Its formula is a chain of differentiable ops, each of which passes over the
+// batch and allocates its result. Its kernel makes one pass in lanes, but has
+// no derivative, and tracers cannot see into it. So the kernel runs only on
+// plain tensors, and only if the gradient will not be differentiated again.
+//
+// The function is also an op of the dispatcher, batched_linalg::inv_backward.
+// Where Inductor traces a call that would take the kernel, that op goes into
+// the graph. Other tracers get the formula, since they may hand their graphs to
+// a runtime that lacks the op. torch/linalg/_backward_ops.py tells them apart.
+//
+// A name such as gX is the gradient with respect to X, and may be undefined.
 
 namespace at::native::batched {
 
-// Whether a kernel may read a tensor in place of ops that would be recorded.
-inline bool is_plain_constant(const Tensor& tensor) {
-  constexpr DispatchKeySet kPlainCuda(
-      {DispatchKey::CUDA,
-       DispatchKey::ADInplaceOrView,
-       DispatchKey::AutogradCUDA,
-       DispatchKey::AutocastCUDA});
-  const Tensor plain = tensor.is_conj() ? tensor.conj() : tensor;
-  return (is_plain_cpu(plain) || kPlainCuda.isSupersetOf(plain.key_set())) &&
-      !may_be_differentiated(tensor);
+// The gradients of two arguments, and which of them to make.
+using TwoGradients = std::tuple<Tensor, Tensor>;
+using Wanted = std::array<bool, 2>;
+
+// Whether autograd is to call these functions for a tensor, and not its own
+// formulas. Under checkpointing that may not depend on the switch.
+inline bool takes_backward_ops(const Tensor& tensor) {
+  return routes_are_on_for(tensor) ||
+      (tensor.is_cpu() && saves_through_hooks());
 }
 
 // Formulas and kernels alike are a few products and solves, so one cost serves.
@@ -42,91 +57,149 @@ inline int64_t fewest_unlike_formula(const Problem& problem) {
   return problem.dtype == kFloat ? 16 : 1;
 }
 
-// Whether a hook that takes lanes has to leave its kernel to a compiled graph.
-inline bool is_tracing() {
-  return c10::impl::dispatch_mode_enabled() && !is_deferred_call();
-}
+// The problem to route, if the op's kernel can take these tensors. The `others`
+// may be undefined, and have to be of the batch of `matrices` if they are not.
+std::optional<Problem>
+backward_problem(const Op& op, const Tensor& matrices, Operands others);
 
-// The number of matrices to route by. A graph for batches of any size is
-// traced once for small ones, and once for large ones.
-inline int64_t batch_to_route(c10::SymIntArrayRef shape) {
-  constexpr int64_t kLarge = 64;
-  c10::SymInt count = 1;
-  for (const c10::SymInt& size : shape) {
-    count *= size;
-  }
-  const auto known = count.maybe_as_int();
-  return known ? *known : count >= kLarge ? kLarge : 1;
-}
+// The part of a BackwardOp that does not depend on its signature.
+class BoxedBackwardOp {
+ protected:
+  using Stack = torch::jit::Stack;
+  using Tensors = c10::SmallVector<const Tensor*, 8>;
+  // The ways in which the dispatcher's op is run.
+  enum class Run { Kernel, Formula, Shapes };
+  enum class Caller { Eager, Inductor, Other };
 
-// The number of entries in the last dimensions, or 0 if a trace leaves it open.
-inline int64_t known_entries(c10::SymIntArrayRef sides) {
-  int64_t entries = 1;
-  for (const c10::SymInt& side : sides) {
-    entries *= side.maybe_as_int().value_or(0);
-  }
-  return entries;
-}
+  BoxedBackwardOp(
+      const char* schema,
+      void (*describe)(Op&),
+      std::function<void(Run, Stack&)> run);
 
-// Whether a gradient takes lanes. The `others` may be undefined, and have to
-// be of the batch of `matrices` if they are not. The largest tensor counts.
-inline bool
-backward_takes_lanes(const Op& op, const Tensor& matrices, Operands others) {
-  const bool traced = is_tracing();
-  if ((policy() == Policy::Stock && !is_deferred_call()) ||
-      !has_kernels(matrices.scalar_type()) ||
-      !(traced ? may_defer(matrices, others) : is_plain_constant(matrices)) ||
-      matrices.sym_numel() == 0) {
-    return false;
-  }
-  const auto sizes = matrices.sym_sizes();
-  const size_t depth = sizes.size() - 2;
-  const auto shape = sizes.slice(0, depth);
-  const ScalarType real = toRealValueType(matrices.scalar_type());
-  Problem problem{
-      &op,
-      matrices.scalar_type(),
-      /*batch=*/1,
-      known_entries(sizes.slice(depth, 1)),
-      known_entries(sizes.slice(depth + 1))};
-  problem.on_gpu = matrices.is_cuda();
-  if (problem.rows * problem.cols == 0 ||
-      (problem.on_gpu && depth > kMaxGpuBatchDims)) {
-    return false;
-  }
-  for (const Tensor& other : others) {
-    if (!other.defined()) {
-      continue;
+  static Caller caller_with(const Tensors& tensors);
+  static bool takes_kernel(Caller caller, const Problem& problem);
+  // The same question when a compiled graph runs, where costs no longer count.
+  static bool graph_takes_kernel(
+      const Tensors& tensors,
+      const Problem& problem);
+  void call_op(Stack& stack) const;
+
+  static void collect(Tensors& tensors, const Tensor& tensor) {
+    if (tensor.defined()) {
+      tensors.push_back(&tensor);
     }
-    const int64_t rank = other.dim() - (matrices.dim() - 2);
-    if (!(traced || is_plain_constant(other)) ||
-        other.device() != matrices.device() || rank < 0 || rank > 2 ||
-        other.sym_sizes().slice(0, depth) != shape ||
-        (other.scalar_type() != kInt &&
-         toRealValueType(other.scalar_type()) != real)) {
-      return false;
+  }
+  template <typename Other>
+  static void collect(Tensors&, const Other&) {}
+
+  template <typename T>
+  static IValue box(const T& value) {
+    if constexpr (std::is_same_v<T, Tensor>) {
+      return value.defined() ? IValue(value) : IValue();
+    } else {
+      return IValue(value);
     }
-    const int64_t entries = known_entries(other.sym_sizes().slice(depth));
-    if (entries == 0) {
-      return false;
+  }
+
+  template <typename T>
+  static T unbox(const IValue& value) {
+    if constexpr (std::is_same_v<T, Tensor>) {
+      return value.isNone() ? Tensor() : value.toTensor();
+    } else {
+      return IValue(value).to<T>();
     }
-    problem.cols = std::max(problem.cols, entries / problem.rows);
   }
-  problem.batch = batch_to_route(shape);
-  if (is_deferred_call()) {
-    record_route(problem, Route::Lanes, "chosen when the graph was compiled");
-    return true;
+
+  const std::string name_;
+  const Op& op_;
+};
+
+// `Call` is an aggregate of the arguments, with these members:
+//
+//   kSchema       the schema of the dispatcher's op
+//   formula()     the gradients, by differentiable ops
+//   problem(op)   a backward_problem()
+//   kernel()      the gradients, in lanes
+//   shapes()      for each gradient that is made, a tensor of its shape
+template <typename Call, typename Signature>
+class BackwardOp;
+
+template <typename Call, typename Result, typename... Args>
+class BackwardOp<Call, Result(Args...)> : BoxedBackwardOp {
+ public:
+  explicit BackwardOp(void (*describe)(Op&))
+      : BoxedBackwardOp(Call::kSchema, describe, [this](Run way, Stack& stack) {
+          run(way, stack, std::index_sequence_for<Args...>());
+        }) {}
+
+  Result operator()(Args... args) const {
+    const Call call{args...};
+    const Caller caller = caller_with(tensors_among(args...));
+    const auto problem =
+        caller == Caller::Other ? std::nullopt : call.problem(op_);
+    if (!problem || !takes_kernel(caller, *problem)) {
+      return formula_of(call);
+    }
+    if (caller == Caller::Eager) {
+      return call.kernel();
+    }
+    Stack stack{box(args)...};
+    call_op(stack);
+    if constexpr (std::is_same_v<Result, Tensor>) {
+      return unbox<Tensor>(stack[0]);
+    } else {
+      return {unbox<Tensor>(stack[0]), unbox<Tensor>(stack[1])};
+    }
   }
-  if (op.least_batch && problem.batch < op.least_batch(problem)) {
-    return false;
+
+ private:
+  static Tensors tensors_among(Args... args) {
+    Tensors tensors;
+    (collect(tensors, args), ...);
+    return tensors;
   }
-  return (traced ? peek_route(problem) : choose_route(problem)) == Route::Lanes;
+
+  static Result formula_of(const Call& call) {
+    const NoTF32Guard full_precision;
+    return call.formula();
+  }
+
+  template <size_t... Index>
+  void run(Run way, Stack& stack, std::index_sequence<Index...>) const {
+    const std::tuple<std::decay_t<Args>...> args{unbox<std::decay_t<Args>>(
+        torch::jit::peek(stack, Index, sizeof...(Args)))...};
+    torch::jit::drop(stack, sizeof...(Args));
+    const Call call{std::get<Index>(args)...};
+    const auto problem = way == Run::Kernel ? call.problem(op_) : std::nullopt;
+    const bool fits = problem &&
+        graph_takes_kernel(std::apply(tensors_among, args), *problem);
+    const Result result = way == Run::Shapes ? call.shapes()
+        : fits                               ? call.kernel()
+                                             : formula_of(call);
+    const auto push = [&](const Tensor& gradient) {
+      stack.push_back(
+          !gradient.defined() ? IValue()
+              : way == Run::Shapes
+              ? IValue(gradient.new_empty_symint(gradient.sym_sizes()))
+              : IValue(gradient.resolve_conj().contiguous()));
+    };
+    if constexpr (std::is_same_v<Result, Tensor>) {
+      push(result);
+    } else {
+      push(std::get<0>(result));
+      push(std::get<1>(result));
+    }
+  }
+};
+
+inline TwoGradients only(Wanted wanted, const Tensor& a, const Tensor& b) {
+  return {wanted[0] ? a : Tensor(), wanted[1] ? b : Tensor()};
 }
 
 // Describes the tensors of one kernel call, which have the batch of `matrices`.
-class BackwardCall {
+class KernelOperands {
  public:
-  explicit BackwardCall(const Tensor& matrices) : matrices_(matrices) {}
+  explicit KernelOperands(const Tensor& matrices) : matrices_(matrices) {}
 
   DeviceType device() const {
     return matrices_.device().type();
@@ -152,6 +225,15 @@ class BackwardCall {
     gradient = empty_beside(
         matrices_, with_sides(shape, sides), matrices_.scalar_type());
     return output(gradient, static_cast<int>(sides.size()), shape);
+  }
+
+  std::optional<MatrixBatch> write_if(
+      bool wanted,
+      Tensor& gradient,
+      IntArrayRef sides,
+      bool transposed = false) const {
+    return wanted ? std::optional(write(gradient, sides).transposed(transposed))
+                  : std::nullopt;
   }
 
  private:

@@ -2,6 +2,7 @@
 #include <ATen/native/linalg_batched/hooks/Matmul.h>
 
 #include <ATen/native/MayBeDifferentiated.h>
+#include <ATen/native/linalg_batched/Recording.h>
 #include <ATen/native/linalg_batched/hooks/Bmm.h>
 #include <ATen/native/linalg_batched/routing/Problem.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
@@ -92,17 +93,24 @@ try_fold_matmul(const Tensor& A, const Tensor& B, IntArrayRef sizes) {
     return M.numel() < batch * entries &&
         (M.numel() > entries || may_be_differentiated(M));
   };
-  const int64_t copied = (is_copied(A, m * k) ? batch * m * k : 0) +
-      (is_copied(B, k * n) ? batch * k * n : 0);
-  // Folding may have to reorder the operands and the result instead.
+  const bool copies_A = is_copied(A, m * k), copies_B = is_copied(B, k * n);
+  // These count the entries of one product. Folding may have to reorder the
+  // result, and an operand that is not broadcast.
+  const int64_t copied = (copies_A ? m * k : 0) + (copies_B ? k * n : 0);
   const bool is_in_order = roles.right.empty() && A.is_contiguous() &&
       (roles.both.empty() || roles.left.empty() ||
        roles.both.back() < roles.left.front());
-  const int64_t reordered =
-      is_in_order ? 0 : A.numel() + B.numel() + batch * m * n;
-  // Below this, the views of folding take longer than the copy.
-  constexpr int64_t kFewestCopied = 16384;
-  if (!forces_tiles() && (copied < kFewestCopied || 2 * copied < reordered)) {
+  const int64_t reordered = is_in_order ? 0 : m * k + k * n - copied + m * n;
+  // A product's bits may not depend on the size of its batch: see Note
+  // [Products that ignore their neighbours]. So the batch counts only where
+  // folding does nothing but give a kernel of ours more rows. The views of a
+  // fold take longer than a copy of kFewestCopied entries.
+  constexpr int64_t kFewestCopied = 16384, kLargeMatrix = 256;
+  const bool keeps_bits = roles.right.empty() && m >= 4 && B.is_contiguous() &&
+      !A.is_complex() && takes_bmm(A, B, batch);
+  const bool pays = 2 * copied >= reordered &&
+      (keeps_bits ? batch * copied >= kFewestCopied : copied >= kLargeMatrix);
+  if (!forces_tiles() && !pays) {
     return std::nullopt;
   }
   record_route(
@@ -128,8 +136,12 @@ std::optional<Tensor> try_matmul(const Tensor& A, const Tensor& B) {
     return std::nullopt;
   }
   const DimVector sizes = with_sides(*shape, {A.size(-2), B.size(-1)});
-  if (!may_be_differentiated(A) && !may_be_differentiated(B) &&
-      takes_bmm(A, B, c10::multiply_integers(*shape))) {
+  const bool is_recorded = may_be_differentiated(A) || may_be_differentiated(B);
+  // See Note [Checkpointing].
+  if (is_recorded && saves_through_hooks()) {
+    return std::nullopt;
+  }
+  if (!is_recorded && takes_bmm(A, B, c10::multiply_integers(*shape))) {
     Tensor C = empty_beside(A, sizes, A.scalar_type());
     if (try_bmm(A, B, /*beta=*/0, /*alpha=*/1, C)) {
       return C;

@@ -1,7 +1,8 @@
 #define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include <ATen/native/linalg_batched/hooks/QrGradients.h>
 
-#include <ATen/Context.h>
+#include <ATen/native/LinearAlgebraUtils.h>
+#include <ATen/native/linalg_batched/folding/FoldedBatch.h>
 #include <ATen/native/linalg_batched/hooks/Backward.h>
 #include <ATen/native/linalg_batched/kernels/QrGradients.h>
 
@@ -9,6 +10,7 @@
 #include <ATen/Functions.h>
 #else
 #include <ATen/ops/linalg_pinv.h>
+#include <ATen/ops/linalg_solve_triangular.h>
 #endif
 
 namespace at::native {
@@ -26,137 +28,181 @@ void describe_unlike_formula(Op& op) {
   op.least_batch = fewest_unlike_formula;
 }
 
-const Op& kQrBackward = declare("qr_backward", describe_backward_op);
-const Op& kPinvBackward = declare("pinv_backward", describe_unlike_formula);
-const Op& kLstsqBackward = declare("lstsq_backward", describe_unlike_formula);
+struct QrBackward {
+  static constexpr const char* kSchema =
+      "qr_backward(Tensor? gQ, Tensor? gR, Tensor Q, Tensor R) -> Tensor";
+  const Tensor &gQ, &gR, &Q, &R;
 
-const Deferred kDeferredQr(kQrBackward, try_qr_backward);
-const Deferred kDeferredPinv(kPinvBackward, try_pinv_backward);
-const Deferred kDeferredLstsq(kLstsqBackward, try_lstsq_backward);
+  // gA R^H = gQ + Q S, where S is the Hermitian matrix that has the upper
+  // triangle of gR R^H - Q^H gQ.
+  Tensor formula() const {
+    Tensor G = gR.defined() ? gR.matmul(R.mH()) : Tensor();
+    if (gQ.defined()) {
+      G = G.defined() ? G.sub(Q.mH().matmul(gQ)) : Q.mH().matmul(gQ).neg();
+    }
+    G = G.triu();
+    G = G.add(G.mH());
+    G.diagonal(0, -2, -1).mul_(0.5);
+    G = Q.matmul(G);
+    if (gQ.defined()) {
+      G = G.add(gQ);
+    }
+    return at::linalg_solve_triangular(
+        R.mH(), G, /*upper=*/false, /*left=*/false);
+  }
+  auto problem(const Op& op) const {
+    return backward_problem(op, Q, {gQ, gR, R});
+  }
+  Tensor kernel() const {
+    KernelOperands operands(Q);
+    Tensor gA;
+    lanes_qr_backward_stub(
+        kCPU,
+        operands.read(Q),
+        operands.read(R),
+        operands.read_if_defined(gQ),
+        operands.read_if_defined(gR),
+        operands.write(gA, sides_of(Q)));
+    return gA;
+  }
+  Tensor shapes() const {
+    return Q;
+  }
+};
 
-bool is_tall(const Tensor& A) {
-  return policy() != Policy::Stock && A.is_cpu() && A.sym_numel() > 0 &&
-      A.sym_size(-2) > A.sym_size(-1) * 2;
-}
+struct PinvBackward {
+  static constexpr const char* kSchema =
+      "pinv_backward(Tensor gP, Tensor P, Tensor A) -> Tensor";
+  const Tensor &gP, &P, &A;
 
-// pinv_gradient, in ops that can be differentiated and traced. A formula that
-// passes through the square of the longer side is far slower.
-Tensor tall_pinv_gradient(const Tensor& gP, const Tensor& P, const Tensor& A) {
-  const NoTF32Guard full_precision;
-  const Tensor K = P.matmul(gP.mH());
-  return P.mH()
-      .matmul(K.sub(K.mH()).sub(K.matmul(P.matmul(A))))
-      .add(gP.mH().sub(A.matmul(K)).matmul(P.matmul(P.mH())));
-}
+  // The steps of pinv_gradient. None makes a square of the longer side.
+  Tensor formula() const {
+    if (A.sym_size(-2) < A.sym_size(-1)) {
+      return PinvBackward{gP.mT(), P.mT(), A.mT()}.formula().mT();
+    }
+    const Tensor Ph = P.mH(), gPh = gP.mH(), K = P.matmul(gPh);
+    const Tensor within = Ph.matmul(K.sub(K.mH()).sub(K.matmul(P.matmul(A))));
+    return gPh.sub(A.matmul(K)).matmul(P.matmul(Ph)).add(within);
+  }
+  auto problem(const Op& op) const {
+    return backward_problem(op, A, {gP, P});
+  }
+  Tensor kernel() const {
+    KernelOperands operands(A);
+    Tensor gA;
+    const bool is_wide = A.size(-2) < A.size(-1);
+    lanes_pinv_backward_stub(
+        kCPU,
+        operands.read(A).transposed(is_wide),
+        operands.read(P).transposed(is_wide),
+        operands.read(gP).transposed(is_wide),
+        operands.write(gA, sides_of(A)).transposed(is_wide));
+    return gA;
+  }
+  Tensor shapes() const {
+    return A;
+  }
+};
 
-// For an A of any rank, and a B with the batch of A.
-std::tuple<Tensor, Tensor> lstsq_gradients_by_pinv(
-    const Tensor& gX,
-    const Tensor& A,
-    const Tensor& B,
-    std::array<bool, 2> wanted) {
-  const NoTF32Guard full_precision;
-  const bool has_vectors = B.dim() < A.dim();
-  const Tensor P = at::linalg_pinv(A), G = has_vectors ? gX.unsqueeze(-1) : gX,
-               sides = has_vectors ? B.unsqueeze(-1) : B;
-  Tensor gB = wanted[1] ? P.mH().matmul(G) : Tensor();
-  return {
-      wanted[0] ? tall_pinv_gradient(G.matmul(sides.mH()), P, A) : Tensor(),
-      wanted[1] && has_vectors ? gB.squeeze(-1) : gB};
-}
+struct LstsqBackward {
+  static constexpr const char* kSchema =
+      "lstsq_backward(Tensor gX, Tensor A, Tensor B, float? rcond, "
+      "bool[2] wanted) -> (Tensor?, Tensor?)";
+  const Tensor &gX, &A, &B;
+  std::optional<double> rcond;
+  Wanted wanted;
 
-bool has_batch_of(const Tensor& A, const Tensor& B) {
-  return B.dim() >= A.dim() - 1 &&
-      B.sym_sizes().slice(0, B.dim() - (B.dim() < A.dim() ? 1 : 2)) ==
-      A.sym_sizes().slice(0, A.dim() - 2);
-}
+  // X = pinv(A) B
+  TwoGradients formula() const {
+    const bool vectors = linalg_solve_is_vector_rhs(A, B);
+    const Tensor G = vectors ? gX.unsqueeze(-1) : gX;
+    const Tensor P = at::linalg_pinv(
+        wanted[0] ? A : collapse_if_constant(A),
+        /*atol=*/std::optional<double>(),
+        rcond);
+    Tensor gA, gB;
+    if (wanted[0]) {
+      const Tensor Bh = (vectors ? B.unsqueeze(-1) : B).mH();
+      gA = pinv_backward(matmul_summed_to(A, G, Bh), P, A);
+    }
+    if (wanted[1]) {
+      gB = matmul_shared(P.mH(), G);
+    }
+    return {gA, wanted[1] && vectors ? gB.squeeze(-1) : gB};
+  }
+  auto problem(const Op& op) const {
+    return gX.dim() == B.dim() && A.sym_size(-2) >= A.sym_size(-1)
+        ? backward_problem(op, A, {gX, B})
+        : std::nullopt;
+  }
+  TwoGradients kernel() const {
+    KernelOperands operands(A);
+    Tensor gA, gB;
+    std::atomic<bool> has_full_rank{true};
+    lanes_lstsq_backward_stub(
+        kCPU,
+        operands.read(A),
+        operands.read(B),
+        operands.read(gX),
+        rcond.value_or(0),
+        operands.write_if(wanted[0], gA, sides_of(A)),
+        operands.write_if(wanted[1], gB, sides_of(B, B.dim() - A.dim() + 2)),
+        &has_full_rank);
+    if (!has_full_rank) {
+      gA.reset();
+      gB.reset();
+      return formula();
+    }
+    return {std::move(gA), std::move(gB)};
+  }
+  TwoGradients shapes() const {
+    return only(wanted, A, B);
+  }
+};
+
+const BackwardOp<QrBackward, decltype(qr_backward)> kQrBackward(
+    describe_backward_op);
+const BackwardOp<PinvBackward, decltype(pinv_backward)> kPinvBackward(
+    describe_unlike_formula);
+const BackwardOp<
+    LstsqBackward,
+    TwoGradients(
+        const Tensor&,
+        const Tensor&,
+        const Tensor&,
+        std::optional<double>,
+        Wanted)>
+    kLstsqBackward(describe_unlike_formula);
 
 } // namespace
 
-std::optional<Tensor> try_qr_backward(
+Tensor qr_backward(
     const Tensor& gQ,
     const Tensor& gR,
     const Tensor& Q,
     const Tensor& R) {
-  // Without Q, or with a complete one, the formula raises.
-  if ((!gQ.defined() && !gR.defined()) || !R.is_cpu() || Q.dim() != R.dim() ||
-      R.sym_size(-2) != R.sym_size(-1) ||
-      !backward_takes_lanes(kQrBackward, Q, {gQ, gR, R})) {
-    return std::nullopt;
-  }
-  if (is_tracing()) {
-    return kDeferredQr({Q}, gQ, gR, Q, R);
-  }
-  BackwardCall call(Q);
-  Tensor gA;
-  lanes_qr_backward_stub(
-      kCPU,
-      call.read(Q),
-      call.read(R),
-      call.read_if_defined(gQ),
-      call.read_if_defined(gR),
-      call.write(gA, sides_of(Q)));
-  return gA;
+  return gQ.defined() || gR.defined() ? kQrBackward(gQ, gR, Q, R) : Tensor();
 }
 
-std::optional<Tensor>
-try_pinv_backward(const Tensor& gP, const Tensor& P, const Tensor& A) {
-  if (!gP.defined()) {
-    return std::nullopt;
-  }
-  if (!backward_takes_lanes(kPinvBackward, A, {gP, P})) {
-    return is_tall(A) ? std::optional(tall_pinv_gradient(gP, P, A))
-                      : std::nullopt;
-  }
-  if (is_tracing()) {
-    return kDeferredPinv({A}, gP, P, A);
-  }
-  BackwardCall call(A);
-  Tensor gA;
-  const bool is_wide = A.size(-2) < A.size(-1);
-  lanes_pinv_backward_stub(
-      kCPU,
-      call.read(A).transposed(is_wide),
-      call.read(P).transposed(is_wide),
-      call.read(gP).transposed(is_wide),
-      call.write(gA, sides_of(A)).transposed(is_wide));
-  return gA;
+Tensor pinv_backward(const Tensor& gP, const Tensor& P, const Tensor& A) {
+  return gP.defined() ? kPinvBackward(gP, P, A) : Tensor();
 }
 
-GradientPair try_lstsq_backward(
+TwoGradients lstsq_backward(
     const Tensor& gX,
     const Tensor& A,
     const Tensor& B,
-    std::array<bool, 2> wanted) {
-  if (!gX.defined() || gX.dim() != B.dim()) {
-    return std::nullopt;
+    std::optional<double> rcond,
+    std::optional<std::string_view> driver,
+    Wanted wanted) {
+  // gels, the only driver whose name has four letters, ignores rcond. The
+  // others take a negative one for their default.
+  const bool is_gels = driver ? driver->size() == 4 : !A.is_cpu();
+  if (is_gels || !(rcond >= 0)) {
+    rcond.reset();
   }
-  if (!A.is_cpu() || A.sym_size(-2) < A.sym_size(-1) ||
-      !backward_takes_lanes(kLstsqBackward, A, {gX, B})) {
-    return wanted[0] && is_tall(A) && has_batch_of(A, B)
-        ? GradientPair(lstsq_gradients_by_pinv(gX, A, B, wanted))
-        : std::nullopt;
-  }
-  if (is_tracing()) {
-    return kDeferredLstsq({A, B}, gX, A, B, wanted);
-  }
-  BackwardCall call(A);
-  Tensor gA, gB;
-  const auto write = [&](bool is_wanted, Tensor& gradient, IntArrayRef sides) {
-    return is_wanted ? std::optional(call.write(gradient, sides))
-                     : std::nullopt;
-  };
-  std::atomic<bool> valid{true};
-  lanes_lstsq_backward_stub(
-      kCPU,
-      call.read(A),
-      call.read(B),
-      call.read(gX),
-      write(wanted[0], gA, sides_of(A)),
-      write(wanted[1], gB, sides_of(B, B.dim() - A.dim() + 2)),
-      &valid);
-  return valid ? std::make_tuple(std::move(gA), std::move(gB))
-               : lstsq_gradients_by_pinv(gX, A, B, wanted);
+  return gX.defined() ? kLstsqBackward(gX, A, B, rcond, wanted)
+                      : TwoGradients();
 }
 
 } // namespace batched

@@ -1,25 +1,33 @@
 #pragma once
 
-#include <ATen/native/linalg_batched/hooks/SolverGradients.h>
+#include <ATen/core/Tensor.h>
 
-// The gradients of qr, pinv and lstsq, with the names of SolverGradients.h. See
-// Note [Fused gradients].
+#include <array>
+#include <optional>
+#include <string_view>
+#include <tuple>
+
+// The gradients of qr, pinv and lstsq: see Note [Backward ops].
 
 namespace at::native::batched {
 
-TORCH_API std::optional<Tensor> try_qr_backward(
+// The factors are the reduced ones of a matrix that is not wide.
+TORCH_API Tensor qr_backward(
     const Tensor& gQ,
     const Tensor& gR,
     const Tensor& Q,
     const Tensor& R);
 
-TORCH_API std::optional<Tensor>
-try_pinv_backward(const Tensor& gP, const Tensor& P, const Tensor& A);
+TORCH_API Tensor
+pinv_backward(const Tensor& gP, const Tensor& P, const Tensor& A);
 
-TORCH_API GradientPair try_lstsq_backward(
+// The gradients are those of the rank that the call's `rcond` gave A.
+TORCH_API std::tuple<Tensor, Tensor> lstsq_backward(
     const Tensor& gX,
     const Tensor& A,
     const Tensor& B,
+    std::optional<double> rcond,
+    std::optional<std::string_view> driver,
     std::array<bool, 2> wanted);
 
 } // namespace at::native::batched

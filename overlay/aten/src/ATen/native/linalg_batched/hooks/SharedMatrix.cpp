@@ -127,7 +127,7 @@ std::optional<FourTensors> fold_vmapped_lstsq(
   }
   const bool vectors = holds_vmapped_vectors(A, B);
   const Tensor matrices = vectors ? B.unsqueeze(-1) : B;
-  if (matrices.dim() != A.dim() + 1) {
+  if (matrices.dim() != A.dim() + 1 || saves_through_hooks()) {
     return std::nullopt;
   }
   FourTensors results;

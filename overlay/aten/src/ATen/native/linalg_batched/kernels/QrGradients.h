@@ -71,18 +71,21 @@ void apply_pinv_backward(
 
 // With A = Q R and Y = inv(R^H) gX, the gradients are gB = Q Y and
 // gA = (B - A X) (inv(R) Y)^H - gB X^H. That holds only at full rank, so a
-// matrix that pinv might find deficient clears `valid`.
+// matrix that pinv might find deficient clears `valid`. It goes by the larger
+// of `rcond` and pinv's default.
 template <typename Plan>
 void apply_lstsq_backward(
     const MatrixBatch& A,
     const MatrixBatch& B,
     const MatrixBatch& gX,
+    double rcond,
     const std::optional<MatrixBatch>& gA,
     const std::optional<MatrixBatch>& gB,
     std::atomic<bool>* valid) {
   using E = typename Plan::Entry;
   using V = real_t<E>;
   const int64_t m = A.rows, n = A.cols, k = B.cols;
+  const double least_ratio = std::max(rcond, 2.0 * m * Precision<E>::kEps);
   Plan plan(A.count, /*side=*/1);
   const Region matrix = plan.load(A), gradient = plan.load(gX),
                sides = gA ? plan.load(B) : Region{}, of_B = plan.add(m, k),
@@ -110,9 +113,8 @@ void apply_lstsq_backward(
       of_R = of_R + sum_of_squares(R.column(j), j + 1);
       of_W = of_W + sum_of_squares(&W(j, j), R.rows - j);
     }
-    // The two norms bound the condition number. pinv's limit is 1 / (2 m eps).
-    const V bound =
-        sqrt(of_R) * sqrt(of_W) * V(4 * H.rows * Precision<E>::kEps);
+    // The two norms bound the condition number.
+    const V bound = sqrt(of_R) * sqrt(of_W) * V(2 * least_ratio);
     if (team.rejects(!((V(1) > bound) & (bound > V(0))), valid)) {
       return;
     }

@@ -7,7 +7,7 @@
 #include <optional>
 
 // The gradients of eigh and svd: see Note [Kernels and plans]. At least one of
-// the gradients that come in is there. A loss that may depend on the phase of a
+// the gradients that come in is there. A loss that depends on the phase of a
 // vector clears `valid`.
 
 namespace at::native {
@@ -33,20 +33,19 @@ void apply_eigh_backward(
   const Region vectors = plan.load(V), values = plan.load(L),
                of_values = load_if_there(plan, gL),
                result = gV ? plan.load(*gV) : plan.add(n, n),
-               M = plan.add(n, n), T = plan.add(n, n), sizes = plan.add(n);
+               M = plan.add(n, n), T = plan.add(n, n);
   plan.store(result, gA);
   plan.launch(n * n * (3 * n + 8), [=] BATCHED_DEVICE(auto team, E* slab) {
     if (team.leads()) {
-      const auto doubtful = eigh_gradient(
+      const auto has_phase = eigh_gradient(
           values.reals_in(slab),
           vectors.in(slab),
           of_values.rows ? of_values.reals_in(slab) : nullptr,
           result.in(slab),
           has_gV,
           M.in(slab),
-          T.in(slab),
-          sizes.reals_in(slab));
-      team.rejects(doubtful, valid);
+          T.in(slab));
+      team.rejects(has_phase, valid);
     }
   });
 }
@@ -69,11 +68,11 @@ void apply_svd_backward(
                right = plan.load(Vh), of_left = load_if_there(plan, gU),
                of_values = load_if_there(plan, gS),
                of_right = load_if_there(plan, gVh), J = plan.add(n, n),
-               K = plan.add(n, n), T = plan.add(m, n), sizes = plan.add(n);
+               K = plan.add(n, n), T = plan.add(m, n);
   plan.store(left, gA);
   plan.launch(m * n * (5 * n + 16), [=] BATCHED_DEVICE(auto team, E* slab) {
     if (team.leads()) {
-      const auto doubtful = svd_gradient<E>(
+      const auto has_phase = svd_gradient<E>(
           {left.in(slab),
            right.in(slab),
            of_left.in(slab),
@@ -82,9 +81,8 @@ void apply_svd_backward(
            of_values.rows ? of_values.reals_in(slab) : nullptr,
            J.in(slab),
            K.in(slab),
-           T.in(slab),
-           sizes.reals_in(slab)});
-      team.rejects(doubtful, valid);
+           T.in(slab)});
+      team.rejects(has_phase, valid);
     }
   });
 }

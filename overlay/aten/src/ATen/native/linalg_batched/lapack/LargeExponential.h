@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ATen/native/linalg_batched/Workload.h>
 #include <ATen/native/linalg_batched/algorithms/Squaring.h>
 #include <ATen/native/linalg_batched/lapack/Buffer.h>
 #include <ATen/native/linalg_batched/lapack/Lapack.h>
@@ -115,16 +116,16 @@ class LargeExponential {
 
   template <typename F>
   void for_each_column(const F& f) const {
-    constexpr int64_t kEntriesPerThread = 1 << 17;
-    at::parallel_for(
-        0,
+    const Workload columns{
         n_,
-        at::divup(kEntriesPerThread, n_),
-        [&](int64_t begin, int64_t end) {
-          for (const auto j : c10::irange(begin, end)) {
-            f(j);
-          }
-        });
+        /*nanoseconds_each=*/0.2 * n_,
+        /*gain=*/1,
+        threads_for_elements(n_ * n_)};
+    share_out(columns, [&](int64_t begin, int64_t end) {
+      for (const auto j : c10::irange(begin, end)) {
+        f(j);
+      }
+    });
   }
 
   // C(i, j) := f(i, j), padding included.

@@ -60,6 +60,9 @@ int64_t smallest_batch_at_cost(
 
 TORCH_LIBRARY(batched_linalg, m) {
   m.def("set_policy(str policy) -> str", &set_policy_by_name);
+  m.def("policy() -> str", []() -> std::string {
+    return kPolicyNames[static_cast<int>(policy())];
+  });
   m.def("set_sweep_limit(int sweeps) -> int", &set_sweep_limit);
   m.def("route_counts() -> Dict(str, int)", &route_counts);
   m.def(

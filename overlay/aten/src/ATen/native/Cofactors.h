@@ -1,9 +1,31 @@
 #pragma once
 
-#include <ATen/ATen.h>
+#include <ATen/Context.h>
+#include <ATen/TensorOperators.h>
 #include <ATen/native/LinearAlgebraUtils.h>
+#include <ATen/native/Transformed.h>
 #include <c10/util/irange.h>
-#include <torch/csrc/autograd/transformed.h>
+
+#ifndef AT_PER_OPERATOR_HEADERS
+#include <ATen/Functions.h>
+#else
+#include <ATen/ops/_is_all_true.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/diag_embed.h>
+#include <ATen/ops/empty_like.h>
+#include <ATen/ops/linalg_cross.h>
+#include <ATen/ops/linalg_det.h>
+#include <ATen/ops/linalg_inv_ex.h>
+#include <ATen/ops/linalg_lu_solve.h>
+#include <ATen/ops/linalg_svd.h>
+#include <ATen/ops/linalg_vecdot.h>
+#include <ATen/ops/linalg_vector_norm.h>
+#include <ATen/ops/maximum.h>
+#include <ATen/ops/ones_like.h>
+#include <ATen/ops/stack.h>
+#include <ATen/ops/where.h>
+#endif
 
 #include <algorithm>
 #include <cmath>
@@ -22,9 +44,7 @@
 // differentiated does a nearly singular matrix need an SVD. That SVD is never
 // differentiated, so repeated singular values do no harm.
 
-namespace torch::autograd::cofactors {
-
-using at::Tensor;
+namespace at::native::cofactors {
 
 // The outputs of _linalg_det. `use_A_T` says that the factors are those of A^T,
 // which is then real.
@@ -425,13 +445,6 @@ inline Factors factors_of(
 // The following take A and then the other arguments of factors_of(). `det` must
 // carry its own derivatives, as the output that autograd has saved does.
 
-// adj(A) for a nonempty A.
-template <typename... Outputs>
-Tensor adjugate(const Tensor& A, const Outputs&... outputs) {
-  const auto [matrix, scale] = scaled_adjugate(A, factors_of(A, outputs...));
-  return scale.defined() ? as_matrix(scale) * matrix : matrix;
-}
-
 // The backward formula, for a nonempty A.
 template <typename... Outputs>
 Tensor
@@ -451,4 +464,4 @@ Tensor tangent(const Tensor& dA, const Tensor& A, const Outputs&... outputs) {
   return scale.defined() ? scale * trace : trace;
 }
 
-} // namespace torch::autograd::cofactors
+} // namespace at::native::cofactors

@@ -4,10 +4,6 @@
 from functools import partial
 
 import torch
-from torch import linalg
-from torch._dynamo.backends.registry import lookup_backend
-from torch._guards import detect_fake_mode
-from torch._inductor.compile_fx import V
 from torch.testing._internal.common_device_type import (
     dtypes,
     instantiate_device_type_tests,
@@ -16,60 +12,17 @@ from torch.testing._internal.common_device_type import (
 from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
 from torch.testing._internal.two_tensor import TwoTensor
 
-from batched_linalg_gradients import leaves, regular, subsets
-from batched_linalg_utils import DOUBLES, as_tuple, policy, taking
-
-
-def projector(V):
-    return V[..., :1] @ V[..., :1].mH
-
-
-# Each takes a regular matrix and right-hand sides.
-CALLS = {
-    "cholesky": lambda A, B: linalg.cholesky(A @ A.mH, upper=True),
-    "cholesky_solve": lambda A, B: torch.cholesky_solve(B, A.tril(-1) + 2 * torch.eye(4)),
-    "det": lambda A, B: linalg.det(A),
-    "eigh": lambda A, B: projector(linalg.eigh(A + A.mH)[1]),
-    "inv": lambda A, B: linalg.inv(A),
-    "lstsq": lambda A, B: linalg.lstsq(A[..., :3], B).solution,
-    "lu_factor": lambda A, B: linalg.lu_factor(A)[0],
-    "matrix_exp": lambda A, B: linalg.matrix_exp(A),
-    "pinv": lambda A, B: linalg.pinv(A[..., :3, :]),
-    "qr": lambda A, B: linalg.qr(A[..., :3]),
-    "slogdet": lambda A, B: linalg.slogdet(A)[1],
-    "solve": lambda A, B: linalg.solve(A, B.mT, left=False),
-    "solve_triangular": lambda A, B: linalg.solve_triangular(A, B, upper=True, unitriangular=True),
-    "svd": lambda A, B: projector(linalg.svd(A[..., :3, :])[0]),
-}
-
-
-def as_inductor_traces(graph, inputs):
-    """It generates no code, which would take most of the time."""
-    with V.set_fake_mode(detect_fake_mode(inputs)):
-        return lookup_backend("aot_eager")(graph, inputs)
-
-
-def compiled(function, backend=as_inductor_traces, **options):
-    torch.compiler.reset()
-    return torch.compile(function, backend=backend, fullgraph=True, **options)
-
-
-def system(dtype, batch=100):
-    return regular(batch, 4, 4, dtype=dtype), torch.randn(batch, 4, 2, dtype=dtype)
-
-
-def gradients(function, inputs, wanted=(True, True)):
-    arguments = leaves(inputs, wanted)
-    loss = sum((x + 1).abs().square().sum() for x in as_tuple(function(*arguments)))
-    sources = [x for x in arguments if x.requires_grad]
-    return torch.autograd.grad(loss, sources, allow_unused=True)
+from batched_linalg_gradients import leaves, subsets
+from batched_linalg_steps import FUSED as CALLS
+from batched_linalg_steps import compiled, gradients, system
+from batched_linalg_utils import DOUBLES, policy, taking
 
 
 def fused_calls(op):
     return torch.ops.batched_linalg.route_counts()[f"{op}_backward.lanes"]
 
 
-class TestDeferredGradients(TestCase):
+class TestCompiledGradients(TestCase):
     @onlyCPU
     @dtypes(*DOUBLES)
     @parametrize("op", CALLS)
@@ -110,6 +63,15 @@ class TestDeferredGradients(TestCase):
             self.assertEqual(found, gradients(CALLS["solve"], inputs))
 
     @onlyCPU
+    def test_a_backward_op_has_a_kernel_shapes_and_a_derivative(self, device):
+        op = torch.ops.batched_linalg.inv_backward
+        gX, X = system(torch.float64)[0], system(torch.float64)[0]
+        with taking("lanes", "inv_backward"):
+            self.assertEqual(op(gX, X), -X.mT @ gX @ X.mT)
+        self.assertEqual(op(gX.to("meta"), X.to("meta")).shape, X.shape)
+        self.assertTrue(torch.autograd.gradcheck(op, leaves((gX[:2], X[:2]), (True, True))))
+
+    @onlyCPU
     def test_the_graph_outlives_the_switch(self, device):
         function, inputs = compiled(CALLS["inv"]), system(torch.float64)
         expected = gradients(function, inputs)
@@ -131,7 +93,7 @@ class TestDeferredGradients(TestCase):
             self.assertEqual(getattr(found, "a", found), expected)
 
 
-instantiate_device_type_tests(TestDeferredGradients, globals(), only_for=("cpu", "cuda"))
+instantiate_device_type_tests(TestCompiledGradients, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()

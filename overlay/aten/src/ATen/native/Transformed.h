@@ -1,10 +1,16 @@
 #pragma once
 
-#include <ATen/ATen.h>
+#include <ATen/core/Tensor.h>
 #include <ATen/functorch/BatchedTensorImpl.h>
 #include <ATen/functorch/TensorWrapper.h>
 #include <c10/core/GradMode.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
+
+#ifndef AT_PER_OPERATOR_HEADERS
+#include <ATen/Functions.h>
+#else
+#include <ATen/ops/aminmax.h>
+#endif
 
 #include <complex>
 #include <utility>
@@ -13,9 +19,7 @@
 // What a derivative formula can learn about a tensor that torch.func may have
 // wrapped, once for each transform.
 
-namespace torch::autograd::transformed {
-
-using at::Tensor;
+namespace at::native::transformed {
 
 // The tensor inside the outermost wrapper, or null if there is no wrapper.
 inline const Tensor* inside(const Tensor& tensor) {
@@ -36,14 +40,26 @@ bool at_any_level(const Tensor& tensor, Predicate holds) {
   return false;
 }
 
-// Whether the values of `tensor` can be read to choose a formula.
+// Whether ops are being put into a graph, or run on fake tensors.
+inline bool is_tracing() {
+  using c10::impl::TorchDispatchModeKey, c10::impl::TorchDispatchModeTLS;
+  return TorchDispatchModeTLS::get_mode(TorchDispatchModeKey::FAKE) ||
+      TorchDispatchModeTLS::get_mode(TorchDispatchModeKey::PROXY) ||
+      TorchDispatchModeTLS::get_mode(TorchDispatchModeKey::FUNCTIONAL) ||
+      c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::PreDispatch);
+}
+
+// Whether the values of `tensor` can be read to choose a formula. A dispatch
+// mode that only watches has no say, since a checkpoint may be made without it
+// and recomputed with it.
 inline bool is_readable(const Tensor& tensor) {
-  return !c10::impl::dispatch_mode_enabled() &&
-      !at_any_level(tensor, [](const Tensor& level) {
-        constexpr c10::DispatchKeySet kOpaque(
-            {c10::DispatchKey::Python, c10::DispatchKey::Functionalize});
-        return level.is_meta() || level.key_set().has_any(kOpaque);
-      });
+  return !is_tracing() && !at_any_level(tensor, [](const Tensor& level) {
+    constexpr c10::DispatchKeySet kOpaque(
+        {c10::DispatchKey::Python,
+         c10::DispatchKey::Functionalize,
+         c10::DispatchKey::Batched});
+    return level.is_meta() || level.key_set().has_any(kOpaque);
+  });
 }
 
 inline bool is_vmapped(const Tensor& tensor) {
@@ -140,4 +156,4 @@ std::vector<Tensor> on_whole_batch(
   return results;
 }
 
-} // namespace torch::autograd::transformed
+} // namespace at::native::transformed

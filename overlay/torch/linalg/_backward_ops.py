@@ -1,4 +1,4 @@
-"""Lets Inductor's graphs call the fused gradients: see Note [Deferred gradients].
+"""Lets Inductor's graphs call the gradients' kernels: see Note [Backward ops].
 
 Importing this file registers what the trace needs.
 """
@@ -17,7 +17,7 @@ def _is_traced_by_inductor(tensors: list[Tensor]) -> bool:
     from torch._inductor.virtualized import NullHandler, V
     from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
-    # Inductor sets this mode only while it traces. A hook cannot compare sizes that depend on data.
+    # Inductor sets this mode only while it traces. Sizes that depend on data cannot be routed.
     return not (
         isinstance(V.fake_mode, NullHandler)
         or config.cpp_wrapper
@@ -25,13 +25,6 @@ def _is_traced_by_inductor(tensors: list[Tensor]) -> bool:
     )
 
 
-def _fake_gradients(
-    op: str, tensors: list[Tensor | None], flags: list[int], like: list[Tensor]
-) -> list[Tensor]:
-    return [tensor.new_empty(tensor.shape) for tensor in like]
-
-
 _library = torch.library.Library("batched_linalg", "FRAGMENT")
 _library.define("is_traced_by_inductor(Tensor[] tensors) -> bool")
 _library.impl("is_traced_by_inductor", _is_traced_by_inductor, "CompositeImplicitAutograd")
-_library.impl("fused_gradients", _fake_gradients, "Meta")
