@@ -11,13 +11,18 @@ MAY_INCLUDE = {
     "algorithms": set(),
     "top": set(),
     "kernels": {"top", "algorithms"},
-    "routing": {"top"},
+    "routing": {"top", "kernels"},
     "folding": {"top", "routing"},
     "lapack": {"top", "algorithms", "kernels", "routing"},
-    "hooks": {"top", "algorithms", "kernels", "routing", "folding", "lapack"},
+    "autograd": {"top", "kernels", "routing", "folding"},
     "cpu": {"top", "algorithms", "kernels"},
     "cuda": {"top", "algorithms", "kernels", "routing"},
 }
+SHARED = set(MAY_INCLUDE) - {"cpu", "cuda"}
+FAMILIES = ("lu", "cholesky", "ldl", "triangular", "qr", "exponential", "products", "elementwise")
+MAY_INCLUDE |= dict.fromkeys(FAMILIES, SHARED)
+# These two start from the QR of a long matrix.
+MAY_INCLUDE |= dict.fromkeys(("lstsq", "spectral"), SHARED | {"qr"})
 SOURCES = [path for path in NATIVE.rglob("*.*") if "linalg_batched" in path.parts[-3:]]
 
 

@@ -1,6 +1,6 @@
 // An op that doubles each matrix, and fails to converge on one that starts with
 // a negative entry. No input makes LAPACK do that reliably.
-#include <ATen/native/linalg_batched/hooks/Failures.h>
+#include <ATen/native/linalg_batched/spectral/Failures.h>
 #include <torch/library.h>
 
 namespace {

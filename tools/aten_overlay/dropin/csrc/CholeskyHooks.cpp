@@ -2,7 +2,7 @@
 #include "Devices.h"
 #include "Structured.h"
 
-#include <ATen/native/linalg_batched/hooks/Cholesky.h>
+#include <ATen/native/linalg_batched/cholesky/Cholesky.h>
 #include <ATen/ops/cholesky_inverse_native.h>
 #include <ATen/ops/cholesky_solve_native.h>
 #include <ATen/ops/linalg_cholesky_ex_native.h>

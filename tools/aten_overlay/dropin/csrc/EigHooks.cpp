@@ -1,8 +1,8 @@
 // The hooks of eig and eigvals.
 #include "Structured.h"
 
-#include <ATen/native/linalg_batched/hooks/Eig.h>
 #include <ATen/native/linalg_batched/routing/Problem.h>
+#include <ATen/native/linalg_batched/spectral/Eig.h>
 #include <ATen/ops/_linalg_eigvals_native.h>
 #include <ATen/ops/linalg_eig_native.h>
 #include <ATen/ops/linalg_eigvals_native.h>

@@ -1,8 +1,8 @@
 // The hooks of copy_, arithmetic, comparisons and sum.
 #include "Structured.h"
 
-#include <ATen/native/linalg_batched/hooks/Elementwise.h>
-#include <ATen/native/linalg_batched/hooks/Sum.h>
+#include <ATen/native/linalg_batched/elementwise/Elementwise.h>
+#include <ATen/native/linalg_batched/elementwise/Sum.h>
 #include <ATen/ops/add_cpu_dispatch.h>
 #include <ATen/ops/add_native.h>
 #include <ATen/ops/copy_native.h>

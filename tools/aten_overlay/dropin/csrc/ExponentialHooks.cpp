@@ -2,7 +2,7 @@
 #include "Devices.h"
 #include "Structured.h"
 
-#include <ATen/native/linalg_batched/hooks/Exponential.h>
+#include <ATen/native/linalg_batched/exponential/Exponential.h>
 #include <ATen/ops/linalg_matrix_exp_native.h>
 
 namespace aten_overlay {

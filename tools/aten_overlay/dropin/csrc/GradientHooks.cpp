@@ -5,10 +5,10 @@
 #include "Tangents.h"
 
 #include <ATen/core/LegacyTypeDispatch.h>
-#include <ATen/native/linalg_batched/hooks/Cholesky.h>
-#include <ATen/native/linalg_batched/hooks/Lstsq.h>
-#include <ATen/native/linalg_batched/hooks/ReducedPrecision.h>
-#include <ATen/native/linalg_batched/hooks/Triangular.h>
+#include <ATen/native/linalg_batched/autograd/ReducedPrecision.h>
+#include <ATen/native/linalg_batched/cholesky/Cholesky.h>
+#include <ATen/native/linalg_batched/lstsq/Lstsq.h>
+#include <ATen/native/linalg_batched/triangular/Triangular.h>
 
 namespace aten_overlay {
 namespace {

@@ -1,6 +1,6 @@
 #include "Install.h"
 
-#include <ATen/native/linalg_batched/hooks/ReducedPrecision.h>
+#include <ATen/native/linalg_batched/autograd/ReducedPrecision.h>
 
 #include <map>
 #include <vector>

@@ -3,7 +3,7 @@
 #include "Structured.h"
 
 #include <ATen/native/linalg_batched/Operands.h>
-#include <ATen/native/linalg_batched/hooks/Ldl.h>
+#include <ATen/native/linalg_batched/ldl/Ldl.h>
 #include <ATen/ops/linalg_ldl_factor_ex_native.h>
 #include <ATen/ops/linalg_ldl_solve.h>
 #include <ATen/ops/linalg_ldl_solve_native.h>

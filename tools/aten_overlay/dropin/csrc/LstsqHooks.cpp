@@ -2,7 +2,7 @@
 #include "Devices.h"
 #include "Structured.h"
 
-#include <ATen/native/linalg_batched/hooks/Lstsq.h>
+#include <ATen/native/linalg_batched/lstsq/Lstsq.h>
 #include <ATen/ops/linalg_lstsq_native.h>
 
 namespace aten_overlay {

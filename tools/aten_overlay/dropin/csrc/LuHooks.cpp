@@ -2,7 +2,7 @@
 #include "Devices.h"
 #include "Structured.h"
 
-#include <ATen/native/linalg_batched/hooks/Lu.h>
+#include <ATen/native/linalg_batched/lu/Lu.h>
 #include <ATen/ops/_linalg_check_errors_native.h>
 #include <ATen/ops/_linalg_det_native.h>
 #include <ATen/ops/_linalg_slogdet_native.h>

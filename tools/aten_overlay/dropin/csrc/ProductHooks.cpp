@@ -2,9 +2,9 @@
 #include "Install.h"
 #include "Structured.h"
 
-#include <ATen/native/linalg_batched/hooks/Bmm.h>
-#include <ATen/native/linalg_batched/hooks/Matmul.h>
-#include <ATen/native/linalg_batched/hooks/MultiDot.h>
+#include <ATen/native/linalg_batched/products/Bmm.h>
+#include <ATen/native/linalg_batched/products/Matmul.h>
+#include <ATen/native/linalg_batched/products/MultiDot.h>
 #include <ATen/ops/addmm_cpu_dispatch.h>
 #include <ATen/ops/addmm_native.h>
 #include <ATen/ops/baddbmm_native.h>

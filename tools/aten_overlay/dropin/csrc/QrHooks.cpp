@@ -3,7 +3,7 @@
 #include "Structured.h"
 
 #include <ATen/native/linalg_batched/Operands.h>
-#include <ATen/native/linalg_batched/hooks/Qr.h>
+#include <ATen/native/linalg_batched/qr/Qr.h>
 #include <ATen/ops/geqrf_native.h>
 #include <ATen/ops/linalg_householder_product_native.h>
 #include <ATen/ops/linalg_qr_native.h>

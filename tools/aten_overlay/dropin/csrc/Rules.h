@@ -7,13 +7,14 @@
 
 #include "Nodes.h"
 
-#include <ATen/native/linalg_batched/hooks/CholeskyGradients.h>
-#include <ATen/native/linalg_batched/hooks/ExponentialGradients.h>
-#include <ATen/native/linalg_batched/hooks/Lu.h>
-#include <ATen/native/linalg_batched/hooks/LuGradients.h>
-#include <ATen/native/linalg_batched/hooks/QrGradients.h>
-#include <ATen/native/linalg_batched/hooks/SpectralGradients.h>
-#include <ATen/native/linalg_batched/hooks/TriangularGradients.h>
+#include <ATen/native/linalg_batched/cholesky/CholeskyGradients.h>
+#include <ATen/native/linalg_batched/exponential/ExponentialGradients.h>
+#include <ATen/native/linalg_batched/lstsq/LstsqGradients.h>
+#include <ATen/native/linalg_batched/lu/Lu.h>
+#include <ATen/native/linalg_batched/lu/LuGradients.h>
+#include <ATen/native/linalg_batched/qr/QrGradients.h>
+#include <ATen/native/linalg_batched/spectral/SpectralGradients.h>
+#include <ATen/native/linalg_batched/triangular/TriangularGradients.h>
 #include <torch/csrc/autograd/compact_wy.h>
 #include <torch/csrc/autograd/generated/Functions.h>
 

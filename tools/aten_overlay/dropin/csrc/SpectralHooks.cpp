@@ -3,8 +3,8 @@
 #include "Structured.h"
 
 #include <ATen/native/linalg_batched/Operands.h>
-#include <ATen/native/linalg_batched/hooks/Eigh.h>
-#include <ATen/native/linalg_batched/hooks/Svd.h>
+#include <ATen/native/linalg_batched/spectral/Eigh.h>
+#include <ATen/native/linalg_batched/spectral/Svd.h>
 #include <ATen/ops/_linalg_eigh_native.h>
 #include <ATen/ops/_linalg_svd_native.h>
 

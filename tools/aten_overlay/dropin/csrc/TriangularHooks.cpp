@@ -3,7 +3,7 @@
 #include "Structured.h"
 
 #include <ATen/native/linalg_batched/Operands.h>
-#include <ATen/native/linalg_batched/hooks/Triangular.h>
+#include <ATen/native/linalg_batched/triangular/Triangular.h>
 #include <ATen/ops/linalg_solve_triangular_native.h>
 #include <ATen/ops/triangular_solve_native.h>
 

@@ -1,7 +1,7 @@
 // The hooks of tril and triu.
 #include "Structured.h"
 
-#include <ATen/native/linalg_batched/hooks/Elementwise.h>
+#include <ATen/native/linalg_batched/elementwise/Elementwise.h>
 #include <ATen/ops/tril_cpu_dispatch.h>
 #include <ATen/ops/tril_native.h>
 #include <ATen/ops/triu_cpu_dispatch.h>

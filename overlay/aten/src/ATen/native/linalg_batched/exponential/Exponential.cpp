@@ -1,0 +1,64 @@
+#define TORCH_ASSERT_ONLY_METHOD_OPERATORS
+#include <ATen/native/linalg_batched/exponential/Exponential.h>
+
+#include <ATen/native/linalg_batched/kernels/Exponential.h>
+#include <ATen/native/linalg_batched/lapack/LargeExponential.h>
+#include <ATen/native/linalg_batched/routing/Problem.h>
+
+namespace at::native {
+
+DEFINE_DISPATCH(lanes_matrix_exp_stub);
+
+namespace batched {
+
+void describe_exponential(Op& op) {
+  op.passes = 10;
+  // The op's own kernel is a hundred small calls, so lanes start far ahead.
+  op.lane_cost = {0.3, 0.5, /*fewest=*/1, /*growth=*/2};
+  // The slabs of larger matrices leave the second cache.
+  op.longest_side = 32;
+  op.gpu_side = 8;
+  op.fallback = Fallback::OwnKernel;
+}
+
+namespace {
+
+const Op& kMatrixExp = declare("matrix_exp", [](Op& op) {
+  describe_exponential(op);
+  op.fallback = Fallback::Lapack;
+});
+
+} // namespace
+
+std::optional<Tensor> try_matrix_exp(const Tensor& A) {
+  // The op's own kernel gives one number to exp.
+  if (!is_system(A, A, /*left=*/true) || A.size(-1) < 2) {
+    return std::nullopt;
+  }
+  if (A.is_cpu() && (A.dtype() == kHalf || A.dtype() == kBFloat16) &&
+      policy() != Policy::Stock) {
+    const auto wide = try_matrix_exp(A.to(kFloat));
+    return wide ? std::optional(wide->to(A.scalar_type())) : std::nullopt;
+  }
+  const Problem problem = problem_of(kMatrixExp, {A}, {});
+  const Route route = choose_route(problem);
+  if (route == Route::Stock) {
+    return std::nullopt;
+  }
+  const IntArrayRef shape = batch_shape(A);
+  Tensor result = empty_beside(A, A.sizes(), A.scalar_type());
+  const MatrixBatch from = input(A, 2, shape), to = output(result, 2, shape);
+  if (route == Route::Lanes) {
+    lanes_matrix_exp_stub(
+        A.device().type(), from, /*conjugated=*/false, nullptr, to);
+  } else {
+#if AT_BUILD_WITH_LAPACK()
+    // The transposes are column-major, and exp commutes with transposing.
+    exponential_by_blas(from.transposed(), to.transposed(), flops(problem));
+#endif
+  }
+  return result;
+}
+
+} // namespace batched
+} // namespace at::native
