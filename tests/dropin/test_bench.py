@@ -9,8 +9,8 @@ import pytest
 import torch
 
 import aten_overlay
-from aten_overlay.bench import options, programs, thresholds, whole
-from aten_overlay.bench.measure import Case
+from aten_overlay.bench import options, page, programs, thresholds, whole
+from aten_overlay.bench.measure import Case, measure
 from aten_overlay.bench.ops import OPS, tensors_of
 from aten_overlay.cli import main
 
@@ -92,6 +92,43 @@ def test_a_wrong_gradient_stops_the_whole_programs(program, monkeypatch):
             whole.check_agreement(name, work)
 
 
+@pytest.fixture
+def small_page(monkeypatch, tmp_path):
+    monkeypatch.setattr(whole, "PROGRAMS", (programs.riccati,))
+    monkeypatch.setattr(page, "SIZES", (2, 8))
+    monkeypatch.setattr(page, "MEGABYTE", options.Batch(20))
+    monkeypatch.setattr(page, "STEPS", ["inv_backward"])
+    monkeypatch.setattr(page, "OTHER_SHAPES", {"One": (5, options.Batch(1))})
+    monkeypatch.setattr(page, "SHARED_SIDE", 4)
+    return tmp_path / "page.md"
+
+
+def test_the_page(small_page, monkeypatch, capsys):
+    def made_up_times(case, *settings):
+        stock_ns = {2: 2, 8: 8, 5: 0.5}[case.n] * getattr(torch, case.dtype).itemsize / 4
+        return dataclasses.replace(measure(case, *settings), stock_ns=stock_ns, overlay_ns=1)
+
+    monkeypatch.setattr(page, "measure", made_up_times)
+    assert main([*QUICK, "--page", str(small_page)]) == 0
+    text = small_page.read_text()
+    assert text == capsys.readouterr().out
+    top, whole_programs, calls, gradients, other_sizes, shared, method = text.split("\n## ")
+    assert f"--threads {torch.get_num_threads()} --rounds 1" in top and torch.__version__ in top
+    assert "| riccati |" in whole_programs and programs.riccati.__doc__ in whole_programs
+    assert all(f"| {op} | 4.0 | 8.0 | 8.0 | 16.0 |" in calls for op in page.CALLS)
+    assert "| inv | 4.0 | 8.0 | 8.0 | 16.0 |" in gradients and "| eigh | 0.5 |" in other_sizes
+    assert "| lstsq, with backward |" in shared
+    assert "4 lost more than 5%" in method and "was 0.50, for `solve`" in method
+
+
+def test_a_wrong_result_leaves_the_old_page(small_page, monkeypatch, capsys):
+    monkeypatch.setattr(page, "CALLS", ["inv"])
+    monkeypatch.setitem(OPS, "inv", dataclasses.replace(OPS["inv"], function=torch.clone))
+    small_page.write_text("old")
+    assert main([*QUICK, "--page", str(small_page)]) == 1
+    assert "gave a wrong result" in capsys.readouterr().err and small_page.read_text() == "old"
+
+
 def test_compiled_steps(capsys):
     flags = [*QUICK, "--compiled", "--sizes", "3", "--dtypes", "float32", "--ops", "qr"]
     assert main(flags) == 1 and "choose --ops from solve_backward" in capsys.readouterr().err
@@ -161,6 +198,8 @@ def test_a_wrong_result_stops_the_run(op, factor, monkeypatch, capsys):
         (["--batches", "100GB"], "over the benchmark's limit"),
         (["--device", "abacus"], "cannot use --device abacus"),
         (["--json", "no/such/folder.json"], "cannot write"),
+        (["--page", "no/such/folder.md"], "cannot write"),
+        (["--page", "page.md", "--sizes", "3"], "--page chooses its own rows"),
         (["--plot", "picture.doc"], "--plot writes .png"),
     ],
 )

@@ -50,6 +50,10 @@ class Row:
         return self.stock_ns / self.overlay_ns
 
     @property
+    def is_loss(self) -> bool:
+        return self.speedup < 0.95
+
+    @property
     def times_limit(self) -> float:
         return self.overlay_ns / self.limit_ns
 

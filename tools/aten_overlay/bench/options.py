@@ -30,6 +30,10 @@ class Batch:
         return max(1, self.amount // matrix_bytes) if self.in_bytes else self.amount
 
 
+MEGABYTE = Batch(10**6, in_bytes=True)
+OUT_OF_CACHE = Batch(64 * 10**6, in_bytes=True)
+
+
 def positive(word: str) -> int:
     if not word.isdecimal() or int(word) < 1:
         raise argparse.ArgumentTypeError(f"'{word}' is not a whole number from 1")
@@ -114,19 +118,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="write the results to tensors that are there already, for the ops that take out=",
     )
-    parser.add_argument("--programs", action="store_true", help="instead, time whole programs")
-    parser.add_argument(
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--programs", action="store_true", help="instead, time whole programs")
+    instead.add_argument(
         "--compiled",
         action="store_true",
         help="instead, time the steps, such as solve_backward, under torch.compile and without it",
     )
-    parser.add_argument(
+    instead.add_argument(
         "--shared",
         action="store_true",
         help="instead, time one matrix with many right-hand sides (default: n = 256, 1024 systems)",
     )
-    parser.add_argument(
+    instead.add_argument(
         "--thresholds",
         action="store_true",
         help="instead, fit the costs by which ops are routed, and judge the declared ones",
+    )
+    instead.add_argument(
+        "--page",
+        type=Path,
+        metavar="FILE",
+        help="instead, write the manual's page of benchmarks, such as docs/benchmarks.md",
     )

@@ -68,7 +68,7 @@ def summary(rows: Sequence[Row], every_row: Sequence[Row]) -> str:
             return row.peers_ns[peer] / row.overlay_ns
 
         lines += _means(f"Speed-up over {peer}", (r for r in rows if peer in r.peers_ns), over_peer)
-    losses = sum(row.speedup < 0.95 for row in every_row)
+    losses = sum(row.is_loss for row in every_row)
     lines += ["", f"{losses} of {len(every_row)} rows lose more than 5% to stock. The worst row:"]
     return "\n".join([*lines, line(min(every_row, key=_speedup))])
 

@@ -15,15 +15,22 @@ from typing import Any
 import torch
 
 from .. import OverlayError, enabled
-from . import compiled, report, shared, thresholds, whole
+from . import compiled, page, report, shared, thresholds, whole
 from .measure import Case, measure
 from .ops import OPS
-from .options import DEFAULT_SIZES, DTYPES, LARGEST_INPUT_BYTES, OP_NAMES, Batch
+from .options import (
+    DEFAULT_SIZES,
+    DTYPES,
+    LARGEST_INPUT_BYTES,
+    MEGABYTE,
+    OP_NAMES,
+    OUT_OF_CACHE,
+    Batch,
+)
 from .timing import copy_bandwidth, fma_rate
 
-MEGABYTE = Batch(10**6, in_bytes=True)
-# Past the last cache, and at a size whose rows fit no register.
-OUT_OF_CACHE, ODD_SIZE = Batch(64 * 10**6, in_bytes=True), 7
+# The rows of a matrix of this size fit no register.
+ODD_SIZE = 7
 # At n = 8 in float32 the last is 256 MB.
 SWEEP = [Batch(10**power) for power in range(7)]
 
@@ -52,13 +59,18 @@ def _check_before_running(args: argparse.Namespace) -> None:
         torch.empty(1, device=args.device).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
         raise OverlayError(f"cannot use --device {args.device}: {error}") from error
-    for path in (args.plot, args.json != "-" and args.json):
+    for path in (args.plot, args.page, args.json != "-" and args.json):
         if path and (Path(path).is_dir() or not os.access(Path(path).parent, os.W_OK)):
             raise OverlayError(f"cannot write {path}: name a file in a folder that you can write")
     if args.plot and not importlib.util.find_spec("matplotlib"):
         raise OverlayError("--plot needs matplotlib: pip install matplotlib")
     if args.plot and args.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise OverlayError(f"--plot writes .png, .svg or .pdf, not {args.plot}")
+    if args.page:
+        choices = [args.ops, args.sizes, args.batches, args.dtypes, args.peers, args.rhs > 1]
+        choices += [args.device != "cpu", args.route != "auto", args.json, args.plot, args.out]
+        if any(choices):
+            raise OverlayError("--page chooses its own rows: add only --threads and --rounds")
 
 
 def _machine(device: str) -> dict[str, Any]:
@@ -81,6 +93,15 @@ def _print(lines: Iterable[str]) -> None:
         print(line, flush=True)
 
 
+def _write_page(path: Path, rounds: int) -> None:
+    """Shows each line as it is measured. A run that fails leaves the old page as it is."""
+    text = ""
+    for line in page.lines(_machine("cpu"), rounds):
+        print(line, flush=True)
+        text += line + "\n"
+    path.write_text(text, encoding="utf-8")
+
+
 def run(args: argparse.Namespace) -> None:
     _check_before_running(args)
     warnings.filterwarnings("ignore", "torch.triangular_solve is deprecated")
@@ -99,9 +120,11 @@ def run(args: argparse.Namespace) -> None:
         torch.set_num_threads(args.threads)
     with enabled():  # Compiles now, and not in the middle of the table.
         pass
+    if args.page:
+        return _write_page(args.page, args.rounds)
     if args.shared:
         for case in cases:
-            shared.print_shared(case.n, case.batch, args.rhs, args.rounds, args.device)
+            _print(shared.table(case.n, case.batch, args.rhs, args.rounds, args.device))
         return
     if args.programs:
         return _print(whole.table(args.rounds))

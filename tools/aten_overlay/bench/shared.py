@@ -55,9 +55,7 @@ def _call(solver: Solver, A: Tensor, B: Tensor, backward: bool) -> Callable[[], 
     return lambda: torch.autograd.grad(solver(*inputs), inputs, B)
 
 
-def measure_shared(
-    n: int = 256, batch: int = 1024, rhs: int = 2, rounds: int = 5, device: str = "cpu"
-) -> Iterator[SharedRow]:
+def measure_shared(n: int, batch: int, rhs: int, rounds: int, device: str) -> Iterator[SharedRow]:
     generator = torch.Generator().manual_seed(0)
     A = (torch.randn(n, n, generator=generator).tril() / n + torch.eye(n)).to(device)
     B = torch.randn(batch, n, rhs, generator=generator).to(device)
@@ -79,18 +77,12 @@ def measure_shared(
             yield SharedRow(name + (", with backward" if backward else ""), seconds, peaks)
 
 
-def print_shared(
-    n: int = 256, batch: int = 1024, rhs: int = 2, rounds: int = 5, device: str = "cpu"
-) -> list[SharedRow]:
-    """Measures each solver in float32, and prints a Markdown table as it goes."""
-    print(f"A is ({n}, {n}) and B is ({batch}, {n}, {rhs}).\n")
-    print("| op | stock, ms | overlay, ms | by hand, ms | ratio | stock, MB | overlay, MB |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    rows = []
+def table(n: int, batch: int, rhs: int, rounds: int, device: str) -> Iterator[str]:
+    yield f"A is ({n}, {n}) and B is ({batch}, {n}, {rhs}), in float32.\n"
+    yield "| op | stock, ms | overlay, ms | by hand, ms | ratio | stock, MB | overlay, MB |"
+    yield "|---|--:|--:|--:|--:|--:|--:|"
     for row in measure_shared(n, batch, rhs, rounds, device):
         cells = [f"{row.seconds[label] * 1e3:.1f}" for label in ("stock", "overlay", "by hand")]
         cells.append(f"{row.seconds['overlay'] / row.seconds['by hand']:.2f}")
         cells += [f"{row.peak_bytes[label] / 1e6:.1f}" for label in ("stock", "overlay")]
-        print(f"| {row.name} | {' | '.join(cells)} |", flush=True)
-        rows.append(row)
-    return rows
+        yield f"| {row.name} | {' | '.join(cells)} |"

@@ -46,8 +46,8 @@ def _seconds(program: Callable[[], Work], rounds: int) -> list[float]:
 
 
 def table(rounds: int) -> Iterator[str]:
-    yield "| Program | Stock, ms | Overlay, ms | Speed-up |"
-    yield "|---|--:|--:|--:|"
+    yield "| Program | Stock, ms | Overlay, ms | Speed-up | What it does |"
+    yield "|---|--:|--:|--:|---|"
     speedups, left_out = [], []
     for program in PROGRAMS:
         try:
@@ -56,8 +56,9 @@ def table(rounds: int) -> Iterator[str]:
             left_out.append(f"{program.__name__} was left out: {error.name} is not installed")
             continue
         speedups.append(stock / ours)
-        yield f"| {program.__name__} | {stock * 1e3:.1f} | {ours * 1e3:.1f} | {stock / ours:.1f} |"
-    yield f"| Geometric mean | | | {geometric_mean(speedups):.1f} |"
+        times = f"{stock * 1e3:.1f} | {ours * 1e3:.1f} | {stock / ours:.1f}"
+        yield f"| {program.__name__} | {times} | {program.__doc__} |"
+    yield f"| Geometric mean | | | {geometric_mean(speedups):.1f} | |"
     if left_out:
         yield ""
         yield from left_out
