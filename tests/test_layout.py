@@ -1,4 +1,4 @@
-"""The folders of the overlay include only what docs/architecture.md allows them."""
+"""Each folder of the overlay includes only the folders that it is meant to build on."""
 
 import re
 

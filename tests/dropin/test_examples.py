@@ -3,6 +3,7 @@ import runpy
 
 import pytest
 
+import aten_overlay
 from scenario import REPOSITORY
 
 
@@ -20,3 +21,12 @@ def test_example(name, quality, bound, monkeypatch, capsys):
     output = capsys.readouterr().out
     assert float(re.search(r"largest answer: (\S+)", output)[1]) < 1e-4
     assert float(re.search(quality, output)[1]) < bound
+
+
+def test_the_functions_print_what_the_manual_says(capsys):
+    page = (REPOSITORY / "docs/functions.md").read_text()
+    program = "".join(re.findall(r"```python\n(.*?)```", page, re.S))
+    with aten_overlay.enabled(False):
+        exec(program, {})
+    expected = re.findall(r"^print\(.*  # (.*\))", program, re.M)
+    assert expected and capsys.readouterr().out.splitlines() == expected

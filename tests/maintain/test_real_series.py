@@ -33,3 +33,8 @@ def test_apply_then_export_changes_no_byte(tmp_path):
     assert "[exit" not in s.tool("apply", "--commit")
     assert s.tool("export") == "The branch aten-overlay is exported: 0 files changed.\n"
     assert snapshot(s.project) == before
+
+
+def test_no_kernel_of_a_gpu_is_deleted():
+    for patch in load_series(REPOSITORY).patches:
+        assert not re.search(rb"^deleted file|^-\s+MPS: ", patch.text, re.M), patch.name

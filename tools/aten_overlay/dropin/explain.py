@@ -10,7 +10,7 @@ from .switch import is_enabled
 
 @dataclass(frozen=True)
 class Step:
-    """One decision: `route` is one of those in docs/kernels.md, such as "lanes" or "stock"."""
+    """One decision: `route` is one of those in docs/ops.md, such as "lanes" or "stock"."""
 
     op: str
     route: str
