@@ -188,6 +188,10 @@ class TestTies(TestCase):
         A = torch.tensor([1e-9, 3e-9, 1]).diag() * scale
         for G in gradients_by_every_way(lambda A: linalg.eigh(A)[1][:2, 0].prod(), A):
             self.assertEqual(G[0, 1] * 4e-9 * scale, -1)
+
+    @onlyCPU
+    @parametrize("scale", (1, 7e11))
+    def test_values_decades_apart_are_no_tie(self, device, scale):
         X = torch.randn(200, 20, 3, dtype=torch.float64) * torch.tensor([1, 1e-4, 1e-9])
         C, weights = (X.mT @ X * scale).float(), torch.randn(3, 3)
 

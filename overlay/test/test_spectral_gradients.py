@@ -25,7 +25,7 @@ def with_values(values, batch, m, n, dtype):
 
 
 def free_of_phase(X):
-    return X * X[..., :1, :].conj() if X.is_complex() else X
+    return X * X[..., :1, :].conj()
 
 
 def eigh(batch, n, dtype):

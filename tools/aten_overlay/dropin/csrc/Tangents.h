@@ -85,9 +85,9 @@ lu_solve(Arg LU, Arg pivots, Arg B, bool left, bool adjoint) {
   if (left || !B.is_complex() || B.dim() < 2) {
     return std::nullopt;
   }
-  return at::linalg_lu_solve(LU, pivots, B.mH(), /*left=*/true, !adjoint)
-      .mT()
-      .conj_physical();
+  return at::linalg_lu_solve(
+             LU.conj_physical(), pivots, B.mT(), /*left=*/true, !adjoint)
+      .mT();
 }
 
 // The host ignores `transpose`, reads both triangles, and cannot broadcast A.
