@@ -1,13 +1,10 @@
 #pragma once
 
-#include <ATen/core/TensorBase.h>
+#include <c10/core/ScalarType.h>
+#include <c10/util/ArrayRef.h>
 #include <c10/util/SmallVector.h>
 
 #include <utility>
-
-namespace at {
-class Tensor;
-}
 
 namespace at::native::batched {
 
@@ -30,13 +27,14 @@ struct MatrixBatch {
   // Each element of the batch takes the last `rank` dimensions of the tensor: 2
   // for a matrix, 1 for a column, 0 for a number.
   MatrixBatch(
-      const TensorBase& tensor,
       void* pointer,
+      ScalarType type,
+      IntArrayRef sizes,
+      IntArrayRef strides,
       int rank,
       IntArrayRef shape)
-      : data(pointer), dtype(tensor.scalar_type()) {
-    const IntArrayRef sizes = tensor.sizes(), strides = tensor.strides();
-    int64_t own = tensor.dim() - rank;
+      : data(pointer), dtype(type) {
+    int64_t own = static_cast<int64_t>(sizes.size()) - rank;
     if (rank >= 1) {
       rows = sizes[own];
       row_stride = strides[own];
@@ -101,20 +99,5 @@ struct MatrixBatch {
     return result;
   }
 };
-
-// Kernels never write to an input, so a copy-on-write tensor stays shared.
-inline MatrixBatch
-input(const TensorBase& tensor, int rank, IntArrayRef shape) {
-  return {tensor, const_cast<void*>(tensor.const_data_ptr()), rank, shape};
-}
-
-inline MatrixBatch
-output(const TensorBase& tensor, int rank, IntArrayRef shape) {
-  return {tensor, tensor.mutable_data_ptr(), rank, shape};
-}
-
-inline IntArrayRef batch_shape(const TensorBase& tensor, int rank = 2) {
-  return tensor.sizes().slice(0, tensor.dim() - rank);
-}
 
 } // namespace at::native::batched

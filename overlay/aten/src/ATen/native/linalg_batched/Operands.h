@@ -19,6 +19,33 @@ namespace at::native::batched {
 
 using Operands = std::initializer_list<std::reference_wrapper<const Tensor>>;
 
+// Kernels never write to an input, so a copy-on-write tensor stays shared.
+inline MatrixBatch
+input(const TensorBase& tensor, int rank, IntArrayRef shape) {
+  return {
+      const_cast<void*>(tensor.const_data_ptr()),
+      tensor.scalar_type(),
+      tensor.sizes(),
+      tensor.strides(),
+      rank,
+      shape};
+}
+
+inline MatrixBatch
+output(const TensorBase& tensor, int rank, IntArrayRef shape) {
+  return {
+      tensor.mutable_data_ptr(),
+      tensor.scalar_type(),
+      tensor.sizes(),
+      tensor.strides(),
+      rank,
+      shape};
+}
+
+inline IntArrayRef batch_shape(const TensorBase& tensor, int rank = 2) {
+  return tensor.sizes().slice(0, tensor.dim() - rank);
+}
+
 // Hooks that are not CPU kernels also meet subclasses, functorch's wrappers and
 // lazy conjugates. Each of those has a dispatch key that a plain tensor lacks.
 inline bool is_plain_cpu(const TensorBase& tensor) {

@@ -72,7 +72,7 @@ class RawTransfer {
   // Slots count bytes, which saves a shift for each vector.
   using Slot = uint32_t;
 
-  // These two are defined in Transfer.cpp, so that they are compiled only once.
+  // These two are defined in Moves.h.
   struct Moves;
   void choose_moves();
 

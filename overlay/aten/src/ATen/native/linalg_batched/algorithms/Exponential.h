@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ATen/native/linalg_batched/algorithms/Multiply.h>
+#include <ATen/native/linalg_batched/algorithms/Product.h>
 #include <ATen/native/linalg_batched/algorithms/Squaring.h>
 
 // The steps of Note [The exponential] in lanes. The polynomial is evaluated by

@@ -2,8 +2,8 @@
 
 #include <ATen/native/linalg_batched/algorithms/Determinant.h>
 #include <ATen/native/linalg_batched/algorithms/Lu.h>
-#include <ATen/native/linalg_batched/algorithms/Multiply.h>
 #include <ATen/native/linalg_batched/algorithms/Precision.h>
+#include <ATen/native/linalg_batched/algorithms/Product.h>
 
 // The gradients of the factorizations that do not iterate, and of pinv.
 // A name such as gQ is the gradient with respect to Q, and has no rows

@@ -188,14 +188,15 @@ C10_HOST_DEVICE void solve_by_svd(
     Matrix<E> C,
     Matrix<E> B) {
   using V = real_t<E>;
-  multiply<true>(
-      left, B.top_left(left.rows, B.cols), [&](int64_t i, int64_t j, E x) {
+  multiply(
+      adjoint(left),
+      B.top_left(left.rows, B.cols),
+      [&](int64_t i, int64_t j, E x) {
         C(i, j) = select((rank > V(i)) & (s[i] > V(0)), x / s[i], E(V(0)));
       });
-  multiply<false>(
-      right, C.top_left(C.rows, B.cols), [&](int64_t i, int64_t j, E x) {
-        B(i, j) = x;
-      });
+  multiply(right, C.top_left(C.rows, B.cols), [&](int64_t i, int64_t j, E x) {
+    B(i, j) = x;
+  });
 }
 
 } // namespace at::native::batched

@@ -19,35 +19,124 @@ add_product(Complex<V> a, Complex<V> b, Complex<V> sum) {
   return sum + rounded_product(a, b);
 }
 
-// Calls put(i, j, x) with each entry of A B, or of A^H B.
-template <bool Adjoint, typename E, typename Put>
-BATCHED_INLINE void multiply(Matrix<E> A, Matrix<E> B, const Put& put) {
-  const auto left = [&](int64_t i, int64_t k) {
-    return Adjoint ? conj(A(k, i)) : A(i, k);
+// A matrix, or its adjoint, as a factor of a product.
+template <typename E>
+struct Factor {
+  const E* data;
+  int64_t rows, cols, down, right;
+  bool conjugated;
+
+  BATCHED_INLINE Factor(Matrix<E> A, bool adjoint = false)
+      : data(A.data),
+        rows(adjoint ? A.cols : A.rows),
+        cols(adjoint ? A.rows : A.cols),
+        down(adjoint ? A.ld : 1),
+        right(adjoint ? 1 : A.ld),
+        conjugated(adjoint) {}
+};
+
+template <typename E>
+BATCHED_INLINE Factor<E> adjoint(Matrix<E> A) {
+  return {A, /*adjoint=*/true};
+}
+
+namespace detail {
+
+// Calls put(i, j, x) for the entries of A B within `rows` and `cols`. Each is
+// built up by sum = step(a, b, sum), in tiles of up to MostWidth columns.
+template <int MostWidth, typename E, typename Step, typename Put>
+BATCHED_INLINE void multiply_in_tiles(
+    int64_t rows,
+    int64_t cols,
+    Factor<E> A,
+    Factor<E> B,
+    const Step& step,
+    const Put& put) {
+  using V = real_t<E>;
+  const V of_A(A.conjugated ? -1 : 1), of_B(B.conjugated ? -1 : 1);
+  const auto read = [](E x, [[maybe_unused]] V imaginary_sign) {
+    if constexpr (is_complex_v<E>) {
+      x.im = x.im * imaginary_sign;
+    }
+    return x;
   };
-  for_each_tile<2>(0, B.cols, [&](int64_t j, auto width) {
-    for_each_tile<kTile<E>>(
-        0, Adjoint ? A.cols : A.rows, [&](int64_t i, auto height) {
-          constexpr int Height = decltype(height)::value;
-          constexpr int Size = Height * decltype(width)::value;
-          E sum[Size];
-          BATCHED_UNROLL
-          for (int t = 0; t < Size; ++t) {
-            sum[t] = E(real_t<E>(0));
-          }
-          for (int64_t k = 0; k < B.rows; ++k) {
-            BATCHED_UNROLL
-            for (int t = 0; t < Size; ++t) {
-              sum[t] = add_product(
-                  left(i + t % Height, k), B(k, j + t / Height), sum[t]);
-            }
-          }
-          BATCHED_UNROLL
-          for (int t = 0; t < Size; ++t) {
-            put(i + t % Height, j + t / Height, sum[t]);
-          }
-        });
+  for_each_tile<MostWidth>(0, cols, [&](int64_t j, auto width) {
+    for_each_tile<kTile<E>>(0, rows, [&](int64_t i, auto height) {
+      constexpr int Width = decltype(width)::value;
+      constexpr int Height = decltype(height)::value;
+      E sum[Width * Height];
+      BATCHED_UNROLL
+      for (E& x : sum) {
+        x = E(V(0));
+      }
+      const E *a = A.data + i * A.down, *b = B.data + j * B.right;
+      for (int64_t k = 0; k < A.cols; ++k, a += A.right, b += B.down) {
+        BATCHED_UNROLL
+        for (int t = 0; t < Width * Height; ++t) {
+          sum[t] = step(
+              read(a[t / Width * A.down], of_A),
+              read(b[t % Width * B.right], of_B),
+              sum[t]);
+        }
+      }
+      BATCHED_UNROLL
+      for (int t = 0; t < Width * Height; ++t) {
+        put(i + t / Width, j + t % Width, sum[t]);
+      }
+    });
   });
+}
+
+} // namespace detail
+
+// Calls put(i, j, x) with each entry of A B.
+template <typename E, typename Put>
+BATCHED_INLINE void
+multiply(Factor<std::common_type_t<E>> A, Matrix<E> B, const Put& put) {
+  detail::multiply_in_tiles<2, E>(
+      A.rows,
+      B.cols,
+      A,
+      B,
+      [](E a, E b, E sum) { return add_product(a, b, sum); },
+      put);
+}
+
+// What C becomes: A B, -A B, C + A B or C - A B.
+enum class Update { Product, Negative, Add, Subtract };
+
+// The product for algorithms that are chains of products. C has to lie apart
+// from A and B.
+template <typename E>
+BATCHED_SUBROUTINE void update(
+    const Matrix<E>& result,
+    Update how,
+    const Factor<std::common_type_t<E>>& A,
+    const Factor<std::common_type_t<E>>& B) {
+  const Matrix<E> C = result;
+  const bool adds = how == Update::Add || how == Update::Subtract;
+  const real_t<E> sign(how == Update::Product || how == Update::Add ? 1 : -1);
+  detail::multiply_in_tiles<is_complex_v<E> ? 2 : 3, E>(
+      C.rows,
+      C.cols,
+      A,
+      B,
+      [](E a, E b, E sum) { return fmadd(a, b, sum); },
+      [&](int64_t i, int64_t j, E x) {
+        C(i, j) = adds ? x * sign + C(i, j) : x * sign;
+      });
+}
+
+// Transposes a square matrix where it lies.
+template <typename E>
+BATCHED_INLINE void transpose(Matrix<E> A) {
+  for (int64_t j = 1; j < A.cols; ++j) {
+    for (int64_t i = 0; i < j; ++i) {
+      const E upper = A(i, j);
+      A(i, j) = A(j, i);
+      A(j, i) = upper;
+    }
+  }
 }
 
 } // namespace at::native::batched

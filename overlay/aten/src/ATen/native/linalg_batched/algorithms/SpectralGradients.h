@@ -1,7 +1,7 @@
 #pragma once
 
-#include <ATen/native/linalg_batched/algorithms/Multiply.h>
 #include <ATen/native/linalg_batched/algorithms/Precision.h>
+#include <ATen/native/linalg_batched/algorithms/Product.h>
 #include <ATen/native/linalg_batched/algorithms/Ties.h>
 
 // The gradients of eigh and svd: see Note [Gradients at ties].

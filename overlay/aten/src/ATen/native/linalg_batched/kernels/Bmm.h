@@ -38,19 +38,17 @@ void apply_bmm(
     }
     const Matrix<E> c = result.in(slab);
     if (!adds && !scales) {
-      multiply<false>(
-          left.in(slab), right.in(slab), [=](int64_t i, int64_t j, E x) {
-            c(i, j) = x;
-          });
+      multiply(left.in(slab), right.in(slab), [=](int64_t i, int64_t j, E x) {
+        c(i, j) = x;
+      });
       return;
     }
     const E old_share = as_entry<E>(beta), new_share = as_entry<E>(alpha);
-    multiply<false>(
-        left.in(slab), right.in(slab), [&](int64_t i, int64_t j, E x) {
-          const E old =
-              adds ? rounded_product(old_share, c(i, j)) : E(real_t<E>(0));
-          c(i, j) = add_product(new_share, x, old);
-        });
+    multiply(left.in(slab), right.in(slab), [&](int64_t i, int64_t j, E x) {
+      const E old =
+          adds ? rounded_product(old_share, c(i, j)) : E(real_t<E>(0));
+      c(i, j) = add_product(new_share, x, old);
+    });
   });
 }
 

@@ -4,6 +4,7 @@
 #include <ATen/Context.h>
 #include <ATen/Dispatch.h>
 #include <ATen/native/BatchLinearAlgebra.h>
+#include <ATen/native/linalg_batched/Operands.h>
 #include <ATen/native/linalg_batched/algorithms/Lu.h>
 #include <ATen/native/linalg_batched/lapack/Lapack.h>
 #include <ATen/native/linalg_batched/lapack/ScalarLanes.h>
