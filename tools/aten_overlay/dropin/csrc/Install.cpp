@@ -50,13 +50,13 @@ void prepare(bool solve, bool det, bool slogdet, bool cuda) {
 
 void install(bool solve, bool det, bool slogdet, bool cuda) {
   prepare(solve, det, slogdet, cuda);
-  turn(true);
+  switched_on.set(true);
 }
 
 TORCH_LIBRARY_FRAGMENT(aten_overlay, m) {
   m.def("prepare", &prepare);
   m.def("install", &install);
-  m.def("uninstall", [] { turn(false); });
+  m.def("uninstall", [] { switched_on.set(false); });
   m.def("set_next_call_is_ex", [](bool value) { next_call_is_ex = value; });
 }
 

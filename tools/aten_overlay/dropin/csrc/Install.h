@@ -4,8 +4,7 @@
 // host's kernel.
 #pragma once
 
-#include "Switch.h"
-
+#include <ATen/native/linalg_batched/Recording.h>
 #include <torch/library.h>
 
 namespace aten_overlay {
@@ -15,6 +14,17 @@ inline bool solve_transposes, det_transposes, slogdet_transposes;
 
 // Whether CUDA tensors are hooked too.
 inline bool with_cuda;
+
+inline at::native::batched::Switch<bool> switched_on{false};
+
+// A stock torch has no eigh_ex and svd_ex, and so no derivatives or vmap rules
+// for them. Their Python forms call eigh and svd instead, after they have set
+// this, and read info off the NaNs: see Note [Failures of eigh and svd].
+inline thread_local bool next_call_is_ex = false;
+
+inline bool is_on() {
+  return switched_on.get() || next_call_is_ex;
+}
 
 // For an installer: the registrations at this key.
 torch::Library& library_for(c10::DispatchKey key);

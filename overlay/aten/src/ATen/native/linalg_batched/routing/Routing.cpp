@@ -2,6 +2,7 @@
 #include <ATen/native/linalg_batched/routing/Routing.h>
 
 #include <ATen/Config.h>
+#include <ATen/native/linalg_batched/Recording.h>
 #include <ATen/native/linalg_batched/Threads.h>
 #include <ATen/native/linalg_batched/Workload.h>
 #include <c10/util/StringUtil.h>
@@ -13,7 +14,7 @@
 namespace at::native::batched {
 namespace {
 
-std::atomic<Policy> current_policy{Policy::Auto};
+Switch<Policy> current_policy{Policy::Auto};
 std::atomic<int64_t> current_sweep_limit{kSweepsForEachValue};
 std::atomic<GpuRouter> gpu_router{nullptr};
 std::atomic<RouteObserver> route_observer{nullptr};
@@ -186,16 +187,15 @@ void set_gpu_router(GpuRouter router) {
 }
 
 Policy policy() {
-  return stock_guards ? Policy::Stock
-                      : current_policy.load(std::memory_order_relaxed);
+  return stock_guards ? Policy::Stock : current_policy.get();
 }
 
 Policy set_policy(Policy next) {
-  return current_policy.exchange(next);
+  return current_policy.set(next);
 }
 
 bool switched_off() {
-  return current_policy.load(std::memory_order_relaxed) == Policy::Stock;
+  return current_policy.get() == Policy::Stock;
 }
 
 int64_t sweep_limit() {
