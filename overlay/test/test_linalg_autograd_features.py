@@ -55,6 +55,20 @@ class TestAutogradFeatures(TestCase):
                 self.assertEqual(torch.autograd.grad(loss, arguments, allow_unused=True), expected)
 
     @onlyCPU
+    def test_recomputed_eigenvectors_keep_their_signs(self, device):
+        def step(A):
+            return torch.linalg.eigh(A + A.mT).eigenvectors.sin().sum()
+
+        A = self.inputs[0].requires_grad_()
+        for first, second in itertools.permutations(("auto", "stock")):
+            with policy(first):
+                expected = torch.autograd.grad(step(A), A)
+                loss = checkpoint(step, A, use_reentrant=False)
+            with policy(second):
+                self.assertEqual(torch.autograd.grad(loss, A), expected)
+                self.assertNotEqual(torch.autograd.grad(step(A), A), expected)
+
+    @onlyCPU
     @parametrize("op", STEPS)
     def test_forces_inside_a_checkpoint(self, device, op):
         step = partial(with_forces, STEPS[op])
