@@ -91,6 +91,12 @@ class TestAutogradFeatures(TestCase):
                 self.assertEqual(gradients(STEPS[op], self.inputs), expected)
 
     @onlyCPU
+    @parametrize("op", FUSED)
+    def test_an_empty_batch_has_an_empty_gradient(self, device, op):
+        A, B = (x[:0] for x in self.inputs)
+        self.assertEqual(gradients(STEPS[op], (A, B))[0], A)
+
+    @onlyCPU
     def test_anomaly_mode_names_the_node(self, device):
         A = torch.eye(3).requires_grad_()
         with (

@@ -262,9 +262,12 @@ Tensor det_backward(
     const Tensor& LU,
     const Tensor& pivots,
     bool transposed) {
-  return gdet.defined() && A.sym_numel() != 0
-      ? kDetBackward(gdet, det, if_differentiated(A), LU, pivots, transposed)
-      : Tensor();
+  if (!gdet.defined()) {
+    return {};
+  }
+  return A.sym_numel() == 0
+      ? at::zeros_like(A)
+      : kDetBackward(gdet, det, if_differentiated(A), LU, pivots, transposed);
 }
 
 Tensor slogdet_backward(
