@@ -220,6 +220,14 @@ def draw(name, d):
     return (A * 10 ** (decades * (2 * d.rand(1, 1) - 1))).to(d.dtype)
 
 
+def exactly_tied(d):
+    """Diagonal, with at most three different entries. A third are multiples of the identity."""
+    kinds = torch.arange(d.count)[:, None] % 3
+    values = (d.rand(d.side) * (kinds + 1)).floor()
+    A = (1 - values).diag_embed()[:, : d.m, : d.n]
+    return (A * 10 ** (12 * d.rand(1, 1) - 6)).to(d.dtype)
+
+
 def not_finite(d):
     """Well-conditioned matrices, each with one NaN or Inf, on the diagonal or below it."""
     A = (d.randn(d.m, d.n) / (4 * d.side) + torch.eye(d.m, d.n)).to(d.dtype)

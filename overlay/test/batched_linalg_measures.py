@@ -113,6 +113,12 @@ def from_stock(function, *args, **kwargs):
         return function(*args, **kwargs)
 
 
+def is_nearly_singular(A):
+    """Whether rounding may decide if a pivot is zero, or an eigenvalue positive."""
+    S = from_stock(linalg.svdvals, wide(A))
+    return (S[:, -1] <= 8 * max(A.shape[-2:]) * eps(A) * S[:, 0]).numpy()
+
+
 def lu_errors(A, P, L, U):
     return (product_error(precise(A), precise(P) @ precise(L) @ precise(U)),)
 
@@ -211,13 +217,19 @@ def of_modest_norm(A):
     )
 
 
-def exponential_errors(A, X):
-    A, eye = precise(A), np.eye(A.size(-1))
-    expected = eye
+def exponential(A, eye):
+    """For arrays or tensors of modest norm."""
+    X = eye
     for k in range(16, 0, -1):
-        expected = eye + A @ expected / (32 * k)
+        X = eye + A @ X / (32 * k)
     for _ in range(5):
-        expected = expected @ expected
+        X = X @ X
+    return X
+
+
+def exponential_errors(A, X):
+    A = precise(A)
+    expected = exponential(A, np.eye(A.shape[-1]))
     return (over(norm(precise(X) - expected), norm(expected) * (1 + norm(A))),)
 
 

@@ -5,10 +5,9 @@ BATCHED_LINALG_MATRICES says how many matrices to compare, at the least, over al
 """
 
 import math
-import os
 import re
-import zlib
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -20,31 +19,35 @@ from torch.testing._internal.common_device_type import (
 )
 from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
 
-from batched_linalg_families import FAMILIES, Draw, draw, not_finite
-from batched_linalg_measures import OPS, from_stock
-from batched_linalg_utils import DTYPES, WORST_RATIO, eps, policy, taking, wide, without_rescues
+from batched_linalg_families import Draw, not_finite
+from batched_linalg_measures import OPS, from_stock, is_nearly_singular
+from batched_linalg_samples import (
+    DEFAULT_MATRICES,
+    ENOUGH,
+    MATRICES,
+    Sample,
+    assert_found,
+    blurred,
+    draws_of,
+    faults_in_groups,
+    in_last_matrix,
+    is_rarer,
+    labelled,
+    lost_accuracy,
+    of_every_family,
+)
+from batched_linalg_utils import DTYPES, WORST_RATIO, eps, policy, taking, without_rescues
 
-MATRICES = int(os.environ.get("BATCHED_LINALG_MATRICES", "200000"))
 # Both sides of each size at which a kernel changes its method, and of the largest in lanes.
 SQUARES = [(n, n) for n in (1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 64, 65)]
 OBLONGS = [(4, 3), (5, 3), (2, 5), (12, 7), (7, 13), (100, 3)]
 # These are for the ops that take such shapes in tiles.
 TALL, TALL_ROUTES = [(131, 13), (9, 70)], ("qr", "svd", "svdvals", "lstsq")
 MIDDLE_ROUTES = ("lu_factor", "cholesky", "cholesky_inverse", "eigh", "eigvalsh")
-# Fewer errors than this say little about their distribution.
-ENOUGH = 24
 
 
-@dataclass
-class Outcome:
-    # For each matrix: its info, or -1 if the op raises for it.
-    info: np.ndarray
-    finite: np.ndarray
-    coarse: np.ndarray
-    fine: np.ndarray
-
-    def __getitem__(self, rows):
-        return Outcome(*(x[rows] for x in vars(self).values()))
+class Outcome(Sample):
+    """For each matrix: `info`, which is -1 if the op raises, `finite`, `coarse` and `fine`."""
 
     @property
     def answered(self):
@@ -68,7 +71,12 @@ def outcome_of(op, arguments, batch=None):
     pieces = zip(*(x.split(batch or count) for x in arguments), strict=True)
     runs = [run for piece in pieces for run in results_or_none(op, piece)]
     ran = torch.cat([torch.full((len(x[0]),), results is not None) for x, results in runs])
-    outcome = Outcome(np.full(count, -1), np.zeros(count, bool), np.zeros(count), np.zeros(count))
+    outcome = Outcome(
+        info=np.full(count, -1),
+        finite=np.zeros(count, bool),
+        coarse=np.zeros(count),
+        fine=np.zeros(count),
+    )
     if not ran.any():
         return outcome
     results = [torch.cat(parts) for parts in zip(*(r for _, r in runs if r), strict=True)]
@@ -86,12 +94,6 @@ def outcome_of(op, arguments, batch=None):
             for array, error in zip((outcome.coarse, outcome.fine), errors, strict=False):
                 array[measured.numpy()] = np.minimum(error, 1) / eps(arguments[0])
     return outcome
-
-
-def is_nearly_singular(A):
-    """Whether rounding may decide if a pivot is zero, or an eigenvalue positive."""
-    S = from_stock(linalg.svdvals, wide(A))
-    return (S[:, -1] <= 8 * max(A.shape[-2:]) * eps(A) * S[:, 0]).numpy()
 
 
 def rounding_decides(name, A, *outcomes):
@@ -132,9 +134,9 @@ def lanes_threshold(op, arguments):
     return int(found[1]) if found else 1
 
 
-def faults(ours, stock, undecided, side):
-    """The ways in which one family's outcome is worse than stock's."""
-    decided, both = ~undecided, ours.answered & stock.answered
+def faults_of_matrices(ours, stock, undecided):
+    """The ways in which the outcome for any one matrix is worse than stock's."""
+    decided = ~undecided
     # LAPACK's own iteration fails now and then, and an accurate answer is no worse than that.
     better = ours.answered & (stock.info == -1)
     if (ours.info != stock.info)[decided & ~better].any():
@@ -143,105 +145,162 @@ def faults(ours, stock, undecided, side):
         yield "a result that is not finite"
     if not (ours.coarse <= np.maximum(WORST_RATIO, 2 * stock.coarse))[ours.answered].all():
         yield f"an error of {ours.coarse.max():.3g}, against {stock.coarse.max():.3g}"
-    if both.sum() >= ENOUGH:
-        levels = [np.quantile(outcome.fine[both], (0.5, 0.8)) for outcome in (ours, stock)]
-        if (levels[0] > 8 * np.maximum(levels[1], 4 * side)).any():
-            yield f"fine errors of {levels[0]}, against {levels[1]}"
 
 
-def missed_failures(ours, stock):
-    """Rounding decides each case, so the counts are compared, with three deviations to spare."""
-    found, expected = (ours.info > 0).sum(), (stock.info > 0).sum()
-    if found < 0.9 * expected - 3 * math.sqrt(np.sum((ours.info > 0) != (stock.info > 0))):
-        yield f"{found} reported as singular, against {expected}"
+def faults_of_sample(ours, stock, side, share=0.9):
+    found, expected = ours.info > 0, stock.info > 0
+    if is_rarer(found, expected, share):
+        yield f"{found.sum()} reported as singular, against {expected.sum()}"
+    both = ours.answered & stock.answered
+    pair, side = (ours[both], stock[both]), side[both]
+    if len(side) >= ENOUGH:
+        levels = [np.quantile(outcome.fine / side, (0.5, 0.8)) for outcome in pair]
+        if (levels[0] > 8 * np.maximum(levels[1], 4)).any():
+            yield f"fine errors of {levels[0]} for each row, against {levels[1]}"
+    # The coarse errors are divided by the side, and an error under one rounding is luck.
+    yield from lost_accuracy(*(np.maximum(outcome.coarse * side, 1) for outcome in pair))
+
+
+def cases(name, dtype, matrices):
+    op = OPS[name]
+    shapes = SQUARES if op.square else SQUARES + OBLONGS + TALL * (op.route in TALL_ROUTES)
+    shapes = [(m, n) for m, n in shapes if math.sqrt(m * n) <= op.largest_side]
+    return draws_of(name, dtype, shapes, matrices / (len(OPS) * len(DTYPES)))
+
+
+def runs(name, op, d, arguments):
+    """All the matrices at once, and then some in batches on both sides of the threshold."""
+    count, kernel = len(arguments[0]), kernel_for(name, d)
+    if kernel is None:
+        yield "as routed", slice(None), outcome_of(op, arguments)
+        return
+    with taking(kernel, op.route):
+        outcome = outcome_of(op, arguments)
+    yield kernel, slice(None), outcome
+    threshold = lanes_threshold(op, arguments)
+    some = torch.randperm(count)[: max(threshold, 8, count // 100)].numpy()
+    for batch in {max(1, threshold - 1), threshold}:
+        yield f"in batches of {batch}", some, outcome_of(op, [x[some] for x in arguments], batch)
+
+
+def reference(name, arguments):
+    """Stock's gelsy may start from stale pivots, so its ranks are those of gelsd."""
+    with policy("stock"):
+        return outcome_of(OPS[name.replace("gelsy", "gelsd")], arguments)
+
+
+def faults_on_structured_matrices(name, op, dtype, matrices):
+    """Holds `op` against stock's op of this name."""
+    found, whole = [], []
+    for d in cases(name, dtype, matrices):
+        A, families = of_every_family(d)
+        if name == "lstsq_gels":  # It is only for matrices of full rank.
+            regular = ~is_nearly_singular(A)
+            A, families = A[regular], families[regular]
+        arguments = from_stock(op.arguments, A)
+        factored = A if name.endswith("lu_solve") else arguments[0]
+        stock = reference(name, arguments)
+        with without_rescues():
+            outcomes = list(runs(name, op, d, arguments))
+        for run, rows, ours in outcomes:
+            theirs = stock[rows]
+            undecided = rounding_decides(name, factored[rows], ours, theirs)
+            for family in set(families[rows]):
+                mine = families[rows] == family
+                pair, side = (ours[mine], theirs[mine]), np.full(mine.sum(), d.side)
+                faults = *faults_of_matrices(*pair, undecided[mine]), *faults_of_sample(*pair, side)
+                found += [f"{d.m}x{d.n} {family}, {run}: {fault}" for fault in faults]
+        whole.append((labelled(d, families), outcomes[0][2], stock))
+    labels, ours, stock = (column[0].joined(column) for column in zip(*whole, strict=True))
+    # A repeated complex column gives a zero pivot only by chance, which is about a quarter smaller
+    # in lanes than in MKL.
+    check = partial(faults_of_sample, share=0.6)
+    return sorted([*found, *faults_in_groups(check, labels, ours, stock, labels.side)])
+
+
+def faults_on_entries_that_are_not_finite(name, op, dtype):
+    """Where stock shows that something is wrong, so do we."""
+    for d in (d for d in cases(name, dtype, 0) if d.side <= 9):
+        arguments = from_stock(op.arguments, not_finite(Draw(6, d.m, d.n, dtype)))
+        with policy(op.kernel):
+            ours = outcome_of(op, arguments)
+        if name == "matrix_rank":
+            hidden = ours.info[arguments[0].isnan().any((1, 2)).numpy()] == 0
+        # Stock's lstsq hits an internal assertion, and some LAPACKs' SVD never returns.
+        elif op.route in ("lstsq", "svd", "svdvals"):
+            hidden = ours.answered
+        else:
+            # Whether an Inf gives NaN or the finite limit depends on whether A or its transpose
+            # is factored. Lanes invert from A, as every release does if A is column-major.
+            if name == "inv":
+                arguments = (arguments[0].mT.contiguous().mT,)
+            hidden = ours.answered & ~reference(name, arguments).answered
+        if hidden.any():
+            yield f"{d.m}x{d.n}: an answer for NaN or Inf"
 
 
 class TestAgainstStock(TestCase):
-    def cases(self, name, dtype):
-        op = OPS[name]
-        torch.manual_seed(zlib.crc32(f"{name} {dtype}".encode()))
-        shapes = SQUARES if op.square else SQUARES + OBLONGS + TALL * (op.route in TALL_ROUTES)
-        shapes = [(m, n) for m, n in shapes if math.sqrt(m * n) <= op.largest_side]
-        # Each shape gets about the same time.
-        shares = [1 / (m * n + 16) ** 1.5 for m, n in shapes]
-        each = MATRICES / (len(OPS) * len(DTYPES) * len(FAMILIES) * sum(shares))
-        return op, [
-            Draw(math.ceil(each * s), *mn, dtype) for s, mn in zip(shares, shapes, strict=True)
-        ]
-
-    def runs(self, name, d, arguments):
-        """All the matrices at once, and then some in batches on both sides of the threshold."""
-        op, count, kernel = OPS[name], len(arguments[0]), kernel_for(name, d)
-        if kernel is None:
-            yield "as routed", slice(None), outcome_of(op, arguments)
-            return
-        with taking(kernel, op.route):
-            outcome = outcome_of(op, arguments)
-        yield kernel, slice(None), outcome
-        threshold = lanes_threshold(op, arguments)
-        some = torch.randperm(count)[: max(threshold, 8, count // 100)].numpy()
-        for batch in {max(1, threshold - 1), threshold}:
-            yield (
-                f"in batches of {batch}",
-                some,
-                outcome_of(op, [x[some] for x in arguments], batch),
-            )
-
-    def reference(self, name, arguments):
-        """Stock's gelsy may start from stale pivots, so its ranks are those of gelsd."""
-        with policy("stock"):
-            return outcome_of(OPS[name.replace("gelsy", "gelsd")], arguments)
-
     @onlyCPU
     @dtypes(*DTYPES)
     @parametrize("name", OPS)
     def test_structured_matrices(self, device, dtype, name):
-        op, draws = self.cases(name, dtype)
-        found = []
-        for d in draws:
-            A = from_stock(lambda d=d: torch.cat([draw(family, d) for family in FAMILIES]))
-            labels = np.repeat(list(FAMILIES), d.count)
-            if name == "lstsq_gels":  # It is only for matrices of full rank.
-                regular = ~is_nearly_singular(A)
-                A, labels = A[regular], labels[regular]
-            arguments = from_stock(op.arguments, A)
-            matrices = A if name.endswith("lu_solve") else arguments[0]
-            stock = self.reference(name, arguments)
-            with without_rescues():
-                runs = list(self.runs(name, d, arguments))
-            for run, rows, ours in runs:
-                undecided = rounding_decides(name, matrices[rows], ours, stock[rows])
-                for family in set(labels[rows]):
-                    mine = labels[rows] == family
-                    pair = ours[mine], stock[rows][mine]
-                    problems = [*faults(*pair, undecided[mine], d.side), *missed_failures(*pair)]
-                    found += [f"{d.m}x{d.n} {family}, {run}: {problem}" for problem in problems]
-        self.assertFalse(found, "\n" + "\n".join(sorted(found)))
+        found = faults_on_structured_matrices(name, OPS[name], dtype, MATRICES)
+        self.assertFalse(found, "\n" + "\n".join(found))
 
     @onlyCPU
     @dtypes(*DTYPES)
     @parametrize("name", [name for name in OPS if name != "eig"])  # eig raises for the whole batch.
     def test_entries_that_are_not_finite(self, device, dtype, name):
-        """Where stock shows that something is wrong, so do we."""
-        op, draws = self.cases(name, dtype)
-        for d in (d for d in draws if d.side <= 9):
-            arguments = from_stock(op.arguments, not_finite(Draw(6, d.m, d.n, dtype)))
-            with policy(op.kernel):
-                ours = outcome_of(op, arguments)
-            # Stock's lstsq hits an internal assertion, and some LAPACKs' SVD never returns.
-            if op.route in ("lstsq", "svd", "svdvals") and name != "matrix_rank":
-                self.assertFalse(ours.answered.any(), d)
-            elif name == "matrix_rank":
-                self.assertTrue((ours.info[arguments[0].isnan().any((1, 2)).numpy()] != 0).all())
-            else:
-                # Whether an Inf gives NaN or the finite limit depends on whether A or its transpose
-                # is factored. Lanes invert from A, as every release does if A is column-major.
-                if name == "inv":
-                    arguments = (arguments[0].mT.contiguous().mT,)
-                stock = self.reference(name, arguments)
-                self.assertFalse((ours.answered & ~stock.answered).any(), d)
+        self.assertEqual([*faults_on_entries_that_are_not_finite(name, OPS[name], dtype)], [])
 
 
+def with_fault(name, spoil):
+    """The op, with spoil(first argument, *results) for its results."""
+    op = OPS[name]
+    return replace(op, call=lambda *arguments: spoil(arguments[0], *op.call(*arguments)))
+
+
+def unreported(A, LU, pivots, info):
+    """A pivot that should be zero is a rounding error instead."""
+    error = eps(A) * A.abs().amax((-2, -1), keepdim=True)
+    missed = (LU == 0) & torch.eye(*A.shape[-2:], dtype=torch.bool)
+    return LU.where(~missed, error), pivots, info * (A == 0).all(-1).any(-1)
+
+
+# Each has an op, what spoils its results, and the words of the check that has to notice.
+PLANTED = {
+    "zeroed": ("inv", lambda A, X, info: (in_last_matrix(X, 0), info), "an error of"),
+    "negated": ("svd", lambda A, U, S, Vh: (in_last_matrix(U, -1), S, Vh), "an error of"),
+    "nan": ("solve", lambda A, X, info: (in_last_matrix(X, math.nan), info), "not finite"),
+    "false_alarm": ("cholesky", lambda A, L, info: (L, info.clamp(min=1)), "another info"),
+    "less_accurate": ("qr", lambda A, Q, R: (Q, blurred(R, 16)), "less accurate"),
+    "small_values_lost": ("svdvals", lambda A, S: (S + 4 * eps(S) * S[:, :1],), "fine errors"),
+    "missed_singularity": ("lu_factor", unreported, "reported as singular"),
+}
+
+
+class TestPlantedFaults(TestCase):
+    """Each check fails at the default number of matrices."""
+
+    @onlyCPU
+    @parametrize("fault", PLANTED)
+    def test_structured_matrices(self, device, fault):
+        name, spoil, words = PLANTED[fault]
+        op = with_fault(name, spoil)
+        assert_found(
+            faults_on_structured_matrices(name, op, torch.float32, DEFAULT_MATRICES), words
+        )
+
+    @onlyCPU
+    @parametrize("name", ("lu", "lstsq_gels", "matrix_rank"))
+    def test_entries_that_are_not_finite(self, device, name):
+        op = replace(
+            OPS[name], call=lambda *xs: OPS[name].call(*(x.nan_to_num(0, 1, 1) for x in xs))
+        )
+        assert_found([*faults_on_entries_that_are_not_finite(name, op, torch.float32)], "an answer")
+
+
+instantiate_device_type_tests(TestPlantedFaults, globals(), only_for=("cpu", "cuda"))
 instantiate_device_type_tests(TestAgainstStock, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
