@@ -4,251 +4,72 @@
 
 #if AT_BATCHED_LANES_ENABLED()
 
-#include <ATen/native/linalg_batched/algorithms/LeastSquares.h>
+#include <ATen/native/linalg_batched/kernels/LstsqWork.h>
 
 namespace at::native::batched {
 namespace {
 
-using Driver = LapackLstsqDriverType;
-
-// Every matrix is solved by plain QR first. Those that are not known to have
-// full rank by the driver's rule are then solved again, in the driver's way.
 template <typename E>
-class LstsqSolver {
+struct LstsqTransfers {
   using V = real_t<E>;
-  using Mask = mask_t<E>;
+  Transfer<E> tall, A;
+  PanelTransfer<E> B, X;
+  IndexTransfer<V, 1> rank, info;
+  std::optional<PanelTransfer<V>> residuals;
+  std::optional<Transfer<V>> values;
+  int64_t sides;
 
- public:
-  LstsqSolver(const MatrixBatch& A, const LeastSquares& job, int64_t sweeps)
-      : job_(job),
-        wide_(A.rows < A.cols),
-        m_(A.rows),
-        n_(A.cols),
-        long_(std::max(m_, n_)),
-        short_(std::min(m_, n_)),
-        pivots_(job.driver == Driver::Gelsy),
-        rcond_(threshold(job)),
-        sweeps_(sweeps),
-        tall_in_(A.transposed(wide_)),
-        A_in_(pivots_ ? A : A.first_columns(0)),
-        B_in_(job.B, long_),
-        X_out_(job.X, long_),
-        rank_out_(job.rank),
-        info_out_(job.info) {
+  LstsqTransfers(const MatrixBatch& input, const LeastSquares& job)
+      : tall(input.transposed(input.rows < input.cols)),
+        A(job.driver == LapackLstsqDriverType::Gelsy ? input
+                                                     : input.first_columns(0)),
+        B(job.B, std::max(input.rows, input.cols)),
+        X(job.X, std::max(input.rows, input.cols)),
+        rank(job.rank),
+        info(job.info),
+        sides(job.B.cols) {
     if (job.residuals) {
-      residuals_out_.emplace(*job.residuals, 1);
+      residuals.emplace(*job.residuals, 1);
     }
     if (job.singular_values) {
-      values_out_.emplace(*job.singular_values);
+      values.emplace(*job.singular_values);
     }
   }
+};
 
-  void run() const {
-    const int64_t cost = long_ * short_ * (short_ + 4 + 2 * job_.B.cols) +
-        (values_out_ ? 120 * short_ * short_ : 0);
-    for_each_share<E>(
-        job_.X.count,
-        layout_.size,
-        cost,
-        [&](int64_t first, int64_t end, E* scratch) {
-          for_each_group(
-              first, end, scratch, /*stride=*/0, [&](Group group, E*) {
-                solve(group, scratch);
-              });
-        });
+// The team of LstsqWork.
+template <typename E>
+struct LstsqTeam {
+  using V = real_t<E>;
+  const LstsqTransfers<E>& moves;
+  Group group;
+
+  void load_tall(Matrix<E> T) const {
+    moves.tall.load(group, T.data);
   }
-
- private:
-  // Replaces an rcond that is out of range, as the driver does in LAPACK.
-  static double threshold(const LeastSquares& job) {
-    const double eps = Precision<E>::kEps;
-    if (job.driver == Driver::Gelsd) {
-      return 0 < job.rcond && job.rcond < 1 ? job.rcond : eps;
-    }
-    return job.driver == Driver::Gelss && job.rcond < 0 ? 2 * eps : job.rcond;
+  void load(Matrix<E> A) const {
+    moves.A.load(group, A.data);
   }
-
-  Normalized<V> load_tall(Group group, Matrix<E> T) const {
-    tall_in_.load(group, T.data);
-    if (wide_) {
-      conjugate(T);
-    }
-    return normalize_matrix(T);
+  template <typename F>
+  void panels(Matrix<E> scratch, const F& f) const {
+    for_each_panel(moves.sides, scratch, [&](int64_t j, Matrix<E> B) {
+      moves.B.load(group, j, B);
+      f(j, B);
+    });
   }
-
-  // Scaling down can make small entries underflow, so a matrix is scaled only
-  // as far as the driver needs.
-  static Normalized<V> keep_in_range(Matrix<E> M) {
-    return normalize(M, Precision<E>::kSmallSquare, Precision<E>::kLargeSquare);
+  void store_solution(int64_t j, Matrix<E> X) const {
+    moves.X.store(group, j, X);
   }
-
-  Normalized<V> normalize_matrix(Matrix<E> A) const {
-    return job_.driver == Driver::Gels ? keep_in_range(A)
-                                       : normalize(A, 1, Precision<E>::kLarge);
+  void store_residuals(int64_t j, Matrix<V> residuals) const {
+    moves.residuals->store(group, j, residuals);
   }
-
-  // Stores the singular values of R, and counts those that matter.
-  V count_values(
-      Group group,
-      Matrix<E> R,
-      Normalized<V> input,
-      Mask& failed,
-      E* scratch) const {
-    const Matrix<E> copy = square_.in(scratch), none{};
-    assign(
-        copy, [&](int64_t i, int64_t j) { return i > j ? E(V(0)) : R(i, j); });
-    ShortColumn<V> values;
-    failed =
-        svd(copy, none, values.data(), none, work_.in(scratch).data, sweeps_);
-    V rank(0);
-    for (int64_t i = 0; i < short_; ++i) {
-      rank = select(values[i] > values[0] * V(rcond_), rank + V(1), rank);
-    }
-    finish(
-        Matrix<V>{values.data(), short_, 1, short_},
-        input.scale,
-        !input.finite);
-    values_out_->store(group, values.data());
-    return rank;
+  void store_values(const V* values) const {
+    moves.values->store(group, values);
   }
-
-  void solve(Group group, E* scratch) const {
-    const Matrix<E> QR = qr_.in(scratch), R = QR.top_left(short_, short_);
-    ShortColumn<E> tau;
-    const Normalized<V> input = load_tall(group, QR);
-    qr_factor(QR, tau.data());
-
-    V rank(short_), info(0);
-    Mask again = V(0) > V(0), zero = again, failed = again;
-    if (job_.driver == Driver::Gels) {
-      V largest(0);
-      for (int64_t j = 0; j < short_; ++j) {
-        largest = largest_binade(R.column(j), j + 1, largest);
-      }
-      zero = largest == V(0);
-      info = select(zero, V(0), first_zero_on_diagonal(R));
-    } else if (pivots_) {
-      // Half of the limit leaves room for the bound's own error.
-      const V limit(0.5 / std::max<double>(rcond_, Precision<E>::kEps));
-      again = !(limit > condition_bound(R, square_.in(scratch)));
-    } else {
-      rank = count_values(group, R, input, failed, scratch);
-      again = V(short_) > rank;
-    }
-
-    const Matrix<E> U = basis_.in(scratch), W = square_.in(scratch);
-    std::optional<PivotedQr<E>> pivoted;
-    ShortColumn<V> values;
-    if (any(again) && pivots_) {
-      const Matrix<E> A = copy_.in(scratch);
-      A_in_.load(group, A.data);
-      normalize_matrix(A);
-      pivoted.emplace(A, V(rcond_), U, work_.in(scratch).data);
-      rank = select(again, pivoted->rank, rank);
-    } else if (any(again)) {
-      load_tall(group, copy_.in(scratch));
-      failed = failed |
-          (again &
-           svd(copy_.in(scratch),
-               U,
-               values.data(),
-               W,
-               work_.in(scratch).data,
-               sweeps_));
-      conjugate(W);
-    }
-    info = select(failed, V(1), info);
-    rank_out_.store(group, &rank);
-    info_out_.store(group, &info);
-
-    for_each_panel(
-        job_.B.cols, panel_.in(scratch), [&](int64_t j, Matrix<E> B) {
-          B_in_.load(group, j, B);
-          Normalized<V> columns[kPanel];
-          for (int64_t t = 0; t < B.cols; ++t) {
-            columns[t] = keep_in_range(B.from(0, t).top_left(m_, 1));
-          }
-          const Matrix<E> second = second_.in(scratch).top_left(long_, B.cols);
-          if (any(again)) {
-            assign(second.top_left(m_, B.cols), [&](int64_t i, int64_t t) {
-              return B(i, t);
-            });
-          }
-          solve_full_rank(QR, tau.data(), wide_, B);
-          if (pivoted) {
-            pivoted->solve(second);
-          } else if (any(again)) {
-            solve_by_svd(
-                wide_ ? W : U,
-                values.data(),
-                wide_ ? U : W,
-                rank,
-                product_.in(scratch),
-                second);
-          }
-          if (any(again)) {
-            assign(B.top_left(n_, B.cols), [&](int64_t i, int64_t t) {
-              return select(again, second(i, t), B(i, t));
-            });
-          }
-          if (any(zero)) {
-            fill_where(zero, E(V(0)), B);
-          }
-          store(group, j, B, input, columns);
-        });
+  void store_status(V rank, V info) const {
+    moves.rank.store(group, &rank);
+    moves.info.store(group, &info);
   }
-
-  void store(
-      Group group,
-      int64_t j,
-      Matrix<E> B,
-      Normalized<V> input,
-      const Normalized<V>* columns) const {
-    V residuals[kPanel];
-    for (int64_t t = 0; t < B.cols; ++t) {
-      const V scale = columns[t].scale, ratio = scale / input.scale;
-      const V poison =
-          select(input.finite & columns[t].finite, V(0), V(Precision<E>::kNaN));
-      // An infinite ratio would turn zeros into NaN.
-      const Mask in_range = V(Precision<E>::kInf) > ratio;
-      const V first = select(in_range, ratio, scale) + poison,
-              rest = select(in_range, V(1), V(1) / input.scale);
-      for (int64_t i = 0; i < n_; ++i) {
-        B(i, t) = B(i, t) * first * rest + E(V(0));
-      }
-      if (residuals_out_) {
-        residuals[t] =
-            sum_of_squares(&B(n_, t), m_ - n_) * scale * scale + poison;
-      }
-    }
-    X_out_.store(group, j, B);
-    if (residuals_out_) {
-      residuals_out_->store(group, j, Matrix<V>{residuals, 1, B.cols, 1});
-    }
-  }
-
-  const LeastSquares& job_;
-  bool wide_;
-  int64_t m_, n_, long_, short_;
-  bool pivots_;
-  double rcond_;
-  int64_t sweeps_;
-  Transfer<E> tall_in_, A_in_;
-  PanelTransfer<E> B_in_, X_out_;
-  IndexTransfer<V, 1> rank_out_, info_out_;
-  std::optional<PanelTransfer<V>> residuals_out_;
-  std::optional<Transfer<V>> values_out_;
-
-  ScratchLayout layout_;
-  int64_t width_ = std::min(kPanel, job_.B.cols);
-  Region qr_ = layout_.add(long_, short_),
-         square_ = layout_.add(short_, short_),
-         panel_ = layout_.add(long_, width_), work_ = layout_.add(short_, 5),
-         // The rest serve the second solution.
-      copy_ = pivots_ ? layout_.add(m_, n_) : layout_.add(long_, short_),
-         basis_ = layout_.add(pivots_ ? n_ : long_, short_),
-         second_ = layout_.add(long_, width_),
-         product_ = layout_.add(short_, width_);
 };
 
 template <typename Plan>
@@ -256,7 +77,18 @@ void apply_lstsq(
     const MatrixBatch& A,
     const LeastSquares& job,
     int64_t sweeps) {
-  LstsqSolver<typename Plan::Entry>(A, job, sweeps).run();
+  using E = typename Plan::Entry;
+  const LstsqTransfers<E> moves(A, job);
+  const LstsqWork<E, LstsqTeam<E>, ScratchLayout, kPanel> work(A, job, sweeps);
+  for_each_share<E>(
+      job.X.count,
+      work.scratch_size(),
+      work.cost(),
+      [&](int64_t first, int64_t end, E* scratch) {
+        for_each_group(first, end, scratch, /*stride=*/0, [&](Group group, E*) {
+          work({moves, group}, scratch);
+        });
+      });
 }
 
 } // namespace

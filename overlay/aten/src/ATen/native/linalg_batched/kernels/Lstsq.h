@@ -6,8 +6,8 @@
 
 #include <optional>
 
-// The kernel of lstsq solves some matrices a second time, and reads them again
-// to do so. It runs on the CPU only, so its body is in cpu/linalg_batched/.
+// The arguments of lstsq's kernel, which runs on the CPU only. Its body is in
+// LstsqWork.h.
 
 namespace at::native {
 namespace batched {
