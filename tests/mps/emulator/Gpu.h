@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-// Runs a Metal kernel that was compiled as C++. See docs/mps.md.
+// Runs a Metal kernel that was compiled as C++. See docs/gpu.md.
 
 namespace emulator {
 

@@ -130,9 +130,5 @@ struct ScratchLayout {
   }
 };
 
-// Holds a column as long as a matrix's shorter side, which the routing bounds.
-template <typename E>
-using ShortColumn = std::array<E, kMaxLaneSize>;
-
 } // namespace CPU_CAPABILITY
 } // namespace at::native::batched

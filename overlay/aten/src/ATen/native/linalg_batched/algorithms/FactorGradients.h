@@ -4,6 +4,7 @@
 #include <ATen/native/linalg_batched/algorithms/Lu.h>
 #include <ATen/native/linalg_batched/algorithms/Precision.h>
 #include <ATen/native/linalg_batched/algorithms/Product.h>
+#include <ATen/native/linalg_batched/algorithms/Scaling.h>
 
 // The gradients of the factorizations that do not iterate, and of pinv.
 // A name such as gQ is the gradient with respect to Q, and has no rows
@@ -172,8 +173,8 @@ BATCHED_INLINE void qr_gradient(
 
 // The gradient of P = pinv(A), where A is not wide. With K = P G^H, it is
 //   gA = P^H (K (I - P A) - K^H) + (G^H - A K) P P^H,
-// which has no square of the longer side. Gh holds G^H, and A becomes gA. K, S
-// and T are square.
+// which has no square of the longer side. Gh holds G^H, and A becomes gA. P is
+// destroyed. K, S and T are square.
 template <typename E>
 BATCHED_INLINE void pinv_gradient(
     Matrix<E> A,
@@ -187,9 +188,13 @@ BATCHED_INLINE void pinv_gradient(
   update(S, Update::Product, P, A);
   assign(T, [&](int64_t i, int64_t j) { return K(i, j) - conj(K(j, i)); });
   update(T, Update::Subtract, K, S);
+  // P P^H may be out of range where the gradient is not.
+  const real_t<E> scale = normalize(P, 1, 1).scale;
+  assign(Gh, [&](int64_t i, int64_t j) { return Gh(i, j) * scale; });
   update(S, Update::Product, P, adjoint(P));
   update(A, Update::Product, Gh, S);
   update(A, Update::Add, adjoint(P), T);
+  assign(A, [&](int64_t i, int64_t j) { return A(i, j) * scale; });
 }
 
 } // namespace at::native::batched

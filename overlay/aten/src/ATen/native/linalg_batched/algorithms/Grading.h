@@ -7,6 +7,10 @@
 // different units. Reflectors keep its small eigenvalues only if they meet the
 // large rows first. So on every route, a Hermitian matrix with such a diagonal
 // is first permuted to make that diagonal fall in size.
+//
+// A batch that is too small for lanes is sorted too, and then has LAPACK's
+// limits. With eigenvectors, those are 25 rows, and about four decades of scale
+// in float32.
 
 namespace at::native::batched {
 

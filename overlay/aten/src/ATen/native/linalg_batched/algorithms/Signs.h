@@ -10,6 +10,10 @@
 // matrices]. There the lanes take LAPACK's steps and get its signs. For any
 // other matrix that a kernel takes, every route ends with the functions here,
 // which choose by the first sizeable entry of a vector.
+//
+// Of a pair of singular vectors, the shorter one decides. A matrix that no
+// kernel takes keeps LAPACK's signs, and so do the extra columns of a full U
+// with over 64 rows.
 
 namespace at::native::batched {
 

@@ -12,6 +12,8 @@
 #include <ATen/ops/linalg_pinv.h>
 #endif
 
+#include <cfloat>
+
 namespace at::native {
 
 DEFINE_DISPATCH(lanes_pinv_backward_stub);
@@ -38,7 +40,18 @@ struct PinvBackward {
     }
     const Tensor Ph = P.mH(), gPh = gP.mH(), K = P.matmul(gPh);
     const Tensor within = Ph.matmul(K.sub(K.mH()).sub(K.matmul(P.matmul(A))));
-    return gPh.sub(A.matmul(K)).matmul(P.matmul(Ph)).add(within);
+    if (A.sym_numel() == 0) {
+      return within;
+    }
+    // P P^H may be out of range where the gradient is not.
+    const Tensor scale =
+        P.detach()
+            .abs()
+            .amax({-2, -1}, /*keepdim=*/true)
+            .clamp_min(
+                toRealValueType(P.scalar_type()) == kFloat ? FLT_MIN : DBL_MIN);
+    const Tensor gram = P.mul(scale.reciprocal()).matmul(Ph);
+    return gPh.sub(A.matmul(K)).mul(scale).matmul(gram).add(within);
   }
   auto problem(const Op& op) const {
     return backward_problem(op, A, {gP, P});

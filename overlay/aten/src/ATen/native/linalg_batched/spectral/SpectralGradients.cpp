@@ -31,6 +31,16 @@ Tensor skew(const Tensor& M) {
   return M.sub(M.mH());
 }
 
+// W with these values on its diagonal, or with zeros if they are undefined.
+// What a complex W has there is the rounding error of a phase.
+Tensor with_diagonal(const Tensor& W, const Tensor& values) {
+  if (values.defined()) {
+    return W.diagonal_scatter(values.to(W.scalar_type()), 0, -2, -1);
+  }
+  return W.is_complex() ? W.diagonal_scatter(diagonal_of(W).mul(0), 0, -2, -1)
+                        : W;
+}
+
 // Either may be undefined.
 Tensor sum_of(const Tensor& a, const Tensor& b) {
   return !a.defined() ? b : b.defined() ? a.add(b) : a;
@@ -93,9 +103,7 @@ struct EighBackward {
     pairs.add(V, gV);
     W = skew(W);
     W = pairs.divide(W.mul_(0.5));
-    if (gL.defined()) {
-      W = W.diagonal_scatter(gL.to(W.scalar_type()), 0, -2, -1);
-    }
+    W = with_diagonal(W, gL);
     W = V.matmul(W);
     return W.matmul(Vh);
   }
@@ -179,9 +187,7 @@ struct SvdBackward {
     left.reset();
     right.reset();
     W = pairs.divide(W).add(odd, gU.defined() ? 1 : -1).mul_(0.5);
-    if (diagonal.defined()) {
-      W = W.diagonal_scatter(diagonal.to(W.scalar_type()), 0, -2, -1);
-    }
+    W = with_diagonal(W, diagonal);
     if (!outside.defined()) {
       W = W.matmul(Vh);
       return U.matmul(W);
@@ -275,8 +281,7 @@ Tensor eig_backward(
   W = W.sub(Vh.matmul(V.mul(at::real(diagonal_of(W)).unsqueeze(-2))));
   const Tensor gaps = L.conj().unsqueeze(-2).sub(L.conj().unsqueeze(-1));
   diagonal_of(gaps).fill_(1);
-  W = gL.defined() ? W.div(gaps).diagonal_scatter(gL, 0, -2, -1)
-                   : divide_or_drop(W, gaps);
+  W = with_diagonal(gL.defined() ? W.div(gaps) : divide_or_drop(W, gaps), gL);
   W = W.matmul(Vh);
   return at::linalg_solve(Vh, W);
 }

@@ -8,6 +8,9 @@
 #ifndef AT_PER_OPERATOR_HEADERS
 #include <ATen/Functions.h>
 #else
+#include <ATen/ops/complex.h>
+#include <ATen/ops/imag.h>
+#include <ATen/ops/real.h>
 #include <ATen/ops/where.h>
 #endif
 
@@ -61,12 +64,22 @@ inline bool may_be_tied(const Tensor& values, bool are_singular) {
            : has_close_values<double>(plain, are_singular));
 }
 
+// A complex division would take the reciprocal of a subnormal gap, which
+// overflows.
+inline Tensor divide_by_parts(const Tensor& numerators, const Tensor& gaps) {
+  return numerators.is_complex() && !gaps.is_complex()
+      ? at::complex(
+            at::real(numerators).div(gaps), at::imag(numerators).div(gaps))
+      : numerators.div(gaps);
+}
+
 // Divides, but gives 0 for the quotients that `is_open` marks as 0 / 0.
 inline Tensor divide_or_drop(
     const Tensor& numerators,
     const Tensor& gaps,
     const Tensor& is_open) {
-  const Tensor quotients = numerators.div(at::where(is_open, 1, gaps));
+  const Tensor quotients =
+      divide_by_parts(numerators, at::where(is_open, 1, gaps));
   if (!transformed::is_tracked(numerators)) {
     return at::where(is_open, 0, quotients);
   }
@@ -125,8 +138,9 @@ class Pairs {
         reads_values_, own, sizes.amax(-1, /*keepdim=*/true), ulp);
     const Tensor is_open = is_zero_over_zero<double>(
         numerators.detach().abs(), terms, gaps.detach().abs(), reach, ulp);
-    return reads_values_ ? numerators.div(at::where(is_open, NAN, gaps))
-                         : divide_or_drop(numerators, gaps, is_open);
+    return reads_values_
+        ? divide_by_parts(numerators, at::where(is_open, NAN, gaps))
+        : divide_or_drop(numerators, gaps, is_open);
   }
 
   // Divides by singular values, whose vectors have no direction if they are
