@@ -7,6 +7,18 @@ import aten_overlay
 from patched import make_patched_source
 from scenario import REPOSITORY, Scenario
 
+# These take long to make, so the tests that use one run in the same process.
+SHARED_FIXTURES = {"patched_source", "site"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Any other test stays with its file, or with its folder if that has the Metal emulator."""
+    for item in items:
+        shared = SHARED_FIXTURES.intersection(item.fixturenames)
+        home = "mps" if item.path.parent.name == "mps" else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(min(shared, default=home)))
+
 
 @pytest.fixture
 def s(tmp_path):

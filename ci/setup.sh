@@ -22,6 +22,13 @@ lint() {
   find overlay tools tests -regextype posix-extended -regex '.*\.(h|cpp|cu|cuh|mm|metal)|.*/metal_stdlib' -exec clang-format --dry-run --Werror {} +
 }
 
+# Each worker holds torch and may start compilers, so memory limits their number. Threads that spin
+# would take another worker's core. The quick tests are collected last, and fill the gaps.
+pytest_on_all_cores() {
+  OMP_WAIT_POLICY=PASSIVE pytest --numprocesses auto --maxprocesses 8 \
+    --dist loadgroup --no-loadscope-reorder "$@"
+}
+
 need git git
 need c++ g++
 need dpkg-source dpkg-dev

@@ -34,6 +34,7 @@ def libraries(site):
     return dict(zip(instruction_sets(), map(Path, compile_with(site)), strict=True))
 
 
+@pytest.mark.slow
 def test_a_shipped_cache_is_only_read_and_suits_the_processor(site, libraries, tmp_path):
     program = f"{EXAMPLE}\nprint(open('/proc/self/maps').read())"
     for library in libraries.values():
@@ -50,14 +51,17 @@ def test_a_shipped_cache_is_only_read_and_suits_the_processor(site, libraries, t
     assert snapshot(tmp_path, times=True) == before
 
 
+@pytest.mark.slow
 def test_a_narrower_library_serves_in_place_of_a_missing_one(site, libraries, tmp_path):
     shutil.copytree(libraries["DEFAULT"].parent, tmp_path / libraries["DEFAULT"].parent.name)
     done = without_a_compiler(sys.executable, EXAMPLE, tmp_path, PYTHONPATH=str(site))
     assert done.stdout.startswith("inv: lanes"), done.stderr
 
 
-def test_the_binary_wheel(site, libraries, tmp_path):
-    (wheel,) = compile_with(site, "--wheel", tmp_path / "dist")
+@pytest.mark.parametrize("has_every_isa", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_the_binary_wheel(site, tmp_path, has_every_isa):
+    flags = [] if has_every_isa else ["--isa", current_target().isa.lower()]
+    (wheel,) = compile_with(site, "--wheel", tmp_path / "dist", *flags)
     assert f"+torch{torch_release()}-py3-none-" in wheel and "-any" not in wheel
     fresh, cache = tmp_path / "fresh", tmp_path / "no cache"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", fresh], check=True)

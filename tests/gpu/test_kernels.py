@@ -7,13 +7,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from aten_overlay.dropin import cuda
 from emulated import compile_emulated
 from scenario import REPOSITORY
 from toolkit import cuda_home
 
 HERE = Path(__file__).parent
-ARCHITECTURES = ("80", "90")
 # The CPU's tests run too, but for those of other routes and of the CPU's own behaviour: its error
 # for a pivot, its scratch, and eigvalsh's equality with eigh at a size that only one has room for.
 CPU_ONLY = "lapack or blocked or errors_are_stocks or scratch or TestEigh and test_accuracy"
@@ -25,10 +26,11 @@ USAGE = re.compile(
 )
 
 
-def test_nvcc_compiles_each_file_without_spills(patched_source, tmp_path, capsys):
+@pytest.mark.parametrize("sm", ["80", pytest.param("90", marks=pytest.mark.slow)])
+def test_nvcc_compiles_each_file_without_spills(patched_source, tmp_path, capsys, sm):
     flags = ["-std=c++17", "-O2", "--expt-relaxed-constexpr", "--extended-lambda", "-Xptxas=-v"]
     flags += ["-Werror=cross-execution-space-call", *patched_source.include_flags]
-    flags += [f"-gencode=arch=compute_80,code=sm_{number}" for number in ARCHITECTURES]
+    flags += [f"-gencode=arch=compute_80,code=sm_{sm}"]
 
     def compile_file(source):
         command = [cuda_home() / "bin/nvcc", *flags, "-c", source]
@@ -40,7 +42,7 @@ def test_nvcc_compiles_each_file_without_spills(patched_source, tmp_path, capsys
     with ThreadPoolExecutor(2) as pool:
         reports = dict(zip(files, pool.map(compile_file, files), strict=True))
     for source, kernels in reports.items():
-        assert {architecture for _, architecture, *_ in kernels} == set(ARCHITECTURES)
+        assert {architecture for _, architecture, *_ in kernels} == {sm}
         stack, spills, registers = (max(int(row[i]) for row in kernels) for i in (2, 3, 4))
         with capsys.disabled():
             print(
