@@ -1,6 +1,7 @@
 """The package works outside the checkout, with the series and the overlay inside it."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -11,7 +12,8 @@ from scenario import BETA, REPOSITORY, git, replace
 def test_what_is_installed(site):
     assert next(site.glob("*.dist-info/licenses/LICENSE")).read_text().startswith("BSD")
     metadata = next(site.glob("*.dist-info/METADATA")).read_text()
-    assert "Requires-Dist: torch" not in metadata and (site / "bin/aten-overlay").exists()
+    assert not re.search(r"Requires-Dist: torch(?![\w-])", metadata)
+    assert (site / "bin/aten-overlay").exists()
     assert load_series(site / "aten_overlay/data") == load_series(REPOSITORY)
 
 
