@@ -26,9 +26,10 @@ def with_forces(step, A, B):
 
 
 class TestAutogradFeatures(TestCase):
-    def setUp(self):
-        super().setUp()
-        self.inputs = system(torch.float64)
+    @property
+    def inputs(self):
+        torch.manual_seed(0)
+        return system(torch.float64)
 
     def expected(self, op):
         with policy("stock"):
@@ -111,14 +112,25 @@ class TestAutogradFeatures(TestCase):
     @parametrize("op", STEPS)
     def test_compiled_autograd(self, device, op):
         expected = self.expected(op)
-        torch.compiler.reset()
-        # The second step takes the cached graph.
-        for _ in range(2):
-            arguments = leaves(self.inputs, (True, True))
-            loss = loss_of(STEPS[op](*arguments))
-            with compiled_autograd._enable(lambda graph: graph):
-                loss.backward()
-            self.assertEqual([x.grad for x in arguments], expected)
+
+        def check():
+            torch.compiler.reset()
+            # The second step takes the cached graph.
+            for _ in range(2):
+                arguments = leaves(self.inputs, (True, True))
+                loss = loss_of(STEPS[op](*arguments))
+                with compiled_autograd._enable(lambda graph: graph):
+                    loss.backward()
+                self.assertEqual([x.grad for x in arguments], expected)
+
+        # This release traces with symbolic sizes, which several of its own ops do not take.
+        if torch.__version__.startswith("2.6."):
+            try:
+                with policy("stock"):
+                    check()
+            except (RuntimeError, AssertionError):
+                self.skipTest("it fails without the routes too")
+        check()
 
     @onlyCPU
     @parametrize("backend", (None, "eager", "aot_eager"))

@@ -105,14 +105,24 @@ for word in sys.argv[1:]:
 """
 
 
-def test_no_compiled_graph_crosses_between_stock_and_the_overlay(tmp_path):
-    def run(program, *words):
-        variables = {"TORCHINDUCTOR_CACHE_DIR": tmp_path, "PYTHONPATH": REPOSITORY / "tools"}
-        command = [sys.executable, "-c", program, *words]
-        done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
-        assert done.stdout, done.stderr
-        return done.stdout.splitlines()
+def compile_in_turn(cache, *states, prelude=""):
+    """A line for each state, with the calls of our kernel so far, and the hits in the cache."""
+    variables = {
+        "TORCHINDUCTOR_CACHE_DIR": cache,
+        "TORCHINDUCTOR_AUTOGRAD_CACHE": "1",
+        "PYTHONPATH": REPOSITORY / "tools",
+    }
+    command = [sys.executable, "-c", prelude + STEP, *states]
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    assert done.stdout, done.stderr
+    return done.stdout.splitlines()
 
-    # Each line has the calls of our kernel so far, and whether the cache had the graph.
-    assert run("import aten_overlay; aten_overlay.enable()" + STEP, "on") == ["1 0"]
-    assert run(STEP, "off", "on", "off") == ["0 0", "1 1", "1 1"]
+
+def test_stock_takes_no_graph_of_ours_from_the_cache(tmp_path):
+    before_inductor = "import aten_overlay; aten_overlay.enable()"
+    assert compile_in_turn(tmp_path, "on", prelude=before_inductor) == ["1 0"]
+    assert compile_in_turn(tmp_path, "off", "on", "off") == ["0 0", "1 1", "1 1"]
+
+
+def test_we_take_no_graph_of_stocks(tmp_path):
+    assert compile_in_turn(tmp_path, "off", "on") == ["0 0", "1 0"]

@@ -84,6 +84,9 @@ def turn(on: bool) -> None:
     global _on
     _prepare()
     _on = on
+    # An earlier trace has left each op with a note of its kernel, which bypasses our hooks.
+    for op in tuple(torch._ops.get_cached_ops()):
+        op._dispatch_cache.clear()
 
     # A release that has a rule of its own keeps it.
     lstsq = torch.ops.aten.linalg_lstsq.default

@@ -91,7 +91,7 @@ def matrix_powh(A: "Tensor", exponent: float) -> "Tensor":
     from . import powers
 
     _admit("matrix_powh", A)
-    if not isinstance(exponent, int | float):
+    if not isinstance(exponent, (int, float)):
         raise TypeError(
             f"matrix_powh: expected a number as the exponent, got {type(exponent).__name__}"
         )
