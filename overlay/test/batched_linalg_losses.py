@@ -147,6 +147,12 @@ def svd(A):
     return *powers(S), *(weighted(X, weights, Y) for X, Y in ((U, Vh), (U, U.mH), (Vh.mH, Vh)))
 
 
+def has_its_vectors(A):
+    """For a zero value of a long matrix, any vector serves, and each gives another gradient."""
+    rank = linalg.matrix_rank(wide(A))
+    return ((rank == min(A.shape[-2:])) | (A.size(-2) == A.size(-1))).numpy()
+
+
 def eig(A):
     L, V = linalg.eig(A)
     return (weighted(V, (L / largest(A)[:, 0] / A.size(-1)).exp(), V.mH),)
@@ -194,7 +200,7 @@ add(
 # Beyond a side of 25, LAPACK divides and conquers, and gets small values right only by luck.
 add("eigh", eigh, "eigh_backward", largest_side=25)
 add("eigvalsh", lambda A: powers(linalg.eigvalsh(A)), "eigh_backward")
-add("svd", svd, "svd_backward", square=False, largest_side=25)
+add("svd", svd, "svd_backward", square=False, suits=has_its_vectors, largest_side=25)
 add("svdvals", lambda A: powers(linalg.svdvals(A)), "svd_backward", square=False)
 add("eig", eig, suits=has_a_basis, largest_side=9)
 add(
