@@ -160,6 +160,16 @@ class TestSvd(TestCase):
 
         check_layouts(self, route, op, getattr(linalg, op), call, up_to_phase=(0, 2))
 
+    @onlyCPU
+    def test_a_tall_matrix_keeps_the_span_of_graded_columns(self, device):
+        for m, n in ((4, 3), (6, 4), (11, 7)):
+            X, scales = torch.randn(1000, m, 2 * m), 10 ** (5 * torch.rand(1000, m, 1))
+            A = (X @ X.mT * scales * scales.mT)[..., :n]
+            with taking("lanes", "svd"):
+                U = linalg.svd(A, full_matrices=False).U.double()
+            Q = linalg.qr(A.double()).Q
+            self.assertLess((U - Q @ (Q.mT @ U)).abs().amax((1, 2)).quantile(0.99), 1e-3)
+
 
 instantiate_device_type_tests(TestSvd, globals(), only_for=("cpu", "cuda"))
 

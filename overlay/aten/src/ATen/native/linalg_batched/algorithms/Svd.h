@@ -101,7 +101,12 @@ C10_HOST_DEVICE mask_t<E> svd(
     const SvdSigns<real_t<E>>& signs = SvdSigns<real_t<E>>()) {
   using V = real_t<E>;
   const int64_t n = A.cols;
-  const bool vectors = U.rows > 0, by_qr = starts_with_qr<E>(A.rows, n);
+  // QR keeps the span of columns that differ in scale, which reflectors from
+  // the right would blur. Like MKL, this takes it sooner than starts_with_qr
+  // says.
+  const bool vectors = U.rows > 0,
+             by_qr = is_complex_v<E> ? starts_with_qr<E>(A.rows, n)
+                                     : 4 * A.rows > 5 * n;
   V* const e = reinterpret_cast<V*>(work);
   E* const tau = work + 3 * n;
   const Normalized<V> input =
