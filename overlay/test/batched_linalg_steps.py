@@ -5,7 +5,7 @@ import torch
 from torch import linalg
 from torch._dynamo.backends.registry import lookup_backend
 from torch._guards import detect_fake_mode
-from torch._inductor.virtualized import V as INDUCTOR
+from torch._inductor.compile_fx import V as INDUCTOR
 
 from batched_linalg_gradients import leaves, regular
 from batched_linalg_utils import as_tuple

@@ -131,8 +131,9 @@ class TestSvd(TestCase):
         for shape, place in itertools.product(shapes, ((0, 0), (-1, -1), (0, -1))):
             A = torch.randn(4, *shape)
             A[1][place] = math.inf
+            # Other LAPACKs may never return. With them, the results are NaN.
             with policy("stock"):
-                expected = error(A)
+                expected = error(A) if torch.backends.mkl.is_available() else None
             with taking(route, "svd"):
                 self.assertEqual(error(A), expected)
 

@@ -1,6 +1,7 @@
 #define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include <ATen/native/linalg_batched/spectral/Svd.h>
 
+#include <ATen/Config.h>
 #include <ATen/native/linalg_batched/algorithms/Signs.h>
 #include <ATen/native/linalg_batched/kernels/Svd.h>
 #include <ATen/native/linalg_batched/lapack/ScalarLanes.h>
@@ -219,8 +220,9 @@ void svd_by_kernel(
 }
 
 // Raises the errors that LAPACK would. It rejects a matrix that holds NaN with
-// the info -4. Inf gives either that error or results of NaN, by the shape and
-// by where it stands, so on the CPU LAPACK itself is asked.
+// the info -4. With MKL, Inf gives either that error or results of NaN, by the
+// shape and by where it stands, so MKL itself is asked. The reference LAPACK
+// may never return from Inf, so elsewhere the results are NaN.
 void check_as_lapack(const Decomposition& call, const Tensor& info) {
   if (info.is_cpu() ? all_succeeded(info) : !info.any().item<bool>()) {
     return;
@@ -228,7 +230,7 @@ void check_as_lapack(const Decomposition& call, const Tensor& info) {
   const Tensor& A = call.A;
   const Tensor infinite = A.isinf().any(-1).any(-1);
   info.masked_fill_(infinite, 0).masked_fill_(A.isnan().any(-1).any(-1), -4);
-  if (A.is_cpu() && infinite.any().item<bool>()) {
+  if (AT_MKL_ENABLED() && A.is_cpu() && infinite.any().item<bool>()) {
     const StockGuard stock;
     const auto decompose = [&](const Tensor& matrices) {
       at::_linalg_svd(matrices, call.full_matrices, call.U.numel() > 0);
