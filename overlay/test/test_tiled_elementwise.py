@@ -152,10 +152,11 @@ class TestTiledElementwise(TestCase):
             lambda A: torch.sum(A, 1, out=A[:, 0].long()),
             lambda A: torch.sum(A, 1, out=A[0, 0].clone().expand(1000, 3)),
         ):
-            with policy("stock"):
+            # On two threads, stock's triu races with itself if its output overlaps its input.
+            with policy("stock"), threads(1):
                 expected = outcome(function)
             for route in ("auto", "tiled"):
-                with policy(route):
+                with policy(route), threads(1):
                     self.assertEqual(outcome(function), expected, atol=0, rtol=0)
 
 
