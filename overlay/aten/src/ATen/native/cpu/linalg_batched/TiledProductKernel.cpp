@@ -192,7 +192,8 @@ void multiply_chunks(const RealProduct& product) {
   const int64_t m = C.rows, n = C.cols, k = A.cols;
   const bool dots = product.by_dots, gathers = needs_gather(product);
   const Panels<T> panels = panels_of<T>(product);
-  const int64_t depth = dots ? k : std::min(k, kDeepest);
+  // Each lane of a dot product has a sum of its own.
+  const int64_t depth = std::min(k, kDeepest * (dots ? kDotLanes<T> : 1));
   // This many matrices in a row are evenly spaced in all three batches.
   const int64_t line =
       std::min({A.dims[0].size, B.dims[0].size, C.dims[0].size});
