@@ -48,7 +48,7 @@ def largest(X):
 
 
 def ramp(values):
-    return torch.linspace(1, 2, values.size(-1)).to(values.dtype).expand_as(values)
+    return torch.linspace(1, 2, values.size(-1)).to(values).expand_as(values)
 
 
 def weighted(U, weights, Vh):

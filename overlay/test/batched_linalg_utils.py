@@ -80,11 +80,6 @@ def threads(count):
         torch.set_num_threads(before)
 
 
-def formulas_are_patched():
-    """On a GPU, the drop-in leaves the derivative formulas of its stock torch."""
-    return not hasattr(torch.ops.aten_overlay, "install")
-
-
 def largest_allocation(work):
     with profile(profile_memory=True) as run:
         work()

@@ -161,10 +161,11 @@ def faults_of_sample(ours, stock, side, share=0.9):
     yield from lost_accuracy(*(np.maximum(outcome.coarse * side, 1) for outcome in pair))
 
 
-def cases(name, dtype, matrices):
+def cases(name, dtype, matrices, longest=math.inf):
     op = OPS[name]
     shapes = SQUARES if op.square else SQUARES + OBLONGS + TALL * (op.route in TALL_ROUTES)
     shapes = [(m, n) for m, n in shapes if math.sqrt(m * n) <= op.largest_side]
+    shapes = [shape for shape in shapes if max(shape) <= longest]
     return draws_of(name, dtype, shapes, matrices / (len(OPS) * len(DTYPES)))
 
 
@@ -189,10 +190,10 @@ def reference(name, arguments):
         return outcome_of(OPS[name.replace("gelsy", "gelsd")], arguments)
 
 
-def faults_on_structured_matrices(name, op, dtype, matrices):
+def faults_on_structured_matrices(name, op, dtype, matrices, longest=math.inf):
     """Holds `op` against stock's op of this name."""
     found, whole = [], []
-    for d in cases(name, dtype, matrices):
+    for d in cases(name, dtype, matrices, longest):
         A, families = of_every_family(d)
         if name == "lstsq_gels":  # It is only for matrices of full rank.
             regular = ~is_nearly_singular(A)

@@ -6,6 +6,7 @@ needs no package but torch and NumPy, so that it runs on a GPU machine without a
 """
 
 import importlib.util
+import itertools
 import math
 import sys
 import types
@@ -26,6 +27,7 @@ from torch.testing._internal.common_device_type import (
     onlyCUDA,
 )
 from torch.testing._internal.common_utils import TestCase, run_tests
+from torch.utils.checkpoint import checkpoint
 
 from batched_linalg_utils import (
     DTYPES,
@@ -40,6 +42,7 @@ from batched_linalg_utils import (
     policy,
     positive_definite,
     product_ratio,
+    routes_of,
     solve_ratio,
     taking,
     wide,
@@ -190,6 +193,16 @@ class TestContract(GpuTestCase):
                 ):
                     assert_close(bits(first[order]), bits(second[:, 0]))
 
+    def test_the_size_of_the_batch_does_not_matter(self, device):
+        """It decides how many threads share a matrix."""
+        for n in (3, 8, 20):
+            A = torch.randn(3000, n, n)
+            A = A @ A.mT + torch.eye(n)
+            for op in ("inv_ex", "cholesky_ex", "qr"):
+                call = (op.removesuffix("_ex"), getattr(linalg, op))
+                whole, few = run(device, *call, A), run(device, *call, A[-2:])
+                assert_close(bits(whole[0][-2:]), bits(few[0]))
+
     def test_more_matrices_than_16_bits_count(self, device):
         A = torch.randn(70001, 2, 2) / 8 + torch.eye(2)
         assert_accurate(inverse_ratio(A, run(device, "inv", linalg.inv, A)))
@@ -204,9 +217,12 @@ class TestOnCuda(GpuTestCase):
             linalg.inv(self.matrices(device))
 
     @onlyCUDA
-    def test_the_switch(self, device):
+    def test_only_rocm_needs_the_switch(self, device):
         torch.ops.batched_linalg.set_unproven_gpu_routes(False)
-        self.assert_left_to_stock(device)
+        if torch.version.hip:
+            self.assert_left_to_stock(device)
+        else:
+            self.assertEqual(routes_of(linalg.inv, self.matrices(device))[1], ["lanes"])
 
     @onlyCUDA
     def test_a_preferred_library_is_respected(self, device):
@@ -232,6 +248,34 @@ class TestOnCuda(GpuTestCase):
             A *= 3
             graph.replay()
             assert_close(results, call(), atol=0, rtol=0)
+
+    @onlyCUDA
+    def test_recomputed_eigenvectors_keep_their_signs(self, device):
+        def step(A):
+            return linalg.eigh(A + A.mT).eigenvectors.sin().sum()
+
+        # A GPU's backward pass runs in another thread than the one that sets the policy.
+        A = self.matrices(device).double().requires_grad_()
+        for first, second in itertools.permutations(("auto", "stock")):
+            with policy(first):
+                expected = torch.autograd.grad(step(A), A)
+                loss = checkpoint(step, A, use_reentrant=False)
+            with policy(second):
+                self.assertEqual(torch.autograd.grad(loss, A), expected)
+                self.assertNotEqual(torch.autograd.grad(step(A), A), expected)
+
+    @onlyCUDA
+    def test_only_eigh_of_nan_raises(self, device):
+        for n, bad in itertools.product((2, 3), (math.nan, math.inf)):
+            A = self.matrices(device)[:, :n, :n]
+            A[5, 1, 0] = bad
+            is_bad = torch.arange(len(A)) == 5
+            S = run(device, "svdvals", linalg.svdvals, A)
+            self.assertEqual(S.isnan().all(1), is_bad)
+            if math.isnan(bad):
+                self.assertRaisesRegex(linalg.LinAlgError, "element 5", linalg.eigvalsh, A)
+            else:
+                self.assertEqual(run(device, "eigvalsh", linalg.eigvalsh, A).isnan().all(1), is_bad)
 
     @onlyCUDA
     def test_offsets_beyond_32_bits(self, device):

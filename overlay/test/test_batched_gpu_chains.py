@@ -1,20 +1,21 @@
 # Owner(s): ["module: linear algebra"]
-"""LDL, matrix_exp and the solvers' gradients, at the sizes that the GPU's kernels take."""
+"""LDL, products, matrix_exp and the gradients, at the sizes that the GPU's kernels take."""
 
 # This import comes first, since it readies torch's test harness for a bare machine.
 from test_batched_gpu import GpuTestCase, reference, run  # isort: skip
 
+import itertools
 from functools import partial
 
 import torch
 from torch import linalg
+from torch.testing import assert_close
 from torch.testing._internal.common_device_type import dtypes, instantiate_device_type_tests
 from torch.testing._internal.common_utils import parametrize, run_tests
 
 from batched_linalg_utils import (
     DTYPES,
     assert_accurate,
-    formulas_are_patched,
     matrices_of_any_rank,
     solve_ratio,
     wide,
@@ -30,8 +31,15 @@ STEPS = {
     "slogdet": lambda A, B: linalg.slogdet(A).logabsdet,
     "cholesky": lambda A, B: linalg.cholesky(A),
     "lu_factor": lambda A, B: linalg.lu_factor(A).LU,
+    "det": lambda A, B: linalg.det(A),
+    "qr": lambda A, B: linalg.qr(A).Q.square(),
+    "pinv": lambda A, B: linalg.pinv(A),
+    "eigh": lambda A, B: linalg.eigh(A).eigenvectors.square(),
+    "svd": lambda A, B: linalg.svd(A).U.square(),
     "matrix_exp": lambda A, B: linalg.matrix_exp(A),
 }
+# A team shares the work of these, and so they take larger matrices.
+BY_COLUMNS = ("solve", "solve_triangular", "cholesky_solve", "inv", "slogdet", "det")
 
 
 class TestChains(GpuTestCase):
@@ -57,21 +65,39 @@ class TestChains(GpuTestCase):
             expected = reference(linalg.matrix_exp, wide(A)).to(dtype)
             self.assertEqual(run(device, "matrix_exp", linalg.matrix_exp, A), expected)
 
+    @dtypes(*DTYPES)
+    def test_products(self, device, dtype):
+        for count, m, k, n in itertools.product((1, 700), (1, 3, 16), (1, 7), (1, 2, 13)):
+            # Sums of small integers are exact.
+            A, B, C = (
+                torch.randint(-4, 5, (count, *sides)).to(dtype)
+                * (1 - 2j if dtype.is_complex else 1)
+                for sides in ((m, k), (n, k), (m, n))
+            )
+            expected = (A[:, :, None] * B[:, None].conj()).sum(-1)
+            assert_close(run(device, "bmm", lambda A, B: A @ B.mH, A, B), expected, atol=0, rtol=0)
+            result = run(device, "bmm", torch.baddbmm, C, A, B.mH, beta=2, alpha=-3)
+            assert_close(result, 2 * C - 3 * expected, atol=0, rtol=0)
+            result = run(
+                device, "bmm", lambda C, *AB: torch.baddbmm(C, *AB, beta=0, out=C), C / 0, A, B.mH
+            )
+            assert_close(result, expected, atol=0, rtol=0)
+
     @dtypes(torch.float64, torch.complex128)
     @parametrize("op", STEPS)
     def test_gradients(self, device, dtype, op):
-        if device != "cpu" and not formulas_are_patched():
-            self.skipTest("the drop-in replaces formulas only on the CPU")
+        # On a GPU, complex vectors get their gradient from the formula.
+        kernel = op if dtype.is_complex and op in ("eigh", "svd") else f"{op}_backward"
 
         def gradient(A, B):
             result = STEPS[op](A.requires_grad_(), B)
             return torch.autograd.grad(result, A, result.detach().cos())[0]
 
-        for n in (2, 5, 8 if op == "matrix_exp" else 16):
+        for n in (2, 5, 8, 16 if op in BY_COLUMNS else 7):
             X, B = torch.randn(150, n, n, dtype=dtype), torch.randn(150, n, n, dtype=dtype)
             A = X @ X.mH / (8 * n) + torch.eye(n)
             expected = reference(gradient, A.clone(), B)
-            self.assertEqual(run(device, f"{op}_backward", gradient, A, B), expected)
+            self.assertEqual(run(device, kernel, gradient, A, B), expected)
 
 
 instantiate_device_type_tests(TestChains, globals(), only_for=("cpu", "cuda"))

@@ -27,7 +27,6 @@ from batched_linalg_utils import (
     ROUTES,
     as_tuple,
     assert_accurate,
-    formulas_are_patched,
     full_rank_matrices,
     largest_allocation,
     lu_ratio,
@@ -81,7 +80,7 @@ class TestInherited(TestCase):
     @dtypes(*DTYPES)
     @through("lu_factor")
     def test_lu_factor_of_square_batches(self, device, dtype):
-        # On a GPU these shapes reach lu_factor_batched_cublas.
+        # On ROCm without the switch, these shapes reach lu_factor_batched_cublas.
         for n in (1, 5, 16):
             A, scale = full_rank_matrices(n, n, dtype)
             LU, pivots, _ = on_cpu(linalg.lu_factor_ex(A.to(device)))
@@ -253,8 +252,7 @@ class TestInherited(TestCase):
             return torch.autograd.grad(result, A, result.detach())
 
         forward = [linalg.pinv, lambda A: linalg.solve(A, A.mT)]
-        if formulas_are_patched():
-            forward += [linalg.det, lambda A: linalg.householder_product(A / 2, A[:, 0] / 2)]
+        forward += [linalg.det, lambda A: linalg.householder_product(A / 2, A[:, 0] / 2)]
         functions = [*forward, linalg.inv, *(partial(gradient, f) for f in forward)]
         matmul = torch.backends.cuda.matmul
         self.addCleanup(setattr, matmul, "allow_tf32", matmul.allow_tf32)

@@ -72,14 +72,22 @@ def backward_kernels(name):
     return [kernel] if f"{kernel}.lanes" in aten_overlay.route_counts() else []
 
 
-def lanes(name):
-    return taking("lanes", *kernels(name))
+def lanes(device, dtype, *names):
+    """Forces lanes, and fails unless each of these kernels runs, if the device has it."""
+    lacking = ["eig", "eigvals", "lstsq", "lstsq_backward"]
+    lacking += ["eigh_backward", "svd_backward"] if dtype.is_complex else []
+    return taking("lanes", *(name for name in names if device == "cpu" or name not in lacking))
 
 
 def op_with_lanes(name):
     if not kernels(name) + backward_kernels(name):
         pytest.skip("The op has no lane kernel.")
     return OPS[name]
+
+
+@pytest.fixture(params=["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"])
+def device(request):
+    return request.param
 
 
 @pytest.fixture(autouse=True)
@@ -98,17 +106,17 @@ def test_the_patches_name_an_opinfo_for_each_lane_kernel():
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("name", OPS)
-def test_samples(name, dtype):
+def test_samples(name, dtype, device):
     op = OPS[name]
-    if not op.supports_dtype(dtype, "cpu"):
+    if not op.supports_dtype(dtype, device):
         pytest.skip("The op does not take this dtype.")
-    samples = list(op.sample_inputs("cpu", dtype))
+    samples = list(op.sample_inputs(device, dtype))
     samples += [sample.noncontiguous() for sample in samples]
     with aten_overlay.enabled(False):
         expected = [tensors(call(op, sample)) for sample in samples]
     # As upstream allows between two layouts of one input.
     tolerance = {"atol": 1e-4, "rtol": 1e-4} if torch.finfo(dtype).bits == 32 else {}
-    with lanes(name):
+    with lanes(device, dtype, *kernels(name)):
         for sample, stock in zip(samples, expected, strict=True):
             results = tensors(call(op, sample))
             assert [x.stride() for x in results] == [x.stride() for x in stock]
@@ -119,9 +127,9 @@ def test_samples(name, dtype):
                 assert_close(invariants(name, outs), invariants(name, stock), **tolerance)
 
 
-def test_error_inputs():
+def test_error_inputs(device):
     ops = [op for op in OPS.values() if op.error_inputs_func]
-    errors = [(op, error) for op in ops for error in op.error_inputs("cpu")]
+    errors = [(op, error) for op in ops for error in op.error_inputs(device)]
     assert errors
     for op, error in errors:
         with taking("lanes"), pytest.raises(error.error_type, match=error.error_regex):
@@ -129,10 +137,10 @@ def test_error_inputs():
 
 
 @pytest.mark.parametrize("name", OPS)
-def test_spoiled_samples_give_stocks_errors(name):
+def test_spoiled_samples_give_stocks_errors(name, device):
     """Few of these ops have error inputs of their own."""
     op = op_with_lanes(name)
-    sample = max(op.sample_inputs("cpu", torch.float32), key=lambda sample: sample.input.numel())
+    sample = max(op.sample_inputs(device, torch.float32), key=lambda sample: sample.input.numel())
     x, errors = sample.input, 0
     for spoiled in (x.flatten(), x.long(), x.bool(), x[..., 1:], x[..., 1:, :], x.double(), 0 * x):
         sample.input = spoiled
@@ -150,7 +158,7 @@ def test_spoiled_samples_give_stocks_errors(name):
 @pytest.mark.parametrize(
     "name", [name for name in OPS if OPS[name].supports_autograd or name == "linalg.lstsq"]
 )
-def test_gradients(name, dtype):
+def test_gradients(name, dtype, device):
     op = next(
         (op for op in op_db if (op.name, op.variant_test_name) == (name, "grad_oriented")),
         op_with_lanes(name),
@@ -161,8 +169,8 @@ def test_gradients(name, dtype):
         "linalg.svdvals": "linalg.svd",
         "linalg.eigvals": "linalg.eig",
     }.get(name, name)
-    with taking("lanes", *kernels(name), *backward_kernels(name)):
-        for sample in op.sample_inputs("cpu", dtype, requires_grad=True):
+    with lanes(device, dtype, *kernels(name), *backward_kernels(name)):
+        for sample in op.sample_inputs(device, dtype, requires_grad=True):
             arguments = (sample.input, *sample.args)
 
             def function(*arguments, sample=sample):

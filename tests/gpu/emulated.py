@@ -12,6 +12,7 @@ from torch.utils.cpp_extension import include_paths
 
 import aten_overlay
 from aten_overlay.dropin import cache, cuda, toolchain
+from aten_overlay.dropin.units import unit
 
 EMULATOR = Path(__file__).with_name("emulator")
 
@@ -30,9 +31,8 @@ def compile_emulated(folder):
     header.write_text(text)
     library = folder / "emulated.so"
     flags = ["-std=c++20", "-O1", "-fPIC", "-shared", "-fno-strict-aliasing"]
-    flags += [
-        f"-I{path}" for path in (folder, EMULATOR, toolchain.INCLUDE, cuda.cuda_unit().parent)
-    ]
+    whole = unit("Cuda.cu", toolchain.INCLUDE, cuda.SOURCES)
+    flags += [f"-I{path}" for path in (folder, EMULATOR, toolchain.INCLUDE, whole.parent)]
     flags += [f"-isystem{path}" for path in include_paths()]
     flags += ["-DAT_PER_OPERATOR_HEADERS", f"-include{toolchain.GLUE / 'SingleIsaDispatch.h'}"]
     first = cache.library_for(toolchain.current_target())

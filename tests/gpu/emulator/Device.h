@@ -19,12 +19,13 @@
 #define __shared__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
+#define __align__(bytes)
 #undef CUDA_KERNEL_ASSERT
 #define CUDA_KERNEL_ASSERT(condition) (emulator::asserted |= !(condition))
 
 inline struct {
   unsigned x;
-} threadIdx, blockIdx;
+} threadIdx, blockIdx, blockDim;
 
 namespace emulator {
 constexpr size_t kSharedBytes = 48 * 1024;
@@ -32,7 +33,8 @@ constexpr size_t kSharedBytes = 48 * 1024;
 
 // Twice what a block may have: what lies beyond its share has to stay as it is.
 namespace at::native::batched::gpu {
-int64_t batched_linalg_shared[2 * emulator::kSharedBytes / sizeof(int64_t)];
+alignas(16) int64_t
+    batched_linalg_shared[2 * emulator::kSharedBytes / sizeof(int64_t)];
 } // namespace at::native::batched::gpu
 
 namespace emulator {
@@ -91,6 +93,7 @@ inline void launch(
   const std::lock_guard lock(one_at_a_time);
   kernel_call = std::move(call);
   asserted = false;
+  blockDim.x = threads;
   auto* const shared = reinterpret_cast<unsigned char*>(
       at::native::batched::gpu::batched_linalg_shared);
   for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {

@@ -8,7 +8,6 @@ import os
 import platform
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from pathlib import Path
 
 from ..commands import require, run
 from ..errors import OverlayError
+from ..nvcc import cuda_release
 
 
 def _text(path: Path) -> str:
@@ -40,21 +40,13 @@ def _compiler_versions() -> tuple[int, int]:
     return 0 if clang else numbers.get("__GNUC__", 0), clang
 
 
-def _cuda_version() -> int:
-    home = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH")
-    places = [f"{home}/bin/nvcc"] if home else ["nvcc", "/usr/local/cuda/bin/nvcc"]
-    nvcc = next(filter(None, map(shutil.which, places)), None)
-    found = re.search(r"release (\d+)", run(nvcc, "--version")) if nvcc else None
-    return int(found[1]) if found else 0
-
-
 def _failures(tree: Path, gcc: int) -> Iterator[str]:
     frames = _text(tree / "torch/csrc/dynamo/cpython_defs.c")
     if sys.version_info >= (3, 14) and "#if IS_PYTHON_3_14_PLUS\n#error" in frames:
         yield "Dynamo does not compile for Python 3.14 (#156595). Use Python 3.11 to 3.13."
 
     has_old_cub = "cub::TransformInputIterator" in _text(tree / "aten/src/ATen/cuda/cub.cu")
-    if has_old_cub and _is_on("CUDA") and _cuda_version() >= 13:
+    if has_old_cub and _is_on("CUDA") and cuda_release() >= 13:
         yield (
             "ATen uses iterators that CUDA 13's cub has dropped (#153373). "
             "Point CUDA_HOME at CUDA 12, or set USE_CUDA=0."

@@ -61,6 +61,7 @@ class _DropIn:
     def __init__(self) -> None:
         # This comes late, since it needs POSIX, and every `import torch` imports this module.
         from .cache import library_for_this_machine
+        from .cuda import CudaKernels
 
         self.library = library_for_this_machine()
         try:
@@ -69,23 +70,12 @@ class _DropIn:
             raise OverlayError(
                 f"{self.library} does not load: {error.__cause__ or error}"
             ) from error
+        self.cuda = CudaKernels(self.library)
         self.transposes = _factors_the_transpose()
         self.on = False
 
-    @functools.cached_property
-    def has_cuda_kernels(self) -> bool:
-        """Loads them, the first time that it is asked."""
-        from .cuda import cuda_library_beside
-
-        library = cuda_library_beside(self.library)
-        if library:
-            import_torch().ops.load_library(str(library))
-        return library is not None
-
     def hook_arguments(self) -> list[bool]:
-        torch = import_torch()
-        wanted = torch.ops.batched_linalg.unproven_gpu_routes() and torch.cuda.is_available()
-        return [*self.transposes, wanted and self.has_cuda_kernels]
+        return [*self.transposes, self.cuda.expected]
 
     def turn(self, on: bool) -> None:
         from . import tracing
@@ -94,7 +84,7 @@ class _DropIn:
         if on:
             arguments = self.hook_arguments()
             # The compiler is told first, so that it never takes a graph of ours for stock's.
-            tracing.turn(True)
+            tracing.turn(True, self.cuda.expected)
             try:
                 hooks.install(*arguments)
             except Exception:
@@ -104,6 +94,7 @@ class _DropIn:
             hooks.uninstall()
             tracing.turn(False)
         self.on = on
+        self.cuda.turn(on)
 
 
 class _BuiltIn:

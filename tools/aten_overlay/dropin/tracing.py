@@ -12,7 +12,7 @@ from typing import Any
 from .toolchain import OVERLAY, current_target
 
 CODE_CACHE = "torch._inductor.codecache"
-_on = False
+_on = _with_cuda = False
 
 
 @functools.cache
@@ -42,7 +42,7 @@ def _extend_keys(code_cache: ModuleType) -> None:
     def describe_with_overlay(self: Any, *args: Any, **kwargs: Any) -> None:
         describe(self, *args, **kwargs)
         if _on:
-            self.aten_overlay = (_sources(), torch.ops.batched_linalg.policy())
+            self.aten_overlay = (_sources(), torch.ops.batched_linalg.policy(), _with_cuda)
 
     details.__init__ = describe_with_overlay
 
@@ -77,13 +77,13 @@ def _prepare() -> None:
         sys.meta_path.insert(0, _CodeCacheFinder)
 
 
-def turn(on: bool) -> None:
+def turn(on: bool, with_cuda: bool = False) -> None:
     import torch
     from torch._subclasses.fake_impls import op_implementations_dict as rules
 
-    global _on
+    global _on, _with_cuda
     _prepare()
-    _on = on
+    _on, _with_cuda = on, with_cuda
     # An earlier trace has left each op with a note of its kernel, which bypasses our hooks.
     for op in tuple(torch._ops.get_cached_ops()):
         op._dispatch_cache.clear()

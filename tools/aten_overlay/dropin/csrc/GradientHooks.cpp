@@ -8,6 +8,7 @@
 #include <ATen/native/linalg_batched/autograd/ReducedPrecision.h>
 #include <ATen/native/linalg_batched/cholesky/Cholesky.h>
 #include <ATen/native/linalg_batched/lstsq/Lstsq.h>
+#include <ATen/native/linalg_batched/routing/GpuSwitch.h>
 #include <ATen/native/linalg_batched/triangular/Triangular.h>
 
 namespace aten_overlay {
@@ -105,7 +106,7 @@ Result autograd_kernel(DispatchKeySet keys, Args... args) {
   const auto host = [&] {
     return Op::redispatch(batched::to_common_autograd(keys), args...);
   };
-  if (!is_on() || batched::policy() == batched::Policy::Stock) {
+  if (!is_on() || !batched::routes_are_on_for(std::get<0>(std::tie(args...)))) {
     return host();
   }
   // matrix_exp widens reduced precision in its kernel.
@@ -153,7 +154,7 @@ void hook_autograd(Result (*)(Args...)) {
   constexpr auto* kernel =
       &autograd_kernel<Op, Rule, Tangents, Detour, Fold, Result, Args...>;
   library_for(DispatchKey::AutogradCPU).impl(name.c_str(), TORCH_FN(kernel));
-  if (with_cuda && is_given<Fold>) {
+  if (with_cuda) {
     library_for(DispatchKey::AutogradCUDA).impl(name.c_str(), TORCH_FN(kernel));
   }
 }

@@ -26,7 +26,7 @@ std::vector<void (*)()>& installers() {
 
 // Registers the hooks, unless they are there. It does not turn them on.
 void prepare(bool solve, bool det, bool slogdet, bool cuda) {
-  if (!libraries().empty() && (with_cuda || !cuda)) {
+  if (!libraries().empty()) {
     return;
   }
   with_cuda = cuda;

@@ -1,12 +1,11 @@
 #pragma once
 
 #include <ATen/SavedTensorHooks.h>
-#include <ATen/SequenceNumber.h>
 #include <c10/core/GradMode.h>
 
-#include <algorithm>
 #include <atomic>
 #include <deque>
+#include <mutex>
 #include <optional>
 
 // Note [Checkpointing]
@@ -32,9 +31,20 @@ inline bool saves_through_hooks() {
   return has_saved_tensor_hooks() && c10::GradMode::is_enabled();
 }
 
-// The sequence number of the node that autograd is running, if this thread has
-// recorded it. Each thread numbers its own nodes.
-TORCH_API std::optional<uint64_t> running_node();
+// A place in the order in which one thread records its nodes.
+struct NodePlace {
+  uint64_t thread, number;
+
+  bool operator==(const NodePlace& other) const {
+    return thread == other.thread && number == other.number;
+  }
+};
+
+// The place of the next node that this thread will record.
+TORCH_API NodePlace next_node();
+// The place of the node that autograd is running. A GPU's nodes run in another
+// thread than the one that has recorded them.
+TORCH_API std::optional<NodePlace> running_node();
 
 // A setting of the whole process that follows the second rule. There is one for
 // each type T.
@@ -51,37 +61,47 @@ class Switch {
   // Returns the value that held before.
   T set(T next) {
     constexpr size_t kTurnsKept = 1024;
+    const std::lock_guard lock(mutex_);
     if (turns().size() == kTurnsKept) {
       turns().pop_front();
     }
-    turns().push_back(
-        {sequence_number::peek(), running_node(), value_.exchange(next)});
+    turns().push_back({next_node(), running_node(), value_.exchange(next)});
     return turns().back().before;
   }
 
  private:
   struct Turn {
-    uint64_t next_node;
-    std::optional<uint64_t> during;
+    NodePlace next;
+    std::optional<NodePlace> during;
     T before;
   };
 
+  // It is never destroyed, because threads may still run as the process ends.
   static std::deque<Turn>& turns() {
-    thread_local std::deque<Turn> of_this_thread;
-    return of_this_thread;
+    static auto* const all = new std::deque<Turn>;
+    return *all;
   }
 
-  T at(uint64_t node) const {
-    const auto& all = turns();
-    const auto next =
-        std::partition_point(all.begin(), all.end(), [&](const Turn& turn) {
-          return turn.next_node <= node;
-        });
-    // Code that turns the switch itself turns it again when it is recomputed.
-    return next == all.end() || all.back().during == node ? value_.load()
-                                                          : next->before;
+  // Undoes the turns that the node's thread has made since recording it.
+  T at(NodePlace node) const {
+    const std::lock_guard lock(mutex_);
+    std::optional<T> then;
+    for (auto turn = turns().rbegin(); turn != turns().rend(); ++turn) {
+      // Code that turns the switch itself turns it again when it is recomputed.
+      if (!then && turn->during == node) {
+        break;
+      }
+      if (turn->next.thread == node.thread) {
+        if (turn->next.number <= node.number) {
+          break;
+        }
+        then = turn->before;
+      }
+    }
+    return then.value_or(value_.load());
   }
 
+  mutable std::mutex mutex_;
   std::atomic<T> value_;
 };
 

@@ -90,7 +90,7 @@ class Plan {
   using Entry = E;
   using Source = const MatrixBatch*;
 
-  Plan(int64_t count, int64_t /*side*/) : count_(count) {}
+  Plan(int64_t count, int64_t /*width*/) : count_(count) {}
 
   Region add(int64_t rows, int64_t cols = 1) {
     return layout_.add(rows, cols);

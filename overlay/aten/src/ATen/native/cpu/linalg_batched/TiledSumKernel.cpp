@@ -60,7 +60,7 @@ C10_ALWAYS_INLINE V by_vectors(const V* x, int count) {
 
 template <typename V>
 void sum_columns(const MatrixBatch& terms, const MatrixBatch& sums) {
-  Plan<V> plan(terms.count, /*side=*/1);
+  Plan<V> plan(terms.count, /*width=*/1);
   const Region in = plan.load(terms), out = plan.produce(sums);
   // The op's own kernel takes columns four at a time, or four vectors of them
   // if they fill a vector. It sums the remaining columns in another order.

@@ -11,23 +11,31 @@ template <typename AnyTeam, typename E>
 __device__ __forceinline__ void
 team_cholesky(AnyTeam team, Matrix<E> A, real_t<E>& info) {
   using V = real_t<E>;
-  if (team.leads()) {
-    info = V(0);
-  }
+  V status(0);
   team.steps(A.rows, [&](int k) {
-    team.sync();
+    const mask_t<E> alive = status == V(0);
     team.share(k, A.rows, [&](int i) {
       E sum = A(i, k);
       for (int p = 0; p < k; ++p) {
         sum = fnmadd(A(i, p), conj(A(k, p)), sum);
       }
-      A(i, k) = select(info == V(0), sum, A(i, k));
+      A(i, k) = select(alive, sum, A(i, k));
     });
     team.sync();
-    if (team.leads() && any(info == V(0))) {
-      info = V(k + 1) * cholesky(A.from(k, k).top_left(A.rows - k, 1));
-    }
+    const E pivot = A(k, k);
+    status = select(alive & !(real_part(pivot) > V(0)), V(k + 1), status);
+    team.sync();
+    team.share(k, A.rows, [&](int i) {
+      E column[2] = {pivot, A(i, k)};
+      cholesky(Matrix<E>{column, 2, 1, 2});
+      const E entry = select(mask_t<E>{i == k}, column[0], column[1]);
+      A(i, k) = select(alive, entry, A(i, k));
+    });
+    team.sync();
   });
+  if (team.leads()) {
+    info = status;
+  }
 }
 
 template <typename AnyTeam, typename E>

@@ -13,9 +13,15 @@ constexpr int64_t kMaxRightHandSides = 32;
 // These are estimates. `aten-overlay bench --device cuda` is to set them.
 constexpr int64_t kMaxSideOfAnyBatch = 8, kSmallestBatchBeyond = 32;
 
+#if defined(USE_ROCM)
+constexpr bool kIsProven = false;
+#else
+constexpr bool kIsProven = true;
+#endif
+
 const char* find_gpu_obstacle(const Problem& problem) {
-  if (!unproven_gpu_routes()) {
-    return "GPU routes are off without TORCH_LINALG_UNPROVEN_GPU_ROUTES=1";
+  if (!kIsProven && !unproven_gpu_routes()) {
+    return "ROCm's routes are off without TORCH_LINALG_UNPROVEN_GPU_ROUTES=1";
   }
   if (globalContext().linalgPreferredBackend() != LinalgBackend::Default) {
     return "preferred_linalg_library is set";
@@ -38,7 +44,7 @@ const char* find_gpu_obstacle(const Problem& problem) {
 }
 
 [[maybe_unused]] const bool registered =
-    (set_gpu_router(&find_gpu_obstacle), true);
+    (set_gpu_router(&find_gpu_obstacle, kIsProven), true);
 
 } // namespace
 } // namespace at::native::batched::gpu

@@ -19,22 +19,25 @@ namespace at::native::batched::gpu {
 
 // What every device grants a block without being asked.
 constexpr size_t kSharedBytes = 48 * 1024;
+constexpr int kMostThreads = 256;
 
 // A kernel's argument: what to move, and how a block is divided.
 template <typename E>
 struct Layout {
-  static constexpr int kMostLoads = 4, kMostStores = 4;
+  static constexpr int kMostLoads = 6, kMostStores = 4;
 
   int64_t count;
   unsigned matrices_per_block, team_size, slab_size;
+  // The length of Block::offsets, which lies before the slabs.
+  unsigned offsets;
   int loads = 0, stores = 0;
   Transfer<E> load[kMostLoads], store[kMostStores];
 };
 
 template <typename TeamType, typename E, typename Work>
-__global__ void __launch_bounds__(kThreads, 1)
+__global__ void __launch_bounds__(kMostThreads, 1)
     batched_linalg_kernel(Layout<E> layout, int64_t start, Work work) {
-  extern __shared__ int64_t batched_linalg_shared[];
+  extern __shared__ __align__(16) int64_t batched_linalg_shared[];
   const unsigned matrices = layout.matrices_per_block;
   const int64_t first = start + int64_t{blockIdx.x} * matrices;
   const int64_t rest = layout.count - first;
@@ -42,7 +45,7 @@ __global__ void __launch_bounds__(kThreads, 1)
       first,
       static_cast<unsigned>(rest < matrices ? rest : matrices),
       layout.slab_size,
-      reinterpret_cast<E*>(batched_linalg_shared + matrices),
+      reinterpret_cast<E*>(batched_linalg_shared + layout.offsets),
       batched_linalg_shared};
   // Neighbouring threads do the same job on different matrices, like lanes.
   const unsigned matrix = threadIdx.x % matrices,
@@ -54,13 +57,56 @@ __global__ void __launch_bounds__(kThreads, 1)
       ? static_cast<int>(member)
       : Team::kIdle;
 
+  BATCHED_NO_UNROLL
   for (int i = 0; i < layout.loads; ++i) {
     layout.load[i].load(block);
   }
+  finish_copies();
   work(team, block.slabs + matrix * block.slab_size);
+  __syncthreads();
+  BATCHED_NO_UNROLL
   for (int i = 0; i < layout.stores; ++i) {
     layout.store[i].store(block);
   }
+}
+
+struct BlockShape {
+  int64_t matrices, threads;
+};
+
+inline BlockShape block_shape(
+    int64_t count,
+    int64_t width,
+    size_t bytes,
+    int64_t cost,
+    bool in_registers) {
+  // TUNE
+  const char* m = getenv("TUNE_M");
+  const int64_t fit = std::max<int64_t>((kSharedBytes - 8) / bytes, 1);
+  if (m) {
+    const int64_t threads = atoi(getenv("TUNE_T"));
+    TORCH_CHECK(
+        atoi(m) <= fit,
+        "unfit ",
+        bytes,
+        " ",
+        width,
+        " ",
+        cost,
+        " ",
+        in_registers);
+    return {atoi(m), threads};
+  }
+  int64_t matrices = 64;
+  while (matrices > 1 &&
+         (matrices * bytes > 28 * 1024 || count < 132 * matrices)) {
+    matrices /= 2;
+  }
+  const int64_t most = width == 1 ? 32 : bytes < 700 ? 64 : 128;
+  return {
+      matrices,
+      matrices * bytes < 4096 && matrices > 16 ? matrices
+                                               : std::max(matrices, most)};
 }
 
 // A GPU's plan: see Note [Kernels and plans].
@@ -70,16 +116,13 @@ class Plan {
   using Entry = E;
   using Source = gpu::Source;
 
-  // `side` is the longest side of the matrix to be shared, or 1 for teams of
-  // one.
-  Plan(int64_t count, int64_t side) {
+  Plan(int64_t count, int64_t width) : width_(width) {
     layout_.count = count;
-    layout_.team_size = side <= 8 ? 1 : side <= 16 ? 8 : 16;
   }
 
   Region add(int64_t rows, int64_t cols = 1) {
     // Odd strides spread the members' columns, and the slabs, over the banks.
-    const int64_t ld = layout_.team_size > 1 && cols > 1 ? rows | 1 : rows;
+    const int64_t ld = rows > 8 && cols > 1 ? rows | 1 : rows;
     const Region region{
         size_,
         static_cast<int>(rows),
@@ -127,21 +170,30 @@ class Plan {
   }
 
   template <typename TeamType = Team, typename Work>
-  void launch(int64_t /*cost*/, const Work& work) {
+  void launch(int64_t cost, const Work& work) {
     // HIP counts the threads of a grid in 32 bits.
-    constexpr int64_t kMostBlocks = (int64_t{1} << 31) / kThreads;
+    constexpr int64_t kMostBlocks = (int64_t{1} << 31) / kMostThreads;
     layout_.slab_size = size_ | 1;
-    const size_t bytes = layout_.slab_size * sizeof(E) + sizeof(int64_t);
-    const auto matrices = std::clamp<int64_t>(
-        kSharedBytes / bytes, 1, kThreads / layout_.team_size);
+    const size_t slab_bytes = layout_.slab_size * sizeof(E);
+    const auto [matrices, threads] = block_shape(
+        layout_.count,
+        width_,
+        slab_bytes + sizeof(int64_t),
+        cost,
+        !std::is_same_v<TeamType, Team>);
     layout_.matrices_per_block = static_cast<unsigned>(matrices);
+    layout_.team_size =
+        static_cast<unsigned>(std::min(width_, threads / matrices));
+    layout_.offsets = static_cast<unsigned>(matrices + matrices % 2);
+    const size_t bytes =
+        layout_.offsets * sizeof(int64_t) + matrices * slab_bytes;
     const auto stream = at::cuda::getCurrentCUDAStream();
     for (int64_t start = 0; start < layout_.count;
          start += kMostBlocks * matrices) {
       const auto blocks = static_cast<unsigned>(
           std::min(kMostBlocks, (layout_.count - start - 1) / matrices + 1));
       batched_linalg_kernel<TeamType>
-          <<<blocks, kThreads, matrices * bytes, stream>>>(
+          <<<blocks, static_cast<unsigned>(threads), bytes, stream>>>(
               layout_, start, work);
       C10_CUDA_KERNEL_LAUNCH_CHECK();
     }
@@ -150,16 +202,19 @@ class Plan {
   // For work that calls team.factor() on A.
   template <typename Work>
   void launch_factorization(Region A, int64_t cost, const Work& work) {
-    if (A.rows == A.cols && A.rows <= kRegisterSide<E> &&
-        layout_.team_size == 1) {
-      launch<RegisterTeam>(cost, work);
-    } else {
+    // Larger matrices would spill from the registers of sm_80 and sm_90.
+    if (A.rows != A.cols || A.rows > (is_complex_v<E> ? 4 : 8)) {
       launch(cost, work);
+    } else if (A.rows <= 4) {
+      launch<RegisterTeam<1, 4>>(cost, work);
+    } else if constexpr (!is_complex_v<E>) {
+      launch<RegisterTeam<5, 8>>(cost, work);
     }
   }
 
  private:
   Layout<E> layout_{};
+  int64_t width_;
   int size_ = 0;
 };
 
@@ -167,10 +222,12 @@ class Plan {
 
 // Registers a kernel for its stub, with the plan for its first argument's
 // dtype.
-#define REGISTER_GPU_LANE_KERNEL(stub, kernel)                               \
+#define REGISTER_GPU_LANE_KERNEL(stub, kernel) \
+  REGISTER_GPU_KERNEL_FOR(AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES, stub, kernel)
+#define REGISTER_GPU_KERNEL_FOR(DISPATCH, stub, kernel)                      \
   template <typename... Args>                                                \
   static void kernel##_on_gpu(const batched::MatrixBatch& A, Args... args) { \
-    AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(A.dtype, #stub, [&] {             \
+    DISPATCH(A.dtype, #stub, [&] {                                           \
       using E = batched::gpu::entry_t<scalar_t>;                             \
       batched::kernel<batched::gpu::Plan<E>>(A, args...);                    \
     });                                                                      \

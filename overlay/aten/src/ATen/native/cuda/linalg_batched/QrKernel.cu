@@ -32,7 +32,7 @@ __device__ __forceinline__ void multiply_reflectors(
     Matrix<E> Q) {
   using V = real_t<E>;
   team.columns(Q, [&](int j, Matrix<E> q) {
-    assign(q, [&](int64_t i, int64_t) { return E(V(i == j)); });
+    assign(q, [&](Index i, Index) { return E(V(i == j)); });
     apply_q(H, tau, j < count ? j + 1 : count, /*adjoint=*/false, q);
   });
 }

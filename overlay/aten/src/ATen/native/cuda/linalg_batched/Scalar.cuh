@@ -37,6 +37,9 @@ struct Scalar {
   Scalar() = default;
   template <typename U, typename = std::enable_if_t<std::is_arithmetic_v<U>>>
   BATCHED_INLINE explicit Scalar(U number) : value(static_cast<T>(number)) {}
+  BATCHED_INLINE explicit operator int() const {
+    return static_cast<int>(value);
+  }
 
   friend BATCHED_INLINE Scalar operator+(Scalar a, Scalar b) {
     return Scalar(a.value + b.value);
@@ -113,3 +116,10 @@ using entry_t = std::conditional_t<
     Scalar<typename c10::scalar_value_type<scalar_t>::type>>;
 
 } // namespace at::native::batched::gpu
+
+namespace at::native::batched {
+
+template <typename T>
+constexpr bool kHasOneLane<gpu::Scalar<T>> = true;
+
+} // namespace at::native::batched

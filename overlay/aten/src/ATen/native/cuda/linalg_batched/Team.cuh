@@ -23,7 +23,7 @@ struct Alone {
   __device__ __forceinline__ void sync() const {}
 
   template <int K = 0, typename F>
-  __device__ __forceinline__ void steps(int64_t, const F& f) const {
+  __device__ __forceinline__ void steps(Index, const F& f) const {
     if constexpr (K < N) {
       f(K);
       steps<K + 1>(N, f);
@@ -31,7 +31,7 @@ struct Alone {
   }
 
   template <typename F>
-  __device__ __forceinline__ void share(int begin, int64_t, const F& f) const {
+  __device__ __forceinline__ void share(int begin, Index, const F& f) const {
     BATCHED_UNROLL
     for (int j = 0; j < N; ++j) {
       if (j >= begin) {
@@ -49,12 +49,12 @@ struct Leader {
   __device__ __forceinline__ void sync() const {}
 
   template <typename F>
-  __device__ __forceinline__ void steps(int64_t count, const F& f) const {
+  __device__ __forceinline__ void steps(Index count, const F& f) const {
     share(0, count, f);
   }
 
   template <typename F>
-  __device__ __forceinline__ void share(int begin, int64_t end, const F& f)
+  __device__ __forceinline__ void share(int begin, Index end, const F& f)
       const {
     for (int j = begin; j < end; ++j) {
       f(j);
@@ -85,7 +85,8 @@ struct Team {
 
   // Every thread takes each step.
   template <typename F>
-  __device__ __forceinline__ void steps(int64_t count, const F& f) const {
+  __device__ __forceinline__ void steps(Index count, const F& f) const {
+    BATCHED_NO_UNROLL
     for (int k = 0; k < count; ++k) {
       f(k);
     }
@@ -93,8 +94,9 @@ struct Team {
 
   // One member calls f(j), for each j in [begin, end).
   template <typename F>
-  __device__ __forceinline__ void share(int begin, int64_t end, const F& f)
+  __device__ __forceinline__ void share(int begin, Index end, const F& f)
       const {
+    BATCHED_NO_UNROLL
     for (int j = begin + member; j < end; j += size) {
       f(j);
     }
@@ -116,7 +118,7 @@ struct Team {
   __device__ __forceinline__ bool rejects(Mask invalid, std::atomic<bool>*)
       const {
     CUDA_KERNEL_ASSERT(!(leads() && any(invalid)));
-    return false;
+    return any(invalid);
   }
 
   template <typename E>
@@ -137,25 +139,26 @@ struct Team {
   }
 };
 
-// The largest square matrix that stays in registers, without spills on sm_80
-// and sm_90. Each size has code of its own.
-template <typename E>
-constexpr int kRegisterSide = is_complex_v<E> ? 4 : 8;
-
-// A team of one, whose matrix is square and no larger than kRegisterSide.
+// A team whose leader factors the matrix in its registers. The matrix is
+// square, and has from Least to Most rows. A kernel holds as many registers as
+// its largest size needs, so the smallest sizes have a kernel of their own.
+template <int Least, int Most>
 struct RegisterTeam : Team {
-  template <int N = 1, typename E, typename F>
+  template <int N = Least, typename E, typename F>
   __device__ __forceinline__ void factor(Matrix<E> A, const F& factorize)
       const {
-    if constexpr (N <= kRegisterSide<E>) {
+    if constexpr (N <= Most) {
       if (A.rows != N) {
         factor<N + 1>(A, factorize);
-      } else if (leads()) {
+        return;
+      }
+      if (leads()) {
         E entries[N * N];
         copy<N * N>(A.data, entries);
         factorize(Alone<N>{}, Matrix<E>{entries, N, N, N});
         copy<N * N>(entries, A.data);
       }
+      sync();
     }
   }
 

@@ -4,9 +4,41 @@
 #include <ATen/native/linalg_batched/kernels/Plan.h>
 #include <ATen/cuda/detail/IntegerDivider.cuh>
 
+// Precedes a loop whose step is not a constant. To unroll it, each thread would
+// first have to divide by that step.
+#if defined(__CUDACC__) || defined(__HIPCC__)
+#define BATCHED_NO_UNROLL _Pragma("unroll 1")
+#else
+#define BATCHED_NO_UNROLL
+#endif
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+#include <cuda_pipeline_primitives.h>
+#define BATCHED_ASYNC_COPIES 1
+#else
+#define BATCHED_ASYNC_COPIES 0
+#endif
+
 namespace at::native::batched::gpu {
 
-constexpr int kThreads = 128;
+// Few threads fit beside their slabs, so each needs many loads in flight. Where
+// the device can, it copies in the background until finish_copies().
+template <typename E>
+__device__ __forceinline__ void start_copy(E& shared, const E& global) {
+#if BATCHED_ASYNC_COPIES
+  __pipeline_memcpy_async(&shared, &global, sizeof(E));
+#else
+  shared = global;
+#endif
+}
+
+__device__ __forceinline__ void finish_copies() {
+#if BATCHED_ASYNC_COPIES
+  __pipeline_commit();
+  __pipeline_wait_prior(0);
+#endif
+  __syncthreads();
+}
 
 // The batch dimensions of a MatrixBatch, in a form that a kernel can be given.
 struct BatchDims {
@@ -42,8 +74,7 @@ struct Source {
     const E* const from = static_cast<const E*>(data) + batch.offset(index);
     const int64_t down = transposed ? col_stride : row_stride,
                   right = transposed ? row_stride : col_stride;
-    assign(
-        to, [&](int64_t i, int64_t j) { return from[i * down + j * right]; });
+    assign(to, [&](Index i, Index j) { return from[i * down + j * right]; });
   }
 };
 
@@ -58,16 +89,11 @@ struct Block {
 };
 
 // Moves a block's matrices between a tensor and a region of their slabs.
-// Neighbouring threads take neighbouring elements of the tensor, whichever
-// matrix those belong to. Each move begins and ends with a barrier.
+// Neighbouring threads take neighbouring elements of the tensor. A thread keeps
+// its row and column from one matrix to the next, and so divides only once.
 template <typename E>
 class Transfer {
   using V = real_t<E>;
-  using T = typename V::value_type;
-  // Aligned, so that an entry takes one instruction.
-  struct alignas(sizeof(E)) Element {
-    E entry;
-  };
 
  public:
   Transfer() = default;
@@ -88,105 +114,95 @@ class Transfer {
   }
 
   __device__ __forceinline__ void load(const Block<E>& block) const {
-    locate(block);
     if (dtype_ == kInt) {
-      read<int32_t>(block, [&](int32_t x, E* slab, int i, int) {
+      walk<int32_t>(block, [&](int32_t x, E* slab, int i, int) {
         region_.reals_in(slab)[i] = V(x);
       });
+    } else if (is_complex_v<E> && part_ == Part::Conjugate) {
+      walk<E>(block, [&](E x, E* slab, int i, int j) {
+        slot(slab, i, j) = conj(x);
+      });
     } else {
-      read<Element>(block, [&](Element x, E* slab, int i, int j) {
-        slot(slab, i, j) = part_ == Part::Conjugate ? conj(x.entry) : x.entry;
+      walk<E>(block, [&](const E& x, E* slab, int i, int j) {
+        start_copy(slot(slab, i, j), x);
       });
     }
-    __syncthreads();
   }
 
   __device__ __forceinline__ void store(const Block<E>& block) const {
-    locate(block);
-    for (unsigned e = threadIdx.x; e < total(block); e += kThreads) {
-      const Place at = place(block, e);
-      if (dtype_ == kInt) {
-        static_cast<int32_t*>(data_)[at.offset] =
-            static_cast<int32_t>(region_.reals_in(at.slab)[at.i].value);
-      } else if (is_complex_v<E> && (dtype_ == kFloat || dtype_ == kDouble)) {
-        static_cast<T*>(data_)[at.offset] =
-            region_.reals_in(at.slab)[at.i].value;
-      } else {
-        static_cast<Element*>(data_)[at.offset] = {entry(at.slab, at.i, at.j)};
-      }
+    if (dtype_ == kInt) {
+      walk<int32_t>(block, [&](int32_t& x, E* slab, int i, int) {
+        x = static_cast<int32_t>(region_.reals_in(slab)[i]);
+      });
+    } else if (is_complex_v<E> && (dtype_ == kFloat || dtype_ == kDouble)) {
+      walk<V>(block, [&](V& x, E* slab, int i, int) {
+        x = region_.reals_in(slab)[i];
+      });
+    } else {
+      walk<E>(block, [&](E& x, E* slab, int i, int j) {
+        const E entry = slot(slab, i, j);
+        const bool kept = part_ == Part::Upper ? i <= j
+            : part_ == Part::Lower             ? i >= j
+                                   : part_ != Part::UnitLower || i > j;
+        x = select(
+            mask_t<E>{kept},
+            select(mask_t<E>{part_ == Part::Conjugate}, conj(entry), entry),
+            E(V(i == j)));
+      });
     }
-    __syncthreads();
   }
 
  private:
-  struct Place {
-    int64_t offset;
-    E* slab;
-    int i, j;
-  };
-
-  __device__ __forceinline__ void locate(const Block<E>& block) const {
+  // Calls move(element, slab, i, j) for each of the block's elements.
+  template <typename Stored, typename Move>
+  __device__ __forceinline__ void walk(const Block<E>& block, const Move& move)
+      const {
+    if (batch_.rank == 1) {
+      const int64_t stride = batch_.dims[0].stride;
+      walk(
+          static_cast<Stored*>(data_) + block.first * stride,
+          [=](unsigned matrix) { return matrix * stride; },
+          block,
+          move);
+      return;
+    }
+    __syncthreads();
     if (threadIdx.x < block.count) {
       block.offsets[threadIdx.x] = batch_.offset(block.first + threadIdx.x);
     }
     __syncthreads();
+    walk(
+        static_cast<Stored*>(data_),
+        [&](unsigned matrix) { return block.offsets[matrix]; },
+        block,
+        move);
   }
 
-  __device__ __forceinline__ unsigned total(const Block<E>& block) const {
-    return block.count * entries_.divisor;
-  }
-
-  __device__ __forceinline__ Place
-  place(const Block<E>& block, unsigned element) const {
-    const auto matrix = entries_.divmod(element);
-    const auto line = line_.divmod(matrix.mod);
-    return {
-        block.offsets[matrix.div] + line.div * line_stride_ + line.mod * step_,
-        block.slabs + matrix.div * block.slab_size,
-        static_cast<int>(by_rows_ ? line.div : line.mod),
-        static_cast<int>(by_rows_ ? line.mod : line.div)};
-  }
-
-  // A thread has several loads in flight, since few threads fit beside their
-  // slabs.
-  template <typename Stored, typename Put>
-  __device__ __forceinline__ void read(const Block<E>& block, const Put& put)
-      const {
-    constexpr int kDepth = sizeof(Stored) == sizeof(E) ? 32 / sizeof(E) : 1;
-    const unsigned end = total(block);
-    for (unsigned e = threadIdx.x; e < end; e += kDepth * kThreads) {
-      Place places[kDepth];
-      Stored values[kDepth];
-      BATCHED_UNROLL
-      for (int t = 0; t < kDepth; ++t) {
-        const unsigned next = e + t * kThreads;
-        places[t] = place(block, next < end ? next : e);
-        values[t] = static_cast<const Stored*>(data_)[places[t].offset];
-      }
-      BATCHED_UNROLL
-      for (int t = 0; t < kDepth; ++t) {
-        put(values[t], places[t].slab, places[t].i, places[t].j);
+  template <typename Stored, typename Offset, typename Move>
+  __device__ __forceinline__ void walk(
+      Stored* data,
+      const Offset& offset_of,
+      const Block<E>& block,
+      const Move& move) const {
+    const unsigned at_once =
+        entries_.divisor < blockDim.x ? entries_.div(blockDim.x) : 1;
+    BATCHED_NO_UNROLL
+    for (unsigned e = threadIdx.x; e < at_once * entries_.divisor;
+         e += blockDim.x) {
+      const auto matrix = entries_.divmod(e);
+      const auto line = line_.divmod(matrix.mod);
+      Stored* const element = data + line.div * line_stride_ + line.mod * step_;
+      const int i = static_cast<int>(by_rows_ ? line.div : line.mod),
+                j = static_cast<int>(by_rows_ ? line.mod : line.div);
+      BATCHED_NO_UNROLL
+      for (unsigned m = matrix.div; m < block.count; m += at_once) {
+        move(element[offset_of(m)], block.slabs + m * block.slab_size, i, j);
       }
     }
   }
 
   __device__ __forceinline__ E& slot(E* slab, int i, int j) const {
     return slab[region_.offset + i + j * region_.ld];
-  }
-
-  __device__ __forceinline__ E entry(E* slab, int i, int j) const {
-    switch (part_) {
-      case Part::Conjugate:
-        return conj(slot(slab, i, j));
-      case Part::Upper:
-        return i <= j ? slot(slab, i, j) : E(V(0));
-      case Part::Lower:
-        return i >= j ? slot(slab, i, j) : E(V(0));
-      case Part::UnitLower:
-        return i > j ? slot(slab, i, j) : E(V(i == j));
-      default:
-        return slot(slab, i, j);
-    }
   }
 
   void* data_;

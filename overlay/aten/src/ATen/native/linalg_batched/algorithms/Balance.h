@@ -17,15 +17,15 @@ template <typename E>
 BATCHED_INLINE void
 isolate(Matrix<E> A, bool columns, real_t<E>* inside, real_t<E>* origin) {
   using V = real_t<E>;
-  const int64_t n = A.rows;
+  const Index n = A.rows;
   // The block's first index, or its last.
   V edge(columns ? 0 : n - 1);
   for (bool moved = true; moved;) {
     moved = false;
-    for (int64_t step = 0; step < n; ++step) {
-      const int64_t i = columns ? step : n - 1 - step;
+    for (Index step = 0; step < n; ++step) {
+      const Index i = columns ? step : n - 1 - step;
       V others(0);
-      for (int64_t j = 0; j < n; ++j) {
+      for (Index j = 0; j < n; ++j) {
         if (j != i) {
           others = fmadd(abs1(columns ? A(j, i) : A(i, j)), inside[j], others);
         }
@@ -35,11 +35,11 @@ isolate(Matrix<E> A, bool columns, real_t<E>* inside, real_t<E>* origin) {
         continue;
       }
       moved = true;
-      for (int64_t p = 0; p < n; ++p) {
+      for (Index p = 0; p < n; ++p) {
         const auto here = alone & (edge == V(p));
         if (any(here)) {
           swap_columns(here, A, i, p);
-          for (int64_t j = 0; j < n; ++j) {
+          for (Index j = 0; j < n; ++j) {
             swap_entries(here, A(i, j), A(p, j));
           }
           swap_entries(here, origin[i], origin[p]);
@@ -54,14 +54,14 @@ isolate(Matrix<E> A, bool columns, real_t<E>* inside, real_t<E>* origin) {
 // The 2-norm of those of n entries that are inside the block.
 template <typename E>
 BATCHED_INLINE real_t<E>
-norm_inside(const E* x, int64_t step, const real_t<E>* inside, int64_t n) {
+norm_inside(const E* x, Index step, const real_t<E>* inside, Index n) {
   using V = real_t<E>;
   V largest(0), sum(0);
-  for (int64_t k = 0; k < n; ++k) {
+  for (Index k = 0; k < n; ++k) {
     largest = larger(abs1(x[k * step]) * inside[k], largest);
   }
   const V scale = scale_for(binade(largest)), factor = V(1) / scale;
-  for (int64_t k = 0; k < n; ++k) {
+  for (Index k = 0; k < n; ++k) {
     sum = add_square(x[k * step] * (factor * inside[k]), sum);
   }
   return sqrt(sum) * scale;
@@ -79,12 +79,12 @@ C10_HOST_DEVICE void balance_norms(
     real_t<E>* scales,
     real_t<E> limit,
     real_t<E> least,
-    int64_t sweeps) {
+    Index sweeps) {
   using V = real_t<E>;
-  const int64_t n = A.rows;
+  const Index n = A.rows;
   for (bool changed = true; changed && sweeps > 0; --sweeps) {
     changed = false;
-    for (int64_t i = 0; i < n; ++i) {
+    for (Index i = 0; i < n; ++i) {
       V column = larger(detail::norm_inside(A.column(i), 1, inside, n), least),
         row = larger(detail::norm_inside(&A(i, 0), A.ld, inside, n), least),
         factor(1);
@@ -108,7 +108,7 @@ C10_HOST_DEVICE void balance_norms(
         factor = select(gains, factor, V(1));
         scales[i] = scales[i] * factor;
         const V inverse = V(1) / factor;
-        for (int64_t k = 0; k < n; ++k) {
+        for (Index k = 0; k < n; ++k) {
           if (k != i) {
             A(i, k) = A(i, k) * inverse;
             A(k, i) = A(k, i) * factor;
@@ -126,7 +126,7 @@ template <typename E>
 C10_HOST_DEVICE void
 balance(Matrix<E> A, real_t<E>* origin, real_t<E>* scales, real_t<E>* inside) {
   using V = real_t<E>;
-  for (int64_t i = 0; i < A.rows; ++i) {
+  for (Index i = 0; i < A.rows; ++i) {
     origin[i] = V(i);
     scales[i] = inside[i] = V(1);
   }

@@ -30,7 +30,7 @@ class BidiagonalSvd {
   using P = Precision<E>;
 
  public:
-  BATCHED_INLINE BidiagonalSvd(V* d, V* e, int64_t n, Matrix<E> U, Matrix<E> W)
+  BATCHED_INLINE BidiagonalSvd(V* d, V* e, Index n, Matrix<E> U, Matrix<E> W)
       : d_(d), e_(e), n_(n), U_(U), W_(W) {
     // Beyond the sizes that keep LAPACK's signs, a tighter tolerance is more
     // accurate, and shifts converge in fewer sweeps than LAPACK would take.
@@ -43,12 +43,12 @@ class BidiagonalSvd {
 
   // Leaves the values in d, with signs and in no order. Returns the lanes that
   // did not converge.
-  BATCHED_INLINE Mask solve(int64_t sweeps_for_each_value) {
+  BATCHED_INLINE Mask solve(Index sweeps_for_each_value) {
     find_floor();
     choose_direction();
-    int64_t count = n_ - 1;
+    Index count = n_ - 1;
     Mask stuck = V(0) > V(0);
-    for (int64_t sweeps = 0; count > 1; ++sweeps) {
+    for (Index sweeps = 0; count > 1; ++sweeps) {
       if (as_lapack_) {
         deflate_ends(count);
       }
@@ -61,7 +61,7 @@ class BidiagonalSvd {
       }
       sweep(block);
     }
-    for (int64_t k = 0; k + 1 < n_; ++k) {
+    for (Index k = 0; k + 1 < n_; ++k) {
       if (const Mask coupled = abs1(e_[k]) > floor_; any(coupled)) {
         solve_pair(k, coupled);
       }
@@ -78,7 +78,7 @@ class BidiagonalSvd {
 
   // Takes one step down a block, in the recurrence that estimates the
   // reciprocal of its smallest singular value.
-  BATCHED_INLINE V next_estimate(Mask coupled, V estimate, int64_t k) const {
+  BATCHED_INLINE V next_estimate(Mask coupled, V estimate, Index k) const {
     const V reciprocal = V(1) / larger(abs1(d_[k]), V(P::kMin));
     return select(coupled, fmadd(abs1(e_[k - 1]), estimate, V(1)), V(1)) *
         reciprocal;
@@ -92,7 +92,7 @@ class BidiagonalSvd {
   // changes no singular value by more than the tolerance.
   BATCHED_INLINE void find_floor() {
     V estimate = first_estimate(), largest = estimate;
-    for (int64_t k = 1; k < n_; ++k) {
+    for (Index k = 1; k < n_; ++k) {
       estimate = next_estimate(abs1(e_[k - 1]) > V(0), estimate, k);
       largest = larger(estimate, largest);
     }
@@ -106,13 +106,13 @@ class BidiagonalSvd {
     reversed_ = V(0) > V(0);
     Mask before = reversed_;
     V top(0);
-    for (int64_t k = 0; k + 1 < n_; ++k) {
+    for (Index k = 0; k + 1 < n_; ++k) {
       const Mask coupled = abs1(e_[k]) > floor_, grows = coupled & before;
       top = select(before, top, abs1(d_[k]));
       reversed_ = (grows & (abs1(d_[k + 1]) > top)) | (reversed_ & !grows);
       before = coupled;
     }
-    for (int64_t p = 0, q = n_ - 1; p < q && any(reversed_); ++p, --q) {
+    for (Index p = 0, q = n_ - 1; p < q && any(reversed_); ++p, --q) {
       swap_entries(reversed_, d_[p], d_[q]);
       swap_entries(reversed_, e_[p], e_[q - 1]);
       swap_columns(reversed_, U_, p, q);
@@ -122,9 +122,9 @@ class BidiagonalSvd {
 
   // Sets an entry of e to zero if it is below the floor, or if it ends a block
   // of more than two rows and is negligible beside the last diagonal entry.
-  BATCHED_INLINE void deflate_ends(int64_t count) {
+  BATCHED_INLINE void deflate_ends(Index count) {
     Mask ends = V(1) > V(0);
-    for (int64_t k = count - 1; k >= 0; --k) {
+    for (Index k = count - 1; k >= 0; --k) {
       const Mask is_long = ends & ((k > 0 ? abs1(e_[k - 1]) : V(0)) > floor_);
       const V limit =
           select(is_long, larger(tolerance_ * abs1(d_[k + 1]), floor_), floor_);
@@ -135,12 +135,12 @@ class BidiagonalSvd {
 
   // Finds the last block of more than two rows. On the way it sets the
   // negligible entries of e inside such blocks to zero.
-  BATCHED_INLINE Block last_block(int64_t count) {
+  BATCHED_INLINE Block last_block(Index count) {
     Block block;
     Mask before = V(0) > V(0);
     V estimate = first_estimate(), place(0), start(0);
     V top(0), largest(0), largest_estimate(0);
-    for (int64_t k = 0; k < count; ++k, place = place + V(1)) {
+    for (Index k = 0; k < count; ++k, place = place + V(1)) {
       const V size = abs1(e_[k]);
       const Mask is_long =
           before | ((k + 1 < count ? abs1(e_[k + 1]) : V(0)) > V(0));
@@ -170,12 +170,12 @@ class BidiagonalSvd {
   // diagonal entries in place of the estimates of the smallest value. This may
   // split blocks differently from LAPACK, so it serves only the sizes that do
   // not keep LAPACK's signs.
-  BATCHED_INLINE Block last_block_quickly(int64_t count) {
+  BATCHED_INLINE Block last_block_quickly(Index count) {
     Block block;
     Mask before = V(0) > V(0);
     V place(0), start(0), top(0), least(0), block_least(1), largest(0),
         block_largest(1);
-    for (int64_t k = 0; k < count; ++k, place = place + V(1)) {
+    for (Index k = 0; k < count; ++k, place = place + V(1)) {
       const V size = abs1(e_[k]), upper = abs1(d_[k]), lower = abs1(d_[k + 1]);
       const V lesser = select(upper > lower, lower, upper);
       const Mask coupled = size > larger(tolerance_ * lesser, floor_);
@@ -196,8 +196,8 @@ class BidiagonalSvd {
     return block;
   }
 
-  BATCHED_INLINE void
-  turn_vectors(Rotation<V> left, Rotation<V> right, int64_t k) const {
+  BATCHED_INLINE void turn_vectors(Rotation<V> left, Rotation<V> right, Index k)
+      const {
     if (U_.rows > 0) {
       select(reversed_, right, left).apply(U_, k, k + 1);
       select(reversed_, left, right).apply(W_, k, k + 1);
@@ -219,7 +219,7 @@ class BidiagonalSvd {
     // Row k - 1 has (x, z) in the columns k and k + 1. Without a shift, it and
     // row k are multiples of (p, q), which is not zero even if one of them is.
     V x(0), z(0), p(0), q(0), place(0);
-    for (int64_t k = 0; k < block.end; ++k, place = place + V(1)) {
+    for (Index k = 0; k < block.end; ++k, place = place + V(1)) {
       const Mask inside = block.has(place), starts = place == block.first;
       const auto right = Rotation<V>::zeroing(
           select(starts, start, select(shifted, x, p)),
@@ -248,7 +248,7 @@ class BidiagonalSvd {
 
   // Solves the block of the rows k and k + 1 directly. The larger value takes
   // the place of the larger diagonal entry.
-  BATCHED_INLINE void solve_pair(int64_t k, Mask coupled) {
+  BATCHED_INLINE void solve_pair(Index k, Mask coupled) {
     const V upper = d_[k], lower = d_[k + 1], g = e_[k];
     const Mask rises = (abs1(lower) > abs1(upper)) |
         (reversed_ & (abs1(lower) == abs1(upper)));
@@ -281,7 +281,7 @@ class BidiagonalSvd {
     negate_pair(coupled & reversed_ & !rises, k + 1);
   }
 
-  BATCHED_INLINE void negate_pair(Mask mask, int64_t k) {
+  BATCHED_INLINE void negate_pair(Mask mask, Index k) {
     if (any(mask)) {
       const V sign = select(mask, V(-1), V(1));
       scale_column(U_, k, sign);
@@ -290,7 +290,7 @@ class BidiagonalSvd {
   }
 
   V *d_, *e_;
-  int64_t n_;
+  Index n_;
   Matrix<E> U_, W_;
   V tolerance_, widest_shifted_, floor_;
   bool as_lapack_;

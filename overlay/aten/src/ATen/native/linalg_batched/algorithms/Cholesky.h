@@ -13,9 +13,9 @@ template <typename E>
 BATCHED_INLINE real_t<E> cholesky(Matrix<E> A) {
   using V = real_t<E>;
   V info(0), place(1);
-  for (int64_t j = 0; j < A.cols; ++j, place = place + V(1)) {
+  for (Index j = 0; j < A.cols; ++j, place = place + V(1)) {
     V squares(0);
-    for (int64_t k = 0; k < j; ++k) {
+    for (Index k = 0; k < j; ++k) {
       squares = add_square(A(j, k), squares);
     }
     const V pivot = real_part(A(j, j)) - squares;
@@ -26,14 +26,14 @@ BATCHED_INLINE real_t<E> cholesky(Matrix<E> A) {
     A(j, j) = select(alive, E(select(positive, root, pivot)), A(j, j));
 
     const V reciprocal = V(1) / root;
-    for_each_tile<kTile<E>>(j + 1, A.rows, [&](int64_t i, auto height) {
+    for_each_tile<kTile<E>>(j + 1, A.rows, [&](Index i, auto height) {
       constexpr int Height = decltype(height)::value;
       E sum[Height];
       BATCHED_UNROLL
       for (int t = 0; t < Height; ++t) {
         sum[t] = A(i + t, j);
       }
-      for (int64_t k = 0; k < j; ++k) {
+      for (Index k = 0; k < j; ++k) {
         const E l = conj(A(j, k));
         BATCHED_UNROLL
         for (int t = 0; t < Height; ++t) {
@@ -63,17 +63,17 @@ cholesky_solve(Matrix<E> A, Triangle triangle, Matrix<E> B) {
 // Fills row i of A = W^H W up to the diagonal, and mirrors it into column i.
 // Only the lower triangle of W is read.
 template <typename E>
-BATCHED_INLINE void fill_gram_row(Matrix<E> W, int64_t i, Matrix<E> A) {
+BATCHED_INLINE void fill_gram_row(Matrix<E> W, Index i, Matrix<E> A) {
   using V = real_t<E>;
   A(i, i) = E(sum_of_squares(&W(i, i), A.rows - i));
-  for_each_tile<kTile<E>>(0, i, [&](int64_t j, auto width) {
+  for_each_tile<kTile<E>>(0, i, [&](Index j, auto width) {
     constexpr int Width = decltype(width)::value;
     E sum[Width];
     BATCHED_UNROLL
     for (int t = 0; t < Width; ++t) {
       sum[t] = E(V(0));
     }
-    for (int64_t k = i; k < A.rows; ++k) {
+    for (Index k = i; k < A.rows; ++k) {
       const E w = conj(W(k, i));
       BATCHED_UNROLL
       for (int t = 0; t < Width; ++t) {

@@ -13,9 +13,9 @@ namespace at::native::batched {
 namespace detail {
 
 template <typename V>
-BATCHED_INLINE V permutation_sign(const V* pivots, int64_t n) {
+BATCHED_INLINE V permutation_sign(const V* pivots, Index n) {
   V sign(1), row(1);
-  for (int64_t k = 0; k < n; ++k, row = row + V(1)) {
+  for (Index k = 0; k < n; ++k, row = row + V(1)) {
     sign = select(pivots[k] == row, sign, -sign);
   }
   return sign;
@@ -46,7 +46,7 @@ BATCHED_INLINE V scaled_log(V x, V exponent) {
 template <typename E>
 BATCHED_INLINE E lu_det(Matrix<E> LU, const real_t<E>* pivots) {
   E det(detail::permutation_sign(pivots, LU.rows));
-  for (int64_t k = 0; k < LU.rows; ++k) {
+  for (Index k = 0; k < LU.rows; ++k) {
     det = det * LU(k, k);
   }
   return det;
@@ -63,7 +63,7 @@ BATCHED_INLINE void lu_slogdet(
   using V = real_t<E>;
   E phase(detail::permutation_sign(pivots, LU.rows));
   V mantissa(1), exponent(0);
-  for (int64_t k = 0; k < LU.rows; ++k) {
+  for (Index k = 0; k < LU.rows; ++k) {
     const E u = LU(k, k);
     V size;
     if constexpr (is_complex_v<E>) {

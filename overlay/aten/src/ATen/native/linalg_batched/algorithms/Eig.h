@@ -33,8 +33,8 @@ template <typename E, typename Inside>
 BATCHED_INLINE Noise<real_t<E>> noise_of(Vectors<E> A, const Inside& inside) {
   using V = real_t<E>;
   V largest(0), least(Precision<E>::kInf), squares(0);
-  for (int64_t j = 0; j < A.count; ++j) {
-    for (int64_t i = 0; i < A.size; ++i) {
+  for (Index j = 0; j < A.count; ++j) {
+    for (Index i = 0; i < A.size; ++i) {
       const V size = abs1(A(i, j)) * (inside(i) * inside(j));
       largest = larger(size, largest);
       least = select((size > V(0)) & (least > size), size, least);
@@ -58,11 +58,11 @@ BATCHED_INLINE void split_pairs(
     Matrix<Complex<V>> Q,
     Noise<V> noise) {
   using C = Complex<V>;
-  const int64_t n = H.rows;
-  for (int64_t k = 0; k < n; ++k) {
+  const Index n = H.rows;
+  for (Index k = 0; k < n; ++k) {
     values[k] = C(H(k, k));
   }
-  for (int64_t k = 0; k + 1 < n; ++k) {
+  for (Index k = 0; k + 1 < n; ++k) {
     const auto pair = !(H(k + 1, k) == V(0));
     if (!any(pair)) {
       continue;
@@ -103,13 +103,13 @@ BATCHED_INLINE void split_pairs(
       y = y * conj(by) - x * sine;
       x = turned;
     };
-    for (int64_t j = k; j < n; ++j) {
+    for (Index j = k; j < n; ++j) {
       turn(T(k, j), T(k + 1, j), conj(cosine));
     }
-    for (int64_t i = 0; i <= k; ++i) {
+    for (Index i = 0; i <= k; ++i) {
       turn(T(i, k), T(i, k + 1), cosine);
     }
-    for (int64_t i = 0; i < n; ++i) {
+    for (Index i = 0; i < n; ++i) {
       turn(Q(i, k), Q(i, k + 1), cosine);
     }
   }
@@ -128,15 +128,15 @@ BATCHED_INLINE void back_substitute(
     const V* inside) {
   using C = Complex<V>;
   const V most(1 << 20);
-  for (int64_t k = T.rows - 1; k > 0; --k) {
+  for (Index k = T.rows - 1; k > 0; --k) {
     // A smaller gap is within the rounding error of the eigenvalue.
     const V least = larger(
         abs1(values[k]) * V(2 * Precision<V>::kEps),
         V(Precision<V>::kSmallSquare));
     y[k] = C(V(1));
-    for (int64_t i = k - 1; i >= 0; --i) {
+    for (Index i = k - 1; i >= 0; --i) {
       C sum = T(i, k) * y[k];
-      for (int64_t j = k - 1; j > i; --j) {
+      for (Index j = k - 1; j > i; --j) {
         sum = fmadd(T(i, j), y[j], sum);
       }
       C gap = values[k] - values[i];
@@ -152,15 +152,15 @@ BATCHED_INLINE void back_substitute(
                 of_gap = select(grows, abs1(gap), V(1));
         sum = sum / of_sum;
         gap = gap / of_gap;
-        for (int64_t j = i + 1; j <= k; ++j) {
+        for (Index j = i + 1; j <= k; ++j) {
           y[j] = y[j] * (of_gap / of_sum);
         }
       }
       y[i] = Divisor<C>(gap).divide(sum);
     }
-    for (int64_t i = 0; i < Q.rows; ++i) {
+    for (Index i = 0; i < Q.rows; ++i) {
       C sum = Q(i, k) * y[k];
-      for (int64_t j = 0; j < k; ++j) {
+      for (Index j = 0; j < k; ++j) {
         sum = fmadd(Q(i, j), y[j], sum);
       }
       Q(i, k) = sum;
@@ -171,12 +171,12 @@ BATCHED_INLINE void back_substitute(
 // See Note [Phases of eig].
 template <typename V>
 BATCHED_INLINE void
-normalize_vector(Complex<V>* x, int64_t n, mask_t<V> keeps_sign) {
+normalize_vector(Complex<V>* x, Index n, mask_t<V> keeps_sign) {
   using C = Complex<V>;
   const V shrink = V(1) / scale_for(largest_binade(x, n, V(0)));
   V sum(0), largest(-1), where(0), place(0);
   C pivot = x[0];
-  for (int64_t i = 0; i < n; ++i, place = place + V(1)) {
+  for (Index i = 0; i < n; ++i, place = place + V(1)) {
     x[i] = x[i] * shrink;
     const V square = squared_modulus(x[i]);
     const auto is_larger = square > largest;
@@ -188,7 +188,7 @@ normalize_vector(Complex<V>* x, int64_t n, mask_t<V> keeps_sign) {
   const V size = sqrt(largest), length = sqrt(sum);
   const C phase = select(keeps_sign, C(V(1)), conj(pivot) / size);
   place = V(0);
-  for (int64_t i = 0; i < n; ++i, place = place + V(1)) {
+  for (Index i = 0; i < n; ++i, place = place + V(1)) {
     x[i] = x[i] * phase / length;
     x[i].im = select(where == place, V(0), x[i].im);
   }
@@ -207,45 +207,45 @@ C10_HOST_DEVICE mask_t<E> eig(
     C* values,
     Matrix<C> Q,
     C* work,
-    int64_t sweeps_for_each_value) {
+    Index sweeps_for_each_value) {
   using V = real_t<E>;
-  const int64_t n = A.rows;
+  const Index n = A.rows;
   V* const origin = reinterpret_cast<V*>(work + n);
   V *const scales = origin + n, *const inside = scales + n;
   const Normalized<V> input = normalize(A, 1, Precision<E>::kLarge);
   balance(A, origin, scales, inside);
   const V scale = normalize(A, 1, Precision<E>::kLarge).scale;
   const Noise<V> noise = Q.rows > 0
-      ? noise_of(columns_of(A), [&](int64_t k) { return inside[k]; })
+      ? noise_of(columns_of(A), [&](Index k) { return inside[k]; })
       : Noise<V>{};
   reduce_to_hessenberg(A, Z, reinterpret_cast<E*>(work));
   auto failed = reduce_to_schur(A, Z, sweeps_for_each_value) | !input.finite;
 
   if constexpr (is_complex_v<E>) {
-    for (int64_t k = 0; k < n; ++k) {
+    for (Index k = 0; k < n; ++k) {
       values[k] = A(k, k);
     }
   } else {
-    assign(T, [&](int64_t i, int64_t j) { return C(A(i, j)); });
-    assign(Q, [&](int64_t i, int64_t j) { return C(Z(i, j)); });
+    assign(T, [&](Index i, Index j) { return C(A(i, j)); });
+    assign(Q, [&](Index i, Index j) { return C(Z(i, j)); });
     detail::split_pairs(A, values, T, Q, noise);
   }
   if (Q.rows > 0) {
     detail::back_substitute(T, values, Q, work, noise, inside);
-    assign(Q, [&](int64_t i, int64_t j) { return Q(i, j) * scales[i]; });
+    assign(Q, [&](Index i, Index j) { return Q(i, j) * scales[i]; });
     restore_rows(origin, Q);
   }
   // Adding zero clears the signs of zeros: see Note [Iterating in lanes].
   const C zero = C(V(0));
-  for (int64_t k = 0; k < Q.cols; ++k) {
+  for (Index k = 0; k < Q.cols; ++k) {
     const auto is_real = values[k].im == V(0);
     C* const x = Q.column(k);
-    for (int64_t i = 0; !is_complex_v<E> && i < n; ++i) {
+    for (Index i = 0; !is_complex_v<E> && i < n; ++i) {
       x[i].im = select(is_real, V(0), x[i].im);
     }
     detail::normalize_vector(
         x, n, is_real & (V(!is_complex_v<E> && n == 2) > V(0)));
-    for (int64_t i = 0; i < n; ++i) {
+    for (Index i = 0; i < n; ++i) {
       if (!is_complex_v<E> && k > 0) {
         x[i] = select(V(0) > values[k].im, conj(Q(i, k - 1)), x[i]);
       }
@@ -253,7 +253,7 @@ C10_HOST_DEVICE mask_t<E> eig(
     }
     failed = failed | !(V(Precision<E>::kInf) > abs1(x[0]));
   }
-  for (int64_t k = 0; k < n; ++k) {
+  for (Index k = 0; k < n; ++k) {
     // The errors of a zero eigenvalue can be subnormal, and the derivative of
     // abs is NaN at such a number. A complex pair has to stay one.
     const V least(Precision<E>::kMin), im = values[k].im;

@@ -12,15 +12,15 @@ namespace detail {
 template <typename E>
 BATCHED_INLINE void reflect_both_sides(const E* v, E tau, Matrix<E> A, E* w) {
   using V = real_t<E>;
-  const int64_t n = A.rows;
-  for (int64_t i = 0; i < n; ++i) {
+  const Index n = A.rows;
+  for (Index i = 0; i < n; ++i) {
     w[i] = v[i] * real_part(A(i, i));
   }
   E along(V(0));
-  for (int64_t j = 0; j < n; ++j) {
+  for (Index j = 0; j < n; ++j) {
     const E vj = v[j];
     E sum = w[j];
-    for (int64_t i = j + 1; i < n; ++i) {
+    for (Index i = j + 1; i < n; ++i) {
       w[i] = fmadd(A(i, j), vj, w[i]);
       sum = fmadd(conj(A(i, j)), v[i], sum);
     }
@@ -28,10 +28,10 @@ BATCHED_INLINE void reflect_both_sides(const E* v, E tau, Matrix<E> A, E* w) {
     along = fmadd(conj(w[j]), vj, along);
   }
   along = tau * along * V(0.5);
-  for (int64_t j = n - 1; j >= 0; --j) {
+  for (Index j = n - 1; j >= 0; --j) {
     w[j] = fnmadd(along, v[j], w[j]);
     const E vj = conj(v[j]), wj = conj(w[j]);
-    for (int64_t i = j; i < n; ++i) {
+    for (Index i = j; i < n; ++i) {
       A(i, j) = fnmadd(w[i], vj, fnmadd(v[i], wj, A(i, j)));
     }
   }
@@ -51,13 +51,13 @@ C10_HOST_DEVICE mask_t<E> eigh(
     real_t<E>* d,
     Matrix<E> Q,
     E* work,
-    int64_t sweeps_for_each_value) {
+    Index sweeps_for_each_value) {
   using V = real_t<E>;
-  const int64_t n = A.rows;
+  const Index n = A.rows;
   E *const tau = work, *const w = work + n;
   V* const e = reinterpret_cast<V*>(work + 2 * n);
   V* const origin = reinterpret_cast<V*>(work + 3 * n);
-  for (int64_t k = 0; is_complex_v<E> && k < n; ++k) {
+  for (Index k = 0; is_complex_v<E> && k < n; ++k) {
     A(k, k) = E(real_part(A(k, k)));
   }
   const Normalized<V> input = normalize(
@@ -65,12 +65,12 @@ C10_HOST_DEVICE mask_t<E> eigh(
   const mask_t<E> reduced = has_small_blocks(columns_of(A), /*hermitian=*/true);
   // See Note [Graded matrices].
   const auto graded =
-      (!reduced) & is_graded(n, [&](int64_t k) { return real_part(A(k, k)); });
+      (!reduced) & is_graded(n, [&](Index k) { return real_part(A(k, k)); });
   const bool sorted = any(graded);
   if (sorted) {
     sort_diagonal(graded, A, origin, d);
   }
-  for (int64_t k = 0; k + 1 < n; ++k) {
+  for (Index k = 0; k + 1 < n; ++k) {
     E* const v = &A(k + 1, k);
     tau[k] = make_reflector(v, n - k - 1);
     e[k] = real_part(v[0]);
@@ -79,14 +79,14 @@ C10_HOST_DEVICE mask_t<E> eigh(
       detail::reflect_both_sides(v, tau[k], A.from(k + 1, k + 1), w);
     }
   }
-  for (int64_t k = 0; k < n; ++k) {
+  for (Index k = 0; k < n; ++k) {
     d[k] = real_part(A(k, k));
   }
   if (Q.rows > 0) {
     form_bordered_q(A.from(1, 0), tau, Q);
   }
   if (is_complex_v<E> && transposed && any(reduced)) {
-    for (int64_t k = 0; k + 1 < Q.rows; ++k) {
+    for (Index k = 0; k + 1 < Q.rows; ++k) {
       move_phase_to_first_row(reduced, tau[k], Q, k);
     }
   }
@@ -98,7 +98,7 @@ C10_HOST_DEVICE mask_t<E> eigh(
       reduced,
       Q,
       sweeps_for_each_value,
-      [&](auto mask, int64_t p, int64_t q) { swap_columns(mask, Q, p, q); });
+      [&](auto mask, Index p, Index q) { swap_columns(mask, Q, p, q); });
   if (sorted) {
     restore_rows(origin, Q);
   }

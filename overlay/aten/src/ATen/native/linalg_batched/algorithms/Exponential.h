@@ -59,7 +59,7 @@ taylor_block(Matrix<E> C, const Matrix<E>* powers, bool has_constant) {
       Scheme::coefficient(kFirst + 4)};
   // The last block also takes the highest term, which saves a product.
   constexpr int kTerms = Scheme::kPowers - (Block + 1 < Scheme::kBlocks);
-  assign(C, [&](int64_t i, int64_t j) {
+  assign(C, [&](Index i, Index j) {
     E sum = powers[kTerms - 1](i, j) * V(kFactors[kTerms]);
     BATCHED_UNROLL
     for (int p = kTerms - 1; p > 0; --p) {
@@ -67,7 +67,7 @@ taylor_block(Matrix<E> C, const Matrix<E>* powers, bool has_constant) {
     }
     return sum;
   });
-  for (int64_t i = 0; has_constant && i < C.rows; ++i) {
+  for (Index i = 0; has_constant && i < C.rows; ++i) {
     C(i, i) = C(i, i) + E(V(kFactors[0]));
   }
 }
@@ -88,10 +88,10 @@ C10_HOST_DEVICE void exponential(
   using Scheme = TaylorScheme<E>;
   using detail::Dual;
   constexpr int kPowers = Scheme::kPowers;
-  const int64_t n = A.rows;
+  const Index n = A.rows;
   const bool has_slope = direction.rows > 0;
-  const auto spare = [&](int64_t index) {
-    const int64_t other = has_slope ? index + Scheme::kMatrices : index;
+  const auto spare = [&](Index index) {
+    const Index other = has_slope ? index + Scheme::kMatrices : index;
     return Dual<E>{
         scratch.from(0, index * n).top_left(n, n),
         scratch.from(0, other * n).top_left(direction.rows, direction.cols)};
@@ -111,7 +111,7 @@ C10_HOST_DEVICE void exponential(
       : Normalized<V>{};
   V pieces = pieces_for(input.norm, V(Scheme::kLargestNorm));
   const V share = V(1) / pieces;
-  assign(A, [&](int64_t i, int64_t j) { return A(i, j) * share; });
+  assign(A, [&](Index i, Index j) { return A(i, j) * share; });
 
   for (int p = 1; p < kPowers; ++p) {
     const Dual<E> first{A, direction};
@@ -158,7 +158,7 @@ C10_HOST_DEVICE void exponential(
     absorb_ones(squares, result.value, ones);
     detail::update(next, Update::Product, result, result);
     const auto complete = [&](Matrix<E> product, Matrix<E> F, V factor) {
-      assign(product, [&](int64_t i, int64_t j) {
+      assign(product, [&](Index i, Index j) {
         const E square = product(i, j) + F(i, j) * (ones[i] + ones[j]);
         return select(squares, square * factor, F(i, j));
       });
@@ -169,10 +169,10 @@ C10_HOST_DEVICE void exponential(
   }
   add_ones(result.value, ones);
   const E nan = E(V(Precision<E>::kNaN));
-  assign(A, [&](int64_t i, int64_t j) {
+  assign(A, [&](Index i, Index j) {
     return select(is_finite, result.value(i, j), nan);
   });
-  assign(direction, [&](int64_t i, int64_t j) {
+  assign(direction, [&](Index i, Index j) {
     return select(
         is_finite & along.finite, result.slope(i, j) * along.scale, nan);
   });

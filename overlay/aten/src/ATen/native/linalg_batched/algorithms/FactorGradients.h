@@ -21,12 +21,14 @@ solve_adjoint(Matrix<E> A, Triangle triangle, Diagonal diagonal, Matrix<E> B) {
       A, triangle, diagonal, /*transpose=*/true, /*conjugated=*/true, B);
 }
 
-// X := weight P^T. The weight goes in before a solve, since the inverse alone
-// may overflow. `order` has room for a column.
-template <typename E, typename V>
-BATCHED_INLINE void weighted_swaps(V* pivots, E weight, V* order, Matrix<E> X) {
-  swaps_as_matrix<E>({pivots, X.rows}, order, X);
-  assign(X, [&](int64_t i, int64_t j) {
+// X := the columns of weight P^T from `first` on. The weight goes in before a
+// solve, since the inverse alone may overflow.
+template <typename E>
+BATCHED_INLINE void
+weighted_swaps(const real_t<E>* order, Index first, E weight, Matrix<E> X) {
+  using V = real_t<E>;
+  order_as_matrix(order, first, X);
+  assign(X, [&](Index i, Index j) {
     return select(real_part(X(i, j)) > V(0), weight, E(V(0)));
   });
 }
@@ -37,11 +39,11 @@ BATCHED_INLINE void weighted_swaps(V* pivots, E weight, V* order, Matrix<E> X) {
 template <typename E>
 BATCHED_INLINE void triangular_adjugate(Matrix<E> U) {
   E det(real_t<E>(1));
-  for (int64_t k = 0; k < U.cols; ++k) {
+  for (Index k = 0; k < U.cols; ++k) {
     const E u = U(k, k);
-    for (int64_t i = 0; i < k; ++i) {
+    for (Index i = 0; i < k; ++i) {
       E sum(real_t<E>(0));
-      for (int64_t j = i; j < k; ++j) {
+      for (Index j = i; j < k; ++j) {
         sum = fnmadd(U(i, j), U(j, k), sum);
         U(i, j) = U(i, j) * u;
       }
@@ -52,31 +54,33 @@ BATCHED_INLINE void triangular_adjugate(Matrix<E> U) {
   }
 }
 
-// X := weight adj(P L U), which is det(P) adj(U) inv(P L) at any rank. Where
-// det is a normal number, one solve is as accurate and overflows later.
+// X holds weight det inv(P L U), which is weight adj(P L U) where det is a
+// normal number. Elsewhere this replaces it by det(P) adj(U) inv(P L), times
+// the weight, which is right at any rank. With one lane, S may be X.
 template <typename E, typename V>
-C10_HOST_DEVICE void weighted_adjugate(
+C10_HOST_DEVICE void mend_adjugate(
     Matrix<E> LU,
-    V* pivots,
+    const V* pivots,
+    const V* order,
     E det,
     E weight,
     Matrix<E> X,
-    Matrix<E> S,
-    V* order) {
-  weighted_swaps(pivots, weight * det, order, X);
-  lu_solve(LU, {}, /*transpose=*/false, X);
+    Matrix<E> S) {
   const auto is_normal =
       (abs1(det) > V(Precision<E>::kMin)) & (V(Precision<E>::kInf) > abs1(det));
   if (C10_LIKELY(!any(!is_normal))) {
     return;
   }
   weighted_swaps(
-      pivots, weight * detail::permutation_sign(pivots, LU.rows), order, S);
+      order,
+      /*first=*/0,
+      weight * detail::permutation_sign(pivots, LU.rows),
+      S);
   solve_triangular(LU, Triangle::Lower, Diagonal::Unit, /*transpose=*/false, S);
   triangular_adjugate(LU);
-  assign(X, [&](int64_t i, int64_t j) {
+  assign(X, [&](Index i, Index j) {
     E sum(V(0));
-    for (int64_t k = i; k < LU.cols; ++k) {
+    for (Index k = i; k < LU.cols; ++k) {
       sum = fmadd(LU(i, k), S(k, j), sum);
     }
     return select(is_normal, X(i, j), sum);
@@ -86,10 +90,10 @@ C10_HOST_DEVICE void weighted_adjugate(
 // Sets to zero what lies outside a triangle, and its diagonal if that is unit.
 template <typename E>
 BATCHED_INLINE void keep(Triangle triangle, Diagonal diagonal, Matrix<E> A) {
-  const int64_t kept = diagonal == Diagonal::Stored ? 1 : 0;
-  for (int64_t j = 0; j < A.cols; ++j) {
+  const Index kept = diagonal == Diagonal::Stored ? 1 : 0;
+  for (Index j = 0; j < A.cols; ++j) {
     const bool upper = triangle == Triangle::Upper;
-    for (int64_t i = upper ? j + kept : 0; i < (upper ? A.rows : j + 1 - kept);
+    for (Index i = upper ? j + kept : 0; i < (upper ? A.rows : j + 1 - kept);
          ++i) {
       A(i, j) = E(real_t<E>(0));
     }
@@ -101,8 +105,8 @@ BATCHED_INLINE void keep(Triangle triangle, Diagonal diagonal, Matrix<E> A) {
 template <typename E>
 BATCHED_INLINE void cholesky_gradient(Matrix<E> L, Matrix<E> gL, Matrix<E> S) {
   update(S, Update::Product, adjoint(L), gL);
-  for (int64_t j = 0; j < S.cols; ++j) {
-    for (int64_t i = j; i < S.rows; ++i) {
+  for (Index j = 0; j < S.cols; ++j) {
+    for (Index i = j; i < S.rows; ++i) {
       const E half = S(i, j) * real_t<E>(0.5);
       S(j, i) = conj(half);
       S(i, j) = half;
@@ -118,17 +122,17 @@ BATCHED_INLINE void cholesky_gradient(Matrix<E> L, Matrix<E> gL, Matrix<E> S) {
 template <typename E>
 BATCHED_INLINE void
 lu_gradient(Matrix<E> LU, RowSwaps<real_t<E>> swaps, Matrix<E> G) {
-  const int64_t n = LU.rows;
+  const Index n = LU.rows;
   // Each entry takes only those below it, or to its right.
-  for (int64_t i = 0; i < n; ++i) {
-    for (int64_t j = 0; j < n; ++j) {
+  for (Index i = 0; i < n; ++i) {
+    for (Index j = 0; j < n; ++j) {
       E sum = j < i ? G(i, j) : G(i, j) * conj(LU(j, j));
       if (j < i) {
-        for (int64_t k = i + 1; k < n; ++k) {
+        for (Index k = i + 1; k < n; ++k) {
           sum = fmadd(conj(LU(k, i)), G(k, j), sum);
         }
       } else {
-        for (int64_t k = j + 1; k < n; ++k) {
+        for (Index k = j + 1; k < n; ++k) {
           sum = fmadd(G(i, k), conj(LU(j, k)), sum);
         }
       }
@@ -159,11 +163,11 @@ BATCHED_INLINE void qr_gradient(
   if (gQ.rows > 0) {
     update(
         S, gR.rows > 0 ? Update::Subtract : Update::Negative, adjoint(Q), gQ);
-    assign(T, [&](int64_t i, int64_t j) { return conj(gQ(j, i)); });
+    assign(T, [&](Index i, Index j) { return conj(gQ(j, i)); });
   }
-  for (int64_t j = 0; j < S.cols; ++j) {
+  for (Index j = 0; j < S.cols; ++j) {
     S(j, j) = E(real_part(S(j, j)));
-    for (int64_t i = 0; i < j; ++i) {
+    for (Index i = 0; i < j; ++i) {
       S(j, i) = conj(S(i, j));
     }
   }
@@ -186,15 +190,15 @@ BATCHED_INLINE void pinv_gradient(
   update(K, Update::Product, P, Gh);
   update(Gh, Update::Subtract, A, K);
   update(S, Update::Product, P, A);
-  assign(T, [&](int64_t i, int64_t j) { return K(i, j) - conj(K(j, i)); });
+  assign(T, [&](Index i, Index j) { return K(i, j) - conj(K(j, i)); });
   update(T, Update::Subtract, K, S);
   // P P^H may be out of range where the gradient is not.
   const real_t<E> scale = normalize(P, 1, 1).scale;
-  assign(Gh, [&](int64_t i, int64_t j) { return Gh(i, j) * scale; });
+  assign(Gh, [&](Index i, Index j) { return Gh(i, j) * scale; });
   update(S, Update::Product, P, adjoint(P));
   update(A, Update::Product, Gh, S);
   update(A, Update::Add, adjoint(P), T);
-  assign(A, [&](int64_t i, int64_t j) { return A(i, j) * scale; });
+  assign(A, [&](Index i, Index j) { return A(i, j) * scale; });
 }
 
 } // namespace at::native::batched

@@ -18,10 +18,10 @@ namespace at::native::batched {
 // diagonal with both signs has small entries by chance, so it counts as graded
 // only when they are far smaller than the rest.
 template <typename Diagonal>
-BATCHED_INLINE auto is_graded(int64_t n, const Diagonal& diagonal) {
+BATCHED_INLINE auto is_graded(Index n, const Diagonal& diagonal) {
   using V = decltype(diagonal(0));
   V above(0), below(0), least = abs1(diagonal(0));
-  for (int64_t k = 0; k < n; ++k) {
+  for (Index k = 0; k < n; ++k) {
     const V x = diagonal(k);
     above = larger(x, above);
     below = larger(-x, below);
@@ -35,12 +35,12 @@ BATCHED_INLINE auto is_graded(int64_t n, const Diagonal& diagonal) {
 // holds the lower triangle, in the lanes of the mask.
 template <typename E>
 BATCHED_INLINE void
-swap_symmetrically(mask_t<E> mask, Matrix<E> A, int64_t p, int64_t q) {
-  for (int64_t j = 0; j < p; ++j) {
+swap_symmetrically(mask_t<E> mask, Matrix<E> A, Index p, Index q) {
+  for (Index j = 0; j < p; ++j) {
     swap_entries(mask, A(p, j), A(q, j));
   }
   swap_entries(mask, A(p, p), A(q, q));
-  for (int64_t k = p + 1; k < q; ++k) {
+  for (Index k = p + 1; k < q; ++k) {
     const E a = A(k, p), b = A(q, k);
     A(k, p) = select(mask, conj(b), a);
     A(q, k) = select(mask, conj(a), b);
@@ -55,11 +55,11 @@ template <typename E, typename V>
 C10_HOST_DEVICE void
 sort_diagonal(mask_t<E> mask, Matrix<E> A, V* origin, V* sizes) {
   V place(0);
-  for (int64_t k = 0; k < A.rows; ++k, place = place + V(1)) {
+  for (Index k = 0; k < A.rows; ++k, place = place + V(1)) {
     origin[k] = place;
     sizes[k] = select(mask, abs1(real_part(A(k, k))), V(0));
   }
-  sort(sizes, A.rows, /*descending=*/true, [&](auto m, int64_t p, int64_t q) {
+  sort(sizes, A.rows, /*descending=*/true, [&](auto m, Index p, Index q) {
     if (any(m)) {
       swap_symmetrically(m, A, p, q);
       swap_entries(m, origin[p], origin[q]);
@@ -70,8 +70,8 @@ sort_diagonal(mask_t<E> mask, Matrix<E> A, V* origin, V* sizes) {
 // Takes the rows of the eigenvectors back to where sort_diagonal found them.
 template <typename E, typename V>
 C10_HOST_DEVICE void restore_rows(V* origin, Matrix<E> Q) {
-  sort(origin, Q.rows, /*descending=*/false, [&](auto m, int64_t p, int64_t q) {
-    for (int64_t j = 0; j < Q.cols && any(m); ++j) {
+  sort(origin, Q.rows, /*descending=*/false, [&](auto m, Index p, Index q) {
+    for (Index j = 0; j < Q.cols && any(m); ++j) {
       swap_entries(m, Q(p, j), Q(q, j));
     }
   });

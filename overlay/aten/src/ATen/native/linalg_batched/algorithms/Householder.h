@@ -9,7 +9,7 @@ namespace at::native::batched {
 // larfg: finds H for which H^H x is beta e1, with beta real. It leaves beta and
 // the rest of v in x, and returns tau.
 template <typename E>
-C10_HOST_DEVICE E make_reflector(E* x, int64_t n) {
+C10_HOST_DEVICE E make_reflector(E* x, Index n) {
   using V = real_t<E>;
   using P = Precision<E>;
   if (!is_complex_v<E> && n == 1) {
@@ -28,12 +28,12 @@ C10_HOST_DEVICE E make_reflector(E* x, int64_t n) {
   const E top = x[0];
   if (C10_UNLIKELY(any(!in_range))) {
     identity = abs1(top - E(real_part(top))) == V(0);
-    for (int64_t i = 1; i < n; ++i) {
+    for (Index i = 1; i < n; ++i) {
       identity = identity & (abs1(x[i]) == V(0));
     }
     scale = select(in_range, V(1), scale_for(largest_binade(x, n, V(0))));
     const V factor = V(1) / scale;
-    for (int64_t i = 0; i < n; ++i) {
+    for (Index i = 0; i < n; ++i) {
       x[i] = x[i] * factor;
     }
     V rescaled;
@@ -50,7 +50,7 @@ C10_HOST_DEVICE E make_reflector(E* x, int64_t n) {
     reciprocal = V(1) / gap;
   }
   reciprocal = select(identity, E(V(1)), reciprocal);
-  for (int64_t i = 1; i < n; ++i) {
+  for (Index i = 1; i < n; ++i) {
     x[i] = x[i] * reciprocal;
   }
   x[0] = select(identity, top, E(beta * scale));
@@ -62,7 +62,7 @@ namespace detail {
 // Reflects `Count` vectors, which lie `apart` and have n entries `step` apart.
 template <int Count, typename E>
 BATCHED_INLINE void
-reflect(const E* v, int64_t n, E tau, E* x, int64_t step, int64_t apart) {
+reflect(const E* v, Index n, E tau, E* x, Index step, Index apart) {
   E w[Count];
   if (is_long_sum(n)) {
     BATCHED_UNROLL
@@ -74,7 +74,7 @@ reflect(const E* v, int64_t n, E tau, E* x, int64_t step, int64_t apart) {
     for (int t = 0; t < Count; ++t) {
       w[t] = x[t * apart];
     }
-    for (int64_t i = 1; i < n; ++i) {
+    for (Index i = 1; i < n; ++i) {
       const E direction = conj(v[i]);
       BATCHED_UNROLL
       for (int t = 0; t < Count; ++t) {
@@ -87,7 +87,7 @@ reflect(const E* v, int64_t n, E tau, E* x, int64_t step, int64_t apart) {
     w[t] = tau * w[t];
     x[t * apart] = x[t * apart] - w[t];
   }
-  for (int64_t i = 1; i < n; ++i) {
+  for (Index i = 1; i < n; ++i) {
     const E direction = v[i];
     BATCHED_UNROLL
     for (int t = 0; t < Count; ++t) {
@@ -102,7 +102,7 @@ reflect(const E* v, int64_t n, E tau, E* x, int64_t step, int64_t apart) {
 // C := H C
 template <typename E>
 C10_HOST_DEVICE void reflect_columns(const E* v, E tau, Matrix<E> C) {
-  for_each_tile<kTile<E>>(0, C.cols, [&](int64_t j, auto width) {
+  for_each_tile<kTile<E>>(0, C.cols, [&](Index j, auto width) {
     detail::reflect<decltype(width)::value>(
         v, C.rows, tau, C.column(j), 1, C.ld);
   });
@@ -111,7 +111,7 @@ C10_HOST_DEVICE void reflect_columns(const E* v, E tau, Matrix<E> C) {
 // C := C H^T
 template <typename E>
 C10_HOST_DEVICE void reflect_rows(const E* v, E tau, Matrix<E> C) {
-  for_each_tile<kTile<E>>(0, C.rows, [&](int64_t i, auto height) {
+  for_each_tile<kTile<E>>(0, C.rows, [&](Index i, auto height) {
     detail::reflect<decltype(height)::value>(
         v, C.cols, tau, C.data + i, C.ld, 1);
   });
@@ -119,7 +119,7 @@ C10_HOST_DEVICE void reflect_rows(const E* v, E tau, Matrix<E> C) {
 
 // Step k of geqrf. Returns its tau.
 template <typename E>
-BATCHED_INLINE E reduce_column(Matrix<E> A, int64_t k) {
+BATCHED_INLINE E reduce_column(Matrix<E> A, Index k) {
   const E tau = make_reflector(&A(k, k), A.rows - k);
   reflect_columns(&A(k, k), conj(tau), A.from(k, k + 1));
   return tau;
@@ -128,7 +128,7 @@ BATCHED_INLINE E reduce_column(Matrix<E> A, int64_t k) {
 // geqrf: overwrites A with R and min(rows, cols) reflectors.
 template <typename E>
 C10_HOST_DEVICE void qr_factor(Matrix<E> A, E* tau) {
-  for (int64_t k = 0; k < A.rows && k < A.cols; ++k) {
+  for (Index k = 0; k < A.rows && k < A.cols; ++k) {
     tau[k] = reduce_column(A, k);
   }
 }
@@ -137,20 +137,20 @@ C10_HOST_DEVICE void qr_factor(Matrix<E> A, E* tau) {
 // below the diagonal of H. Q may be H.
 template <typename E>
 C10_HOST_DEVICE void
-form_q(Matrix<E> H, const E* tau, int64_t count, Matrix<E> Q) {
+form_q(Matrix<E> H, const E* tau, Index count, Matrix<E> Q) {
   using V = real_t<E>;
-  for (int64_t k = Q.cols - 1; k >= 0; --k) {
+  for (Index k = Q.cols - 1; k >= 0; --k) {
     if (k < count) {
       reflect_columns(&H(k, k), tau[k], Q.from(k, k + 1));
       const E factor = E(V(0)) - tau[k];
-      for (int64_t i = k + 1; i < Q.rows; ++i) {
+      for (Index i = k + 1; i < Q.rows; ++i) {
         Q(i, k) = H(i, k) * factor;
       }
       Q(k, k) = E(V(1)) + factor;
     } else {
       set_identity(Q.from(k, k).top_left(Q.rows - k, 1));
     }
-    for (int64_t i = 0; i < k; ++i) {
+    for (Index i = 0; i < k; ++i) {
       Q(i, k) = E(V(0));
     }
   }
@@ -167,9 +167,9 @@ BATCHED_INLINE void form_bordered_q(Matrix<E> H, const E* tau, Matrix<E> Q) {
 // ormqr: C := Q C, or Q^H C.
 template <typename E>
 C10_HOST_DEVICE void
-apply_q(Matrix<E> H, const E* tau, int64_t count, bool adjoint, Matrix<E> C) {
-  for (int64_t step = 0; step < count; ++step) {
-    const int64_t k = adjoint ? step : count - 1 - step;
+apply_q(Matrix<E> H, const E* tau, Index count, bool adjoint, Matrix<E> C) {
+  for (Index step = 0; step < count; ++step) {
+    const Index k = adjoint ? step : count - 1 - step;
     reflect_columns(&H(k, k), adjoint ? conj(tau[k]) : tau[k], C.from(k, 0));
   }
 }

@@ -3,6 +3,7 @@
 #include <c10/macros/Macros.h>
 
 #include <cmath>
+#include <cstdint>
 #include <type_traits>
 
 // Note [Lane types]
@@ -47,6 +48,14 @@
 
 namespace at::native::batched {
 
+// A size, or a place in a matrix. A GPU's integers have 32 bits, and wider ones
+// cost its kernels up to a third more time.
+#if defined(__CUDACC__) || defined(__HIPCC__)
+using Index = int32_t;
+#else
+using Index = int64_t;
+#endif
+
 template <typename T>
 using if_scalar_t = std::enable_if_t<std::is_floating_point_v<T>, T>;
 
@@ -83,8 +92,14 @@ BATCHED_INLINE if_scalar_t<T> larger(T a, T b) {
   return a > b ? a : b;
 }
 
+// Whether V holds the entry of one matrix only. A row number in it then
+// converts to an int, and can serve as an index.
 template <typename V>
-struct Complex {
+constexpr bool kHasOneLane = false;
+
+// Two plain numbers are aligned as a pair, so that one instruction moves both.
+template <typename V>
+struct alignas(kHasOneLane<V> ? 2 * sizeof(V) : alignof(V)) Complex {
   V re, im;
 
   Complex() = default;

@@ -86,13 +86,13 @@ class BunchKaufman {
 
   // Overwrites A with L and D, fills the pivots, and returns info.
   C10_HOST_DEVICE V factor(V* pivots) {
-    for (int64_t i = 0; i < n_; ++i) {
+    for (Index i = 0; i < n_; ++i) {
       incoming_[i] = postponed_[i] = E(V(0));
       make_real(A_(i, i));
     }
     V info(0), pivot(0);
     Mask continues = V(0) > V(0);
-    for (int64_t k = 0; k < n_; ++k) {
+    for (Index k = 0; k < n_; ++k) {
       const Step step = choose_step(k, continues);
       const V place(k + 1);
       info = select(step.stuck & (info == V(0)), place, info);
@@ -132,12 +132,12 @@ class BunchKaufman {
   }
 
   // `continues` holds the lanes that are in the second step of a block.
-  BATCHED_INLINE Step choose_step(int64_t k, Mask continues) {
+  BATCHED_INLINE Step choose_step(Index k, Mask continues) {
     // (1 + sqrt(17)) / 8 gives the least bound on the growth of the entries.
     const V alpha(0.640388203202207568727676232), zero(0);
     const V diagonal = abs1(A_(k, k));
     V column_max = zero, candidate = zero, row(k + 2);
-    for (int64_t i = k + 1; i < n_; ++i, row = row + V(1)) {
+    for (Index i = k + 1; i < n_; ++i, row = row + V(1)) {
       const V size = abs1(A_(i, k));
       candidate = select(size > column_max, row, candidate);
       column_max = larger(size, column_max);
@@ -153,7 +153,7 @@ class BunchKaufman {
     V row_max = zero;
     E corner(zero);
     row = V(k + 1);
-    for (int64_t i = k; i < n_; ++i, row = row + V(1)) {
+    for (Index i = k; i < n_; ++i, row = row + V(1)) {
       const Mask here = candidate == row;
       corner = select(here, incoming_[i], corner);
       row_max = larger(select(here, zero, abs1(incoming_[i])), row_max);
@@ -171,14 +171,14 @@ class BunchKaufman {
 
   // Copies column p of the whole symmetric matrix, from row k down, to
   // incoming_. Above the diagonal, that column is stored as row p.
-  BATCHED_INLINE void gather(int64_t k, V p) {
+  BATCHED_INLINE void gather(Index k, V p) {
     V column(k + 1);
-    for (int64_t j = k; j < n_; ++j, column = column + V(1)) {
+    for (Index j = k; j < n_; ++j, column = column + V(1)) {
       const E* const a = A_.column(j);
       const Mask is_column = p == column;
       E entry = select(is_column, a[j], incoming_[j]);
       V row = column;
-      for (int64_t i = j + 1; i < n_; ++i) {
+      for (Index i = j + 1; i < n_; ++i) {
         row = row + V(1);
         incoming_[i] = select(is_column, a[i], incoming_[i]);
         entry = select(p == row, mirror<Hermitian>(a[i]), entry);
@@ -190,13 +190,13 @@ class BunchKaufman {
   // Begins the exchange of the step's row with k or with k + 1. It settles
   // column k. It leaves the new column k + 1 of a pair in incoming_, and in
   // outgoing_ what update() has to write to the step's row and column.
-  BATCHED_INLINE void exchange(int64_t k, const Step& step) {
+  BATCHED_INLINE void exchange(Index k, const Step& step) {
     E *const a = A_.column(k), *const next = A_.column(k + 1);
     const E old_diagonal = select(step.pair, next[k + 1], a[k]),
             below = a[k + 1];
     const E link = select(step.pair, incoming_[k + 1], incoming_[k]);
     V row(k + 2);
-    for (int64_t i = k + 1; i < n_; ++i, row = row + V(1)) {
+    for (Index i = k + 1; i < n_; ++i, row = row + V(1)) {
       const Mask here = step.row == row;
       outgoing_[i] =
           select(here, old_diagonal, select(step.pair, next[i], a[i]));
@@ -207,7 +207,7 @@ class BunchKaufman {
     a[k + 1] = select(step.pair, mirror<Hermitian>(incoming_[k]), a[k + 1]);
   }
 
-  BATCHED_INLINE void eliminate(int64_t k, const Step& step, Mask continues) {
+  BATCHED_INLINE void eliminate(Index k, const Step& step, Mask continues) {
     const bool exchanges = any(step.single | step.pair);
     if (exchanges) {
       exchange(k, step);
@@ -215,7 +215,7 @@ class BunchKaufman {
     E *const a = A_.column(k), *const next = A_.column(k + 1);
     const E zero(V(0)), link = a[k + 1];
     const DiagonalBlock<Hermitian, E> block(step.pair, a[k], link, step.corner);
-    for (int64_t i = k + 1; i < n_; ++i) {
+    for (Index i = k + 1; i < n_; ++i) {
       const E x = mirror<Hermitian>(a[i]);
       const E multiplier = select(
           continues | step.stuck,
@@ -238,7 +238,7 @@ class BunchKaufman {
     // the two loops above have left there.
     a[k + 1] = select(step.pair, link, a[k + 1]);
     next[k + 1] = select(step.pair, step.corner, next[k + 1]);
-    for (int64_t i = k + 2; i < n_; ++i) {
+    for (Index i = k + 2; i < n_; ++i) {
       const E multiplier = block.second(
           mirror<Hermitian>(left_[i]), mirror<Hermitian>(incoming_[i]));
       next[i] = select(step.pair, mirror<Hermitian>(multiplier), next[i]);
@@ -249,15 +249,15 @@ class BunchKaufman {
   // Subtracts left_ right_^T from the columns after k. On the same pass it
   // finishes the exchange, by writing outgoing_ to row and column p.
   template <bool Exchanges>
-  BATCHED_INLINE void update(int64_t k, V p) {
+  BATCHED_INLINE void update(Index k, V p) {
     V column(k + 2);
-    for (int64_t j = k + 1; j < n_; ++j, column = column + V(1)) {
+    for (Index j = k + 1; j < n_; ++j, column = column + V(1)) {
       E* const a = A_.column(j);
       const Mask is_column = p == column;
       const E multiplier = right_[j];
       const E in_row = Exchanges ? mirror<Hermitian>(outgoing_[j]) : multiplier;
       V row = column;
-      for (int64_t i = j; i < n_; ++i, row = row + V(1)) {
+      for (Index i = j; i < n_; ++i, row = row + V(1)) {
         E x = a[i];
         if constexpr (Exchanges) {
           x = select(is_column, outgoing_[i], select(p == row, in_row, x));
@@ -270,7 +270,7 @@ class BunchKaufman {
   }
 
   Matrix<E> A_;
-  int64_t n_;
+  Index n_;
   // The columns that an exchange brings to the front, and takes away from it.
   E *incoming_, *outgoing_;
   // The two vectors of a step's outer product.

@@ -10,11 +10,11 @@ namespace at::native::batched {
 // marks the start of a pair. Returns the lanes whose pivots no factorization
 // could have made.
 template <typename V>
-BATCHED_INLINE mask_t<V> mark_pairs(V* pivots, int64_t n) {
+BATCHED_INLINE mask_t<V> mark_pairs(V* pivots, Index n) {
   const V zero(0);
   mask_t<V> invalid = zero > zero, continues = invalid;
   V previous = zero, place(1);
-  for (int64_t k = 0; k < n; ++k, place = place + V(1)) {
+  for (Index k = 0; k < n; ++k, place = place + V(1)) {
     const V pivot = pivots[k], row = abs1(pivot);
     const auto pair = (!continues) & (zero > pivot);
     const auto out_of_range =
@@ -30,15 +30,14 @@ BATCHED_INLINE mask_t<V> mark_pairs(V* pivots, int64_t n) {
 
 // Makes the exchange of step k in x, which has rows after k.
 template <typename E>
-BATCHED_INLINE void
-exchange_for_step(E* x, int64_t n, int64_t k, real_t<E> pivot) {
+BATCHED_INLINE void exchange_for_step(E* x, Index n, Index k, real_t<E> pivot) {
   using V = real_t<E>;
   const auto pair = V(0) > pivot;
   const V target = abs1(pivot);
   const E down = select(pair, x[k + 1], x[k]);
   E up = down;
   V row(k + 2);
-  for (int64_t i = k + 1; i < n; ++i, row = row + V(1)) {
+  for (Index i = k + 1; i < n; ++i, row = row + V(1)) {
     swap_where(target == row, down, up, x[i]);
   }
   x[k] = select(pair, x[k], up);
@@ -51,44 +50,44 @@ template <bool Hermitian, typename E>
 C10_HOST_DEVICE void
 ldl_solve(Matrix<E> LD, const real_t<E>* pivots, Matrix<E> B) {
   using V = real_t<E>;
-  const int64_t n = LD.rows;
+  const Index n = LD.rows;
   // In a pair, the entry below the diagonal belongs to D and not to L. So the
   // first row of each column of L is handled apart from the others.
-  for (int64_t k = 0; k + 1 < n; ++k) {
+  for (Index k = 0; k + 1 < n; ++k) {
     const auto pair = V(0) > pivots[k];
     const E* const l = LD.column(k);
-    for (int64_t j = 0; j < B.cols; ++j) {
+    for (Index j = 0; j < B.cols; ++j) {
       E* const x = B.column(j);
       exchange_for_step(x, n, k, pivots[k]);
       const E top = x[k];
       x[k + 1] = select(pair, x[k + 1], fnmadd(l[k + 1], top, x[k + 1]));
-      for (int64_t i = k + 2; i < n; ++i) {
+      for (Index i = k + 2; i < n; ++i) {
         x[i] = fnmadd(l[i], top, x[i]);
       }
     }
   }
 
-  for (int64_t k = 0; k < n; ++k) {
+  for (Index k = 0; k < n; ++k) {
     const auto pair = V(0) > pivots[k], done = pivots[k] == V(0);
     // No pair starts in the last row, so the entries read there are not used.
-    const int64_t next = k + 1 < n ? k + 1 : k;
+    const Index next = k + 1 < n ? k + 1 : k;
     const DiagonalBlock<Hermitian, E> block(
         pair, LD(k, k), LD(next, k), LD(next, next));
-    for (int64_t j = 0; j < B.cols; ++j) {
+    for (Index j = 0; j < B.cols; ++j) {
       const E x = B(k, j), y = B(next, j);
       B(next, j) = select(pair, block.second(x, y), y);
       B(k, j) = select(done, x, block.first(x, y));
     }
   }
 
-  for (int64_t k = n - 2; k >= 0; --k) {
+  for (Index k = n - 2; k >= 0; --k) {
     const auto pair = V(0) > pivots[k];
     const E* const l = LD.column(k);
-    for (int64_t j = 0; j < B.cols; ++j) {
+    for (Index j = 0; j < B.cols; ++j) {
       E* const x = B.column(j);
       E sum = select(
           pair, x[k], fnmadd(mirror<Hermitian>(l[k + 1]), x[k + 1], x[k]));
-      for (int64_t i = k + 2; i < n; ++i) {
+      for (Index i = k + 2; i < n; ++i) {
         sum = fnmadd(mirror<Hermitian>(l[i]), x[i], sum);
       }
       x[k] = sum;

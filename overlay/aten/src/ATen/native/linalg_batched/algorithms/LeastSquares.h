@@ -16,7 +16,7 @@ namespace at::native::batched {
 template <typename E>
 C10_HOST_DEVICE void
 solve_full_rank(Matrix<E> QR, const E* tau, bool wide, Matrix<E> B) {
-  const int64_t k = QR.cols;
+  const Index k = QR.cols;
   if (!wide) {
     apply_q(QR, tau, k, /*adjoint=*/true, B);
   }
@@ -28,7 +28,7 @@ solve_full_rank(Matrix<E> QR, const E* tau, bool wide, Matrix<E> B) {
       /*conjugated=*/wide,
       B.top_left(k, B.cols));
   if (wide) {
-    assign(B.from(k, 0), [](int64_t, int64_t) { return E(real_t<E>(0)); });
+    assign(B.from(k, 0), [](Index, Index) { return E(real_t<E>(0)); });
     apply_q(QR, tau, k, /*adjoint=*/false, B);
   }
 }
@@ -39,7 +39,7 @@ template <typename E>
 C10_HOST_DEVICE real_t<E> condition_bound(Matrix<E> R, Matrix<E> W) {
   invert_triangular(R, Triangle::Upper, W);
   real_t<E> of_R(0), of_W(0);
-  for (int64_t j = 0; j < R.cols; ++j) {
+  for (Index j = 0; j < R.cols; ++j) {
     of_R = of_R + sum_of_squares(R.column(j), j + 1);
     of_W = of_W + sum_of_squares(&W(j, j), R.cols - j);
   }
@@ -63,9 +63,9 @@ struct ExtremeValue {
   // Extends the block by column k, whose diagonal entry is real. The new x is
   // the old one rotated towards e_k, by a singular vector of [[value, alpha],
   // [0, gamma]].
-  C10_HOST_DEVICE void extend(const E* column, int64_t k) {
+  C10_HOST_DEVICE void extend(const E* column, Index k) {
     E alpha(V(0));
-    for (int64_t i = 0; i < k; ++i) {
+    for (Index i = 0; i < k; ++i) {
       alpha = fmadd(conj(x[i]), column[i], alpha);
     }
     const V scale = scale_for(binade(value + abs1(alpha) + abs1(column[k])));
@@ -83,7 +83,7 @@ struct ExtremeValue {
         select(leans_new, sum, cross),
         sum > V(0));
     const E factor = phase * (largest ? G.c : -G.s);
-    for (int64_t i = 0; i < k; ++i) {
+    for (Index i = 0; i < k; ++i) {
       x[i] = x[i] * factor;
     }
     x[k] = E(largest ? G.s : G.c);
@@ -109,8 +109,8 @@ class PivotedQr {
         tau_(work),
         tau_T_(work + T.cols),
         pivots_(reinterpret_cast<V*>(work + 2 * T.cols)) {
-    const int64_t steps = T.cols;
-    for (int64_t k = 0; k < steps; ++k) {
+    const Index steps = T.cols;
+    for (Index k = 0; k < steps; ++k) {
       pivots_[k] = bring_longest_column(k);
       tau_[k] = reduce_column(A, k);
     }
@@ -120,7 +120,7 @@ class PivotedQr {
         low(false, work + 4 * steps, corner);
     auto growing = abs1(corner) > V(0);
     rank = select(growing, V(1), V(0));
-    for (int64_t k = 1; k < steps; ++k) {
+    for (Index k = 1; k < steps; ++k) {
       high.extend(A.column(k), k);
       low.extend(A.column(k), k);
       growing = growing & !(high.value * rcond > low.value);
@@ -130,19 +130,19 @@ class PivotedQr {
     // The rows of R that are kept form a wide system of full rank. Lanes differ
     // in rank, so the other rows are not dropped but made rows of the identity,
     // and solve() sets their right-hand sides to zero.
-    assign(T, [&](int64_t i, int64_t j) {
+    assign(T, [&](Index i, Index j) {
       return i < j ? E(V(0)) : select(rank > V(j), conj(A(j, i)), E(V(0)));
     });
     qr_factor(T, tau_T_);
-    for (int64_t k = 0; k < steps; ++k) {
+    for (Index k = 0; k < steps; ++k) {
       T(k, k) = select(rank > V(k), T(k, k), E(V(1)));
     }
   }
 
   C10_HOST_DEVICE void solve(Matrix<E> B) const {
-    const int64_t steps = T_.cols;
+    const Index steps = T_.cols;
     apply_q(A_, tau_, steps, /*adjoint=*/true, B.top_left(A_.rows, B.cols));
-    assign(B.top_left(steps, B.cols), [&](int64_t i, int64_t j) {
+    assign(B.top_left(steps, B.cols), [&](Index i, Index j) {
       return select(rank > V(i), B(i, j), E(V(0)));
     });
     const Matrix<E> X = B.top_left(A_.cols, B.cols);
@@ -155,15 +155,15 @@ class PivotedQr {
  private:
   // Exchanges column k with the longest of the remaining columns, and returns
   // the number of that column, counted from 1.
-  BATCHED_INLINE V bring_longest_column(int64_t k) const {
-    const auto length = [&](int64_t j) {
+  BATCHED_INLINE V bring_longest_column(Index k) const {
+    const auto length = [&](Index j) {
       return sum_of_squares(&A_(k, j), A_.rows - k);
     };
     PivotSearch<V> search(length(k), V(k + 1));
-    for (int64_t j = k + 1; j < A_.cols; ++j) {
+    for (Index j = k + 1; j < A_.cols; ++j) {
       search.consider(length(j), V(j + 1));
     }
-    for (int64_t j = k + 1; j < A_.cols; ++j) {
+    for (Index j = k + 1; j < A_.cols; ++j) {
       if (const auto here = search.row == V(j + 1); any(here)) {
         swap_columns(here, A_, k, j);
       }
@@ -189,12 +189,10 @@ C10_HOST_DEVICE void solve_by_svd(
     Matrix<E> B) {
   using V = real_t<E>;
   multiply(
-      adjoint(left),
-      B.top_left(left.rows, B.cols),
-      [&](int64_t i, int64_t j, E x) {
+      adjoint(left), B.top_left(left.rows, B.cols), [&](Index i, Index j, E x) {
         C(i, j) = select((rank > V(i)) & (s[i] > V(0)), x / s[i], E(V(0)));
       });
-  multiply(right, C.top_left(C.rows, B.cols), [&](int64_t i, int64_t j, E x) {
+  multiply(right, C.top_left(C.rows, B.cols), [&](Index i, Index j, E x) {
     B(i, j) = x;
   });
 }

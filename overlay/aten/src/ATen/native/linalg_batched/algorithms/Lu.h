@@ -41,13 +41,8 @@ namespace detail {
 // Swaps row k of `Width` columns with the pivot row, which is not above
 // `first`.
 template <int Width, typename E>
-BATCHED_INLINE void swap_row(
-    E* a,
-    int64_t ld,
-    int64_t m,
-    int64_t k,
-    int64_t first,
-    real_t<E> pivot) {
+BATCHED_INLINE void
+swap_row(E* a, Index ld, Index m, Index k, Index first, real_t<E> pivot) {
   using V = real_t<E>;
   E down[Width], up[Width];
   BATCHED_UNROLL
@@ -55,7 +50,7 @@ BATCHED_INLINE void swap_row(
     down[t] = up[t] = a[k + t * ld];
   }
   V row(first + 1);
-  for (int64_t i = first; i < m; ++i, row = row + V(1)) {
+  for (Index i = first; i < m; ++i, row = row + V(1)) {
     const auto here = pivot == row;
     BATCHED_UNROLL
     for (int t = 0; t < Width; ++t) {
@@ -76,9 +71,9 @@ template <int Width, typename E, typename Tick>
 BATCHED_INLINE void eliminate(
     Matrix<E> A,
     const real_t<E>* pivots,
-    int64_t begin,
-    int64_t end,
-    int64_t j,
+    Index begin,
+    Index end,
+    Index j,
     Tick& tick) {
   using V = real_t<E>;
   E* const a = A.column(j);
@@ -90,7 +85,7 @@ BATCHED_INLINE void eliminate(
   V next_pivot = pivots[begin];
   V first_row(begin + 2);
   V row = first_row;
-  for (int64_t i = begin + 1; i < A.rows; ++i, row = row + V(1)) {
+  for (Index i = begin + 1; i < A.rows; ++i, row = row + V(1)) {
     const auto here = next_pivot == row;
     BATCHED_UNROLL
     for (int t = 0; t < Width; ++t) {
@@ -98,7 +93,7 @@ BATCHED_INLINE void eliminate(
     }
   }
 
-  for (int64_t k = begin; k < end; ++k, first_row = first_row + V(1)) {
+  for (Index k = begin; k < end; ++k, first_row = first_row + V(1)) {
     const V pivot = next_pivot;
     next_pivot = pivots[k + 1 < end ? k + 1 : k]; // unused after the last step
     E u[Width], down[Width];
@@ -111,7 +106,7 @@ BATCHED_INLINE void eliminate(
     }
     const E* const l = A.column(k);
     row = first_row;
-    for (int64_t i = k + 1; i < A.rows; ++i, row = row + V(1)) {
+    for (Index i = k + 1; i < A.rows; ++i, row = row + V(1)) {
       const auto here = pivot == row;
       const auto next_here = next_pivot == row;
       const E multiplier = l[i];
@@ -131,13 +126,13 @@ BATCHED_INLINE void eliminate(
 // Chooses the pivot of column k, swaps it up and divides by it. Returns its
 // row.
 template <typename E>
-BATCHED_INLINE real_t<E> factor_column(E* a, int64_t m, int64_t k, bool pivot) {
+BATCHED_INLINE real_t<E> factor_column(E* a, Index m, Index k, bool pivot) {
   using V = real_t<E>;
   const E top = a[k];
   const V top_row(k + 1);
   PivotSearch<E> search(top, top_row);
   V row = top_row;
-  for (int64_t i = k + 1; i < m; ++i) {
+  for (Index i = k + 1; i < m; ++i) {
     row = row + V(1);
     search.consider(a[i], row);
   }
@@ -151,7 +146,7 @@ BATCHED_INLINE real_t<E> factor_column(E* a, int64_t m, int64_t k, bool pivot) {
   const Divisor<E> divisor = search.divisor();
   a[k] = search.best;
   row = top_row;
-  for (int64_t i = k + 1; i < m; ++i) {
+  for (Index i = k + 1; i < m; ++i) {
     row = row + V(1);
     a[i] = divisor.divide(select(search.row == row, top, a[i]));
   }
@@ -171,20 +166,18 @@ enum class Pivoting { None, ForU, ForLU };
 template <typename E, typename Tick>
 C10_HOST_DEVICE void
 lu_factor(Matrix<E> A, real_t<E>* pivots, Pivoting pivoting, Tick tick) {
-  const int64_t steps = A.rows < A.cols ? A.rows : A.cols;
-  const auto eliminate =
-      [&](int64_t begin, int64_t end, int64_t j0, int64_t j1) {
-        for_each_tile<kTile<E>>(j0, j1, [&](int64_t j, auto width) {
-          detail::eliminate<decltype(width)::value>(
-              A, pivots, begin, end, j, tick);
-        });
-      };
-  for (int64_t j0 = 0; j0 < A.cols; j0 += kTile<E>) {
-    const int64_t j1 = j0 + kTile<E> < A.cols ? j0 + kTile<E> : A.cols;
+  const Index steps = A.rows < A.cols ? A.rows : A.cols;
+  const auto eliminate = [&](Index begin, Index end, Index j0, Index j1) {
+    for_each_tile<kTile<E>>(j0, j1, [&](Index j, auto width) {
+      detail::eliminate<decltype(width)::value>(A, pivots, begin, end, j, tick);
+    });
+  };
+  for (Index j0 = 0; j0 < A.cols; j0 += kTile<E>) {
+    const Index j1 = j0 + kTile<E> < A.cols ? j0 + kTile<E> : A.cols;
     if (j0 > 0) {
       eliminate(0, j0 < steps ? j0 : steps, j0, j1);
     }
-    for (int64_t k = j0; k < j1 && k < steps; ++k) {
+    for (Index k = j0; k < j1 && k < steps; ++k) {
       pivots[k] = detail::factor_column(
           A.column(k), A.rows, k, pivoting != Pivoting::None);
       eliminate(k, k + 1, k + 1, j1);
@@ -192,11 +185,11 @@ lu_factor(Matrix<E> A, real_t<E>* pivots, Pivoting pivoting, Tick tick) {
   }
 
   // Each column of L still has the row order of its own step.
-  for (int64_t j0 = 0; pivoting == Pivoting::ForLU && j0 < steps;
+  for (Index j0 = 0; pivoting == Pivoting::ForLU && j0 < steps;
        j0 += kTile<E>) {
-    for (int64_t k = j0 + 1; k < steps && k + 1 < A.rows; ++k) {
-      const int64_t j1 = j0 + kTile<E> < k ? j0 + kTile<E> : k;
-      for_each_tile<kTile<E>>(j0, j1, [&](int64_t j, auto width) {
+    for (Index k = j0 + 1; k < steps && k + 1 < A.rows; ++k) {
+      const Index j1 = j0 + kTile<E> < k ? j0 + kTile<E> : k;
+      for_each_tile<kTile<E>>(j0, j1, [&](Index j, auto width) {
         detail::swap_row<decltype(width)::value>(
             A.column(j), A.ld, A.rows, k, k + 1, pivots[k]);
       });
@@ -207,7 +200,7 @@ lu_factor(Matrix<E> A, real_t<E>* pivots, Pivoting pivoting, Tick tick) {
 template <typename V>
 struct RowSwaps {
   const V* pivots = nullptr;
-  int64_t count = 0;
+  Index count = 0;
   // Whether a pivot may name an earlier row. getrf never makes such pivots, but
   // getrs takes them.
   bool upwards = false;
@@ -217,16 +210,24 @@ struct RowSwaps {
 template <typename E>
 C10_HOST_DEVICE void
 swap_rows(RowSwaps<real_t<E>> swaps, bool undo, Matrix<E> B) {
-  for_each_tile<kTile<E>>(0, B.cols, [&](int64_t j, auto width) {
-    for (int64_t s = 0; s < swaps.count; ++s) {
-      const int64_t k = undo ? swaps.count - 1 - s : s;
-      detail::swap_row<decltype(width)::value>(
-          B.column(j),
-          B.ld,
-          B.rows,
-          k,
-          swaps.upwards ? 0 : k + 1,
-          swaps.pivots[k]);
+  for_each_tile<kTile<E>>(0, B.cols, [&](Index j, auto width) {
+    constexpr int Width = decltype(width)::value;
+    for (Index s = 0; s < swaps.count; ++s) {
+      const Index k = undo ? swaps.count - 1 - s : s;
+      if constexpr (kHasOneLane<real_t<E>>) {
+        const int row = static_cast<int>(swaps.pivots[k]) - 1;
+        for (int t = 0; t < Width; ++t) {
+          swap_entries(mask_t<E>{true}, B(k, j + t), B(row, j + t));
+        }
+      } else {
+        detail::swap_row<Width>(
+            B.column(j),
+            B.ld,
+            B.rows,
+            k,
+            swaps.upwards ? 0 : k + 1,
+            swaps.pivots[k]);
+      }
     }
   });
 }
@@ -249,10 +250,10 @@ lu_solve(Matrix<E> LU, RowSwaps<real_t<E>> swaps, bool transpose, Matrix<E> B) {
 // Whether pivot j is so small beside the entries above it that it may be a
 // rounded zero.
 template <typename E>
-BATCHED_INLINE mask_t<E> may_be_zero(Matrix<E> LU, int64_t j) {
+BATCHED_INLINE mask_t<E> may_be_zero(Matrix<E> LU, Index j) {
   using V = real_t<E>;
   V above(0);
-  for (int64_t i = 0; i < j; ++i) {
+  for (Index i = 0; i < j; ++i) {
     above = larger(abs1(LU(i, j)), above);
   }
   return !(abs1(LU(j, j)) > V(64 * LU.rows * Precision<E>::kEps) * above);
@@ -261,29 +262,31 @@ BATCHED_INLINE mask_t<E> may_be_zero(Matrix<E> LU, int64_t j) {
 template <typename E>
 BATCHED_INLINE mask_t<E> may_be_singular(Matrix<E> LU) {
   auto doubtful = may_be_zero(LU, 0);
-  for (int64_t j = 1; j < LU.cols; ++j) {
+  for (Index j = 1; j < LU.cols; ++j) {
     doubtful = doubtful | may_be_zero(LU, j);
   }
   return doubtful;
 }
 
-// Writes the matrix that applies the swaps: P^T, where A = P L U. `order` is
-// scratch for a column.
-template <typename E>
-BATCHED_INLINE void
-swaps_as_matrix(RowSwaps<real_t<E>> swaps, real_t<E>* order, Matrix<E> Pt) {
-  using V = real_t<E>;
-  const int64_t m = Pt.rows;
+// order[i] := the number, from 0, of the row that the swaps bring to row i.
+template <typename V>
+BATCHED_INLINE void swaps_as_order(RowSwaps<V> swaps, V* order, Index rows) {
   V row(0);
-  for (int64_t i = 0; i < m; ++i, row = row + V(1)) {
+  for (Index i = 0; i < rows; ++i, row = row + V(1)) {
     order[i] = row;
   }
-  for (int64_t k = 0; k < swaps.count; ++k) {
-    detail::swap_row<1>(order, m, m, k, k + 1, swaps.pivots[k]);
-  }
-  V column(0);
-  for (int64_t j = 0; j < m; ++j, column = column + V(1)) {
-    for (int64_t i = 0; i < m; ++i) {
+  swap_rows(swaps, /*undo=*/false, Matrix<V>{order, rows, 1, rows});
+}
+
+// Writes columns of the matrix that brings rows into this order, from its
+// column `first` on. That matrix is P^T, where A = P L U.
+template <typename E>
+BATCHED_INLINE void
+order_as_matrix(const real_t<E>* order, Index first, Matrix<E> Pt) {
+  using V = real_t<E>;
+  V column(first);
+  for (Index j = 0; j < Pt.cols; ++j, column = column + V(1)) {
+    for (Index i = 0; i < Pt.rows; ++i) {
       Pt(i, j) = E(select(order[i] == column, V(1), V(0)));
     }
   }

@@ -21,10 +21,10 @@ class FixedLu {
   // As lu_factor, but not for Pivoting::None.
   template <typename Tick>
   static C10_HOST_DEVICE void
-  factor(E* A, int64_t cols, V* pivots, Pivoting pivoting, Tick tick) {
+  factor(E* A, Index cols, V* pivots, Pivoting pivoting, Tick tick) {
     Masks masks;
     Column x;
-    for (int64_t j = 0; j < cols; ++j) {
+    for (Index j = 0; j < cols; ++j) {
       load(A + j * LD, x);
       factor_from<0>(A, j, x, masks, pivots, tick);
     }
@@ -32,8 +32,8 @@ class FixedLu {
       return;
     }
     // Each column of L still has the row order of its own step.
-    const int64_t steps = cols < M ? cols : M;
-    for (int64_t j = 0; j + 1 < steps && j + 2 < M; ++j) {
+    const Index steps = cols < M ? cols : M;
+    for (Index j = 0; j + 1 < steps && j + 2 < M; ++j) {
       load(A + j * LD, x);
       reorder_from<1>(A + j * LD, j, steps, x, masks);
     }
@@ -42,8 +42,8 @@ class FixedLu {
   // As lu_solve. Null pivots stand for no swaps; others do not point upwards.
   template <bool Transpose>
   static C10_HOST_DEVICE void
-  solve(const E* LU, const V* pivots, E* B, int64_t cols) {
-    for (int64_t j = 0; j < cols; ++j, B += LD) {
+  solve(const E* LU, const V* pivots, E* B, Index cols) {
+    for (Index j = 0; j < cols; ++j, B += LD) {
       Column x;
       load(B, x);
       if (!Transpose && pivots) {
@@ -84,7 +84,7 @@ class FixedLu {
   // Takes column j through the steps from K, the last of which is its own.
   template <int K, typename Tick>
   static BATCHED_INLINE void
-  factor_from(E* A, int64_t j, Column& x, Masks& masks, V* pivots, Tick& tick) {
+  factor_from(E* A, Index j, Column& x, Masks& masks, V* pivots, Tick& tick) {
     tick();
     E* const column = A + j * LD;
     if (j == K) {
@@ -122,12 +122,8 @@ class FixedLu {
 
   // Applies the swaps after step j to column j.
   template <int K>
-  static BATCHED_INLINE void reorder_from(
-      E* column,
-      int64_t j,
-      int64_t steps,
-      Column& x,
-      const Masks& masks) {
+  static BATCHED_INLINE void
+  reorder_from(E* column, Index j, Index steps, Column& x, const Masks& masks) {
     if constexpr (K < M) {
       if (K > j) {
         if (K < steps) {

@@ -23,7 +23,7 @@ add_product(Complex<V> a, Complex<V> b, Complex<V> sum) {
 template <typename E>
 struct Factor {
   const E* data;
-  int64_t rows, cols, down, right;
+  Index rows, cols, down, right;
   bool conjugated;
 
   BATCHED_INLINE Factor(Matrix<E> A, bool adjoint = false)
@@ -46,8 +46,8 @@ namespace detail {
 // built up by sum = step(a, b, sum), in tiles of up to MostWidth columns.
 template <int MostWidth, typename E, typename Step, typename Put>
 BATCHED_INLINE void multiply_in_tiles(
-    int64_t rows,
-    int64_t cols,
+    Index rows,
+    Index cols,
     Factor<E> A,
     Factor<E> B,
     const Step& step,
@@ -60,8 +60,8 @@ BATCHED_INLINE void multiply_in_tiles(
     }
     return x;
   };
-  for_each_tile<MostWidth>(0, cols, [&](int64_t j, auto width) {
-    for_each_tile<kTile<E>>(0, rows, [&](int64_t i, auto height) {
+  for_each_tile<MostWidth>(0, cols, [&](Index j, auto width) {
+    for_each_tile<kTile<E>>(0, rows, [&](Index i, auto height) {
       constexpr int Width = decltype(width)::value;
       constexpr int Height = decltype(height)::value;
       E sum[Width * Height];
@@ -70,7 +70,7 @@ BATCHED_INLINE void multiply_in_tiles(
         x = E(V(0));
       }
       const E *a = A.data + i * A.down, *b = B.data + j * B.right;
-      for (int64_t k = 0; k < A.cols; ++k, a += A.right, b += B.down) {
+      for (Index k = 0; k < A.cols; ++k, a += A.right, b += B.down) {
         BATCHED_UNROLL
         for (int t = 0; t < Width * Height; ++t) {
           sum[t] = step(
@@ -122,7 +122,7 @@ BATCHED_SUBROUTINE void update(
       A,
       B,
       [](E a, E b, E sum) { return fmadd(a, b, sum); },
-      [&](int64_t i, int64_t j, E x) {
+      [&](Index i, Index j, E x) {
         C(i, j) = adds ? x * sign + C(i, j) : x * sign;
       });
 }
@@ -130,8 +130,8 @@ BATCHED_SUBROUTINE void update(
 // Transposes a square matrix where it lies.
 template <typename E>
 BATCHED_INLINE void transpose(Matrix<E> A) {
-  for (int64_t j = 1; j < A.cols; ++j) {
-    for (int64_t i = 0; i < j; ++i) {
+  for (Index j = 1; j < A.cols; ++j) {
+    for (Index i = 0; i < j; ++i) {
       const E upper = A(i, j);
       A(i, j) = A(j, i);
       A(j, i) = upper;

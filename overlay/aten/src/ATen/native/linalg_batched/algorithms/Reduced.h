@@ -12,7 +12,7 @@
 namespace at::native::batched {
 
 // LAPACK solves up to this many rows by sweeps, and more by dividing them.
-constexpr int64_t kMostUndivided = 25;
+constexpr Index kMostUndivided = 25;
 
 template <typename E>
 BATCHED_INLINE mask_t<E> is_nonzero(E x) {
@@ -25,15 +25,15 @@ template <typename E>
 BATCHED_INLINE mask_t<E> has_small_blocks(Vectors<E> A, bool hermitian) {
   using V = real_t<E>;
   mask_t<E> holds = V(1) > V(0), before = !holds;
-  for (int64_t j = 0; j < A.count; ++j) {
+  for (Index j = 0; j < A.count; ++j) {
     const bool has_next = j + 1 < A.count;
-    for (int64_t i = j + 1 + has_next; i < A.size; ++i) {
+    for (Index i = j + 1 + has_next; i < A.size; ++i) {
       holds = holds & !is_nonzero(A(i, j));
       if (!any(holds)) {
         return holds;
       }
     }
-    for (int64_t i = 0; !hermitian && i + 1 < j; ++i) {
+    for (Index i = 0; !hermitian && i + 1 < j; ++i) {
       holds = holds & !is_nonzero(A(i, j));
     }
     if (has_next) {
@@ -51,9 +51,9 @@ BATCHED_INLINE mask_t<E> has_small_blocks(Vectors<E> A, bool hermitian) {
 template <typename E>
 BATCHED_INLINE mask_t<E> has_lone_entries(Vectors<E> A, mask_t<E> holds) {
   using V = real_t<E>;
-  for (int64_t k = 0; k < A.count && any(holds); ++k) {
+  for (Index k = 0; k < A.count && any(holds); ++k) {
     mask_t<E> seen = V(0) > V(0);
-    for (int64_t i = 0; i < A.size && any(holds); ++i) {
+    for (Index i = 0; i < A.size && any(holds); ++i) {
       const mask_t<E> here = is_nonzero(A(i, k));
       holds = holds & !(seen & here);
       seen = seen | here;
@@ -76,9 +76,9 @@ template <typename E>
 BATCHED_INLINE mask_t<E> is_deficient_and_permuted(Vectors<E> A) {
   using V = real_t<E>;
   mask_t<E> deficient = V(0) > V(0), permuted = deficient;
-  for (int64_t j = 0; j < A.count; ++j) {
+  for (Index j = 0; j < A.count; ++j) {
     V beside(0);
-    for (int64_t i = 0; i < A.size; ++i) {
+    for (Index i = 0; i < A.size; ++i) {
       beside = i == j ? beside : larger(abs1(A(i, j)), beside);
     }
     permuted = permuted | (beside > V(0));
@@ -93,10 +93,10 @@ BATCHED_INLINE mask_t<E> is_deficient_and_permuted(Vectors<E> A) {
 // block of the rows k and k + 1.
 template <typename E>
 BATCHED_INLINE void
-move_phase_to_first_row(mask_t<E> mask, E tau, Matrix<E> Q, int64_t k) {
+move_phase_to_first_row(mask_t<E> mask, E tau, Matrix<E> Q, Index k) {
   const E phase = conj(E(real_t<E>(1)) - tau);
   const Matrix<E> rows = Q.from(k, 0).top_left(2, Q.cols);
-  assign(rows, [&](int64_t i, int64_t j) {
+  assign(rows, [&](Index i, Index j) {
     return select(mask, rows(i, j) * phase, rows(i, j));
   });
 }

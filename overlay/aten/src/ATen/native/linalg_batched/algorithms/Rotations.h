@@ -52,8 +52,8 @@ struct Rotation {
   }
 
   template <typename E>
-  BATCHED_INLINE void apply(Matrix<E> Q, int64_t p, int64_t q) const {
-    for (int64_t i = 0; i < Q.rows; ++i) {
+  BATCHED_INLINE void apply(Matrix<E> Q, Index p, Index q) const {
+    for (Index i = 0; i < Q.rows; ++i) {
       E x = Q(i, p), z = Q(i, q);
       apply(x, z);
       Q(i, p) = x;
@@ -70,12 +70,12 @@ struct LastBlock {
   // These are d[last], e[last] and d[last + 1], the last 2x2 of the block.
   V a{0}, b{1}, c{0};
   // One past the largest `last` among the lanes.
-  int64_t end = 0;
+  Index end = 0;
 
   // In the lanes of the mask, makes the block run from `start` to k. `place` is
   // k as a lane value.
   BATCHED_INLINE void
-  extend(mask_t<V> mask, V start, V place, int64_t k, const V* d, const V* e) {
+  extend(mask_t<V> mask, V start, V place, Index k, const V* d, const V* e) {
     first = select(mask, start, first);
     last = select(mask, place, last);
     a = select(mask, d[k], a);
@@ -95,7 +95,7 @@ template <typename E>
 BATCHED_INLINE void finish(Matrix<E> A, real_t<E> scale, mask_t<E> failed) {
   using V = real_t<E>;
   const E addend(select(failed, V(Precision<E>::kNaN), V(0)));
-  assign(A, [&](int64_t i, int64_t j) { return A(i, j) * scale + addend; });
+  assign(A, [&](Index i, Index j) { return A(i, j) * scale + addend; });
 }
 
 } // namespace at::native::batched

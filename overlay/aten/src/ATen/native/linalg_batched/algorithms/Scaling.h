@@ -22,9 +22,8 @@ BATCHED_INLINE if_scalar_t<T> with_sign_of(T size, T x) {
 
 // The largest binade among `so_far` and the parts of n entries.
 template <typename E>
-BATCHED_INLINE real_t<E>
-largest_binade(const E* x, int64_t n, real_t<E> so_far) {
-  for (int64_t i = 0; i < n; ++i) {
+BATCHED_INLINE real_t<E> largest_binade(const E* x, Index n, real_t<E> so_far) {
+  for (Index i = 0; i < n; ++i) {
     if constexpr (is_complex_v<E>) {
       so_far = larger(larger(binade(x[i].re), binade(x[i].im)), so_far);
     } else {
@@ -51,16 +50,16 @@ C10_HOST_DEVICE Normalized<real_t<E>> normalize(
     bool lower_triangle = false) {
   using V = real_t<E>;
   V largest(Precision<E>::kMin);
-  for (int64_t j = 0; j < A.cols; ++j) {
-    const int64_t top = lower_triangle ? j : 0;
+  for (Index j = 0; j < A.cols; ++j) {
+    const Index top = lower_triangle ? j : 0;
     largest = larger(largest_binade(&A(top, j), A.rows - top, V(0)), largest);
   }
   const Normalized<V> result{
       scale_into_range(largest, V(lowest), V(highest)),
       V(Precision<E>::kInf) > largest};
   const V factor = V(1) / result.scale;
-  for (int64_t j = 0; j < A.cols; ++j) {
-    for (int64_t i = lower_triangle ? j : 0; i < A.rows; ++i) {
+  for (Index j = 0; j < A.cols; ++j) {
+    for (Index i = lower_triangle ? j : 0; i < A.rows; ++i) {
       A(i, j) = select(result.finite, A(i, j) * factor, E(V(0)));
     }
   }

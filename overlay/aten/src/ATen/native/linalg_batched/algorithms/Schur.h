@@ -13,8 +13,8 @@ namespace at::native::batched {
 // has no rows. `tau` is scratch for a column.
 template <typename E>
 C10_HOST_DEVICE void reduce_to_hessenberg(Matrix<E> A, Matrix<E> Z, E* tau) {
-  const int64_t n = A.rows;
-  for (int64_t k = 0; k + 1 < n; ++k) {
+  const Index n = A.rows;
+  for (Index k = 0; k + 1 < n; ++k) {
     E* const v = &A(k + 1, k);
     tau[k] = make_reflector(v, n - k - 1);
     reflect_columns(v, conj(tau[k]), A.from(k + 1, k + 1));
@@ -27,8 +27,8 @@ C10_HOST_DEVICE void reduce_to_hessenberg(Matrix<E> A, Matrix<E> Z, E* tau) {
   if (Z.rows > 0) {
     form_bordered_q(A.from(1, 0), tau, Z);
   }
-  for (int64_t k = 0; k + 2 < n; ++k) {
-    for (int64_t i = k + 2; i < n; ++i) {
+  for (Index k = 0; k + 2 < n; ++k) {
+    for (Index i = k + 2; i < n; ++i) {
       A(i, k) = E(real_t<E>(0));
     }
   }
@@ -51,7 +51,7 @@ template <typename E>
 struct TwoByTwo {
   E a, b, c, d;
 
-  BATCHED_INLINE void take(mask_t<E> mask, Matrix<E> H, int64_t k) {
+  BATCHED_INLINE void take(mask_t<E> mask, Matrix<E> H, Index k) {
     a = select(mask, H(k, k), a);
     b = select(mask, H(k, k + 1), b);
     c = select(mask, H(k + 1, k), c);
@@ -64,7 +64,7 @@ struct TwoByTwo {
 // counts as at least `least_gap` times the last.
 template <typename E>
 BATCHED_INLINE mask_t<E>
-is_negligible(Matrix<E> H, int64_t k, real_t<E> tiny, real_t<E> least_gap) {
+is_negligible(Matrix<E> H, Index k, real_t<E> tiny, real_t<E> least_gap) {
   using V = real_t<E>;
   const V ulp(2 * Precision<E>::kEps);
   const V below = abs1(H(k + 1, k)), last = abs1(H(k + 1, k + 1));
@@ -90,7 +90,7 @@ is_negligible(Matrix<E> H, int64_t k, real_t<E> tiny, real_t<E> least_gap) {
 template <typename E>
 BATCHED_INLINE real_t<E> largest_in_band(Matrix<E> H) {
   real_t<E> largest = abs1(H(0, 0));
-  for (int64_t k = 1; k < H.rows; ++k) {
+  for (Index k = 1; k < H.rows; ++k) {
     largest = larger(larger(abs1(H(k, k)), abs1(H(k, k - 1))), largest);
   }
   return largest;
@@ -130,7 +130,7 @@ BATCHED_INLINE Complex<V> shift_of(TwoByTwo<Complex<V>> h) {
 // The first column of the shifted matrix, for a block that starts at k.
 template <typename E>
 BATCHED_INLINE void
-first_column(Matrix<E> H, int64_t k, Complex<real_t<E>> shift, E* v) {
+first_column(Matrix<E> H, Index k, Complex<real_t<E>> shift, E* v) {
   using V = real_t<E>;
   if constexpr (is_complex_v<E>) {
     v[0] = H(k, k) - shift;
@@ -154,9 +154,9 @@ BATCHED_INLINE void reflect_short(
     const E (&v)[3],
     E tau,
     E* x,
-    int64_t step,
-    int64_t apart,
-    int64_t count) {
+    Index step,
+    Index apart,
+    Index count) {
   const E v1 = v[1], v2 = v[2], t1 = tau * v1, t2 = tau * v2;
   for (; count > 0; --count, x += apart) {
     E sum = fmadd(v1, x[step], x[0]);
@@ -193,8 +193,7 @@ struct ComplexRotation {
   }
 
   // Turns `count` pairs of entries, which lie `step` apart.
-  BATCHED_INLINE void apply(E* x, int64_t step, int64_t apart, int64_t count)
-      const {
+  BATCHED_INLINE void apply(E* x, Index step, Index apart, Index count) const {
     for (; count > 0; --count, x += apart) {
       const E first = x[0], second = x[step];
       x[0] = fmadd(s, second, first * c);
@@ -210,12 +209,12 @@ template <int Size, typename E>
 BATCHED_INLINE void chase(
     Matrix<E> H,
     Matrix<E> Z,
-    int64_t k,
+    Index k,
     mask_t<E> active,
     mask_t<E> start,
     Complex<real_t<E>> shift,
-    int64_t top,
-    int64_t end) {
+    Index top,
+    Index end) {
   using V = real_t<E>;
   const auto goes_on = active & !start;
   E v[3] = {E(V(1)), E(V(1)), E(V(1))};
@@ -228,7 +227,7 @@ BATCHED_INLINE void chase(
     v[t] = select(start, v[t], E(V(1)));
     v[t] = k > 0 ? select(goes_on, H(k + t, k - 1), v[t]) : v[t];
   }
-  const int64_t bottom = k + Size + 1 < end ? k + Size + 1 : end;
+  const Index bottom = k + Size + 1 < end ? k + Size + 1 : end;
   if constexpr (is_complex_v<E>) {
     auto G = ComplexRotation<V>::zeroing(v[0], v[1], active);
     G.apply(v, 1, 0, 1);
@@ -266,26 +265,26 @@ BATCHED_INLINE void chase(
 // done.
 template <typename E>
 C10_HOST_DEVICE mask_t<E>
-reduce_to_schur(Matrix<E> H, Matrix<E> Z, int64_t sweeps_for_each_value) {
+reduce_to_schur(Matrix<E> H, Matrix<E> Z, Index sweeps_for_each_value) {
   using V = real_t<E>;
   constexpr int kBulge = is_complex_v<E> ? 2 : 3;
-  const int64_t n = H.rows;
+  const Index n = H.rows;
   const E zero = E(V(0));
   // Sweeps since the lane's block last ended elsewhere, modulo 20.
   V stalled(0), old_last(-1);
   const V least(Precision<E>::kSmallSquare * n);
   V tiny = least;
-  int64_t end = n;
-  for (int64_t sweeps = sweeps_for_each_value * (n < 10 ? 10 : n);; --sweeps) {
+  Index end = n;
+  for (Index sweeps = sweeps_for_each_value * (n < 10 ? 10 : n);; --sweeps) {
     // The block has the subdiagonal entries from column `first` to `last`.
     V first(1), last(0), start(0), place(0);
     detail::TwoByTwo<E> corner{zero, zero, zero, zero};
-    int64_t block_end = 0;
+    Index block_end = 0;
     // Where the shift rounds to two equal diagonal entries, a rotation only
     // exchanges them, and their gap stays zero for ever.
     const V least_gap = select(
         stalled > V(4), V(is_complex_v<E> ? 4 * Precision<E>::kEps : 0), V(0));
-    for (int64_t k = 0; k + 1 < end; ++k, place = place + V(1)) {
+    for (Index k = 0; k + 1 < end; ++k, place = place + V(1)) {
       const auto splits = detail::is_negligible(H, k, tiny, least_gap);
       H(k + 1, k) = select(splits, zero, H(k + 1, k));
       start = select(splits, place + V(1), start);
@@ -316,9 +315,9 @@ reduce_to_schur(Matrix<E> H, Matrix<E> Z, int64_t sweeps_for_each_value) {
                     is_odd = from_top | (stalled == V(20));
     V size(0);
     E diagonal = zero;
-    int64_t begin = end;
+    Index begin = end;
     place = V(end - 2);
-    for (int64_t k = end - 2; k >= 0; --k, place = place - V(1)) {
+    for (Index k = end - 2; k >= 0; --k, place = place - V(1)) {
       corner.take(last == place, H, k);
       begin = any(busy & (first == place)) ? k : begin;
       if (C10_UNLIKELY(any(is_odd))) {
@@ -338,9 +337,9 @@ reduce_to_schur(Matrix<E> H, Matrix<E> Z, int64_t sweeps_for_each_value) {
     const Complex<V> shift =
         select(is_odd, odd_shift, detail::shift_of(corner));
 
-    const int64_t top = Z.rows > 0 ? 0 : begin, right = Z.rows > 0 ? n : end;
+    const Index top = Z.rows > 0 ? 0 : begin, right = Z.rows > 0 ? n : end;
     place = V(begin);
-    for (int64_t k = begin; k + 1 < end; ++k, place = place + V(1)) {
+    for (Index k = begin; k + 1 < end; ++k, place = place + V(1)) {
       const auto active = !((first > place) | (place > last));
       const auto starts = active & (first == place);
       if (kBulge == 3 && k + 2 < end) {

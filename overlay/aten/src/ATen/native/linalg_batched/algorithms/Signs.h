@@ -28,11 +28,11 @@ BATCHED_INLINE V sign_of(V x) {
 // being sizeable lies above rounding errors, and is a number that a structured
 // matrix is unlikely to produce.
 template <typename E>
-BATCHED_INLINE E leading_phase(Vectors<E> X, int64_t k) {
+BATCHED_INLINE E leading_phase(Vectors<E> X, Index k) {
   using V = real_t<E>;
   const V limit(0.000731), size(X.size);
   E lead = X(0, k);
-  for (int64_t i = 1; i < X.size; ++i) {
+  for (Index i = 1; i < X.size; ++i) {
     const auto too_small = limit > add_square(lead, V(0)) * size;
     if (!any(too_small)) {
       break;
@@ -52,7 +52,7 @@ BATCHED_INLINE E leading_phase(Vectors<E> X, int64_t k) {
 // in the lanes that are reduced.
 template <typename E>
 C10_HOST_DEVICE void choose_eigenvector_signs(mask_t<E> reduced, Vectors<E> Q) {
-  for (int64_t k = 0; k < Q.count && any(!reduced); ++k) {
+  for (Index k = 0; k < Q.count && any(!reduced); ++k) {
     Q.multiply(
         k, select(reduced, E(real_t<E>(1)), conj(detail::leading_phase(Q, k))));
   }
@@ -60,14 +60,14 @@ C10_HOST_DEVICE void choose_eigenvector_signs(mask_t<E> reduced, Vectors<E> Q) {
 
 // Whether gesdd starts with a QR factorization, which leaves less to rotate.
 template <typename E>
-BATCHED_INLINE bool starts_with_qr(int64_t rows, int64_t cols) {
+BATCHED_INLINE bool starts_with_qr(Index rows, Index cols) {
   return rows > cols &&
       rows >= (is_complex_v<E> ? cols * 17 / 9 : cols * 11 / 6);
 }
 
 // With more columns than this, rounding decides LAPACK's signs too often.
 template <typename E>
-constexpr int64_t kLapackSignColumns =
+constexpr Index kLapackSignColumns =
     sizeof(typename Precision<E>::T) == sizeof(float) ? 4 : 8;
 
 // LAPACKs differ among themselves on a matrix that is wide, or is neither
@@ -75,7 +75,7 @@ constexpr int64_t kLapackSignColumns =
 // borderline, and count only for the square matrix, which takes lanes in any
 // batch.
 template <typename E>
-BATCHED_INLINE bool has_lapack_signs(int64_t rows, int64_t cols) {
+BATCHED_INLINE bool has_lapack_signs(Index rows, Index cols) {
   const bool borderline = kLapackSignColumns<E> == 4 && cols == 4;
   return cols <= kLapackSignColumns<E> &&
       (rows == cols || (starts_with_qr<E>(rows, cols) && !borderline));
@@ -89,7 +89,7 @@ template <typename E>
 BATCHED_INLINE real_t<E> first_vector_sign(Vectors<E> A, bool transposed) {
   using V = real_t<E>;
   V below(0);
-  for (int64_t i = 1; i < A.size && any(below == V(0)); ++i) {
+  for (Index i = 1; i < A.size && any(below == V(0)); ++i) {
     below = larger(abs1(A(i, 0)), below);
   }
   const V sign = transposed ? V(1) : detail::sign_of(real_part(A(0, 0)));
@@ -143,7 +143,7 @@ C10_HOST_DEVICE void choose_singular_vector_signs(
   using V = real_t<E>;
   const mask_t<E> own = !signs.as_lapack, rounds = !signs.permuted_diagonal;
   const V zero = s(0, 0) * V(64 * Precision<E>::kEps);
-  for (int64_t k = 0; k < W.count; ++k) {
+  for (Index k = 0; k < W.count; ++k) {
     // Rounding errors decide LAPACK's sign for a value that is zero.
     const mask_t<E> chosen = own | (rounds & (zero > s(k, 0)));
     if (any(chosen)) {
@@ -154,7 +154,7 @@ C10_HOST_DEVICE void choose_singular_vector_signs(
       U.multiply(k, phase);
     }
   }
-  for (int64_t k = W.count; k < U.count && any(own); ++k) {
+  for (Index k = W.count; k < U.count && any(own); ++k) {
     U.multiply(k, select(own, conj(detail::leading_phase(U, k)), E(V(1))));
   }
 }

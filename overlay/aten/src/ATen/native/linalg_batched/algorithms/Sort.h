@@ -8,16 +8,15 @@ namespace at::native::batched {
 // for each exchange, with p < q.
 template <typename V, typename Exchange>
 BATCHED_INLINE void
-sort(V* values, int64_t n, bool descending, const Exchange& exchange) {
-  for (int64_t run = 1; run < n; run *= 2) {
-    for (int64_t gap = run; gap > 0; gap /= 2) {
-      for (int64_t start = gap == run ? 0 : gap; start + gap < n;
+sort(V* values, Index n, bool descending, const Exchange& exchange) {
+  for (Index run = 1; run < n; run *= 2) {
+    for (Index gap = run; gap > 0; gap /= 2) {
+      for (Index start = gap == run ? 0 : gap; start + gap < n;
            start += 2 * gap) {
         if ((start ^ (start + gap)) >= 2 * run) {
           continue; // They are in different pairs of runs.
         }
-        for (int64_t p = start, q = p + gap; p < start + gap && q < n;
-             ++p, ++q) {
+        for (Index p = start, q = p + gap; p < start + gap && q < n; ++p, ++q) {
           const auto wrong =
               descending ? values[q] > values[p] : values[p] > values[q];
           swap_entries(wrong, values[p], values[q]);
@@ -35,21 +34,21 @@ template <typename V, typename Exchange>
 BATCHED_INLINE void sort_by_selection(
     mask_t<V> mask,
     V* values,
-    int64_t n,
+    Index n,
     bool descending,
     bool from_end,
     const Exchange& exchange) {
-  const auto at = [&](int64_t k) { return from_end ? n - 1 - k : k; };
-  for (int64_t p = 0; p + 1 < n; ++p) {
+  const auto at = [&](Index k) { return from_end ? n - 1 - k : k; };
+  for (Index p = 0; p + 1 < n; ++p) {
     V extreme = values[at(p)], where(0), place(1);
-    for (int64_t q = p + 1; q < n; ++q, place = place + V(1)) {
+    for (Index q = p + 1; q < n; ++q, place = place + V(1)) {
       const V x = values[at(q)];
       const auto beyond = descending ? x > extreme : extreme > x;
       extreme = select(beyond, x, extreme);
       where = select(beyond, place, where);
     }
     place = V(1);
-    for (int64_t q = p + 1; q < n; ++q, place = place + V(1)) {
+    for (Index q = p + 1; q < n; ++q, place = place + V(1)) {
       if (const mask_t<V> here = mask & (where == place); any(here)) {
         swap_entries(here, values[at(p)], values[at(q)]);
         exchange(here, at(p), at(q));

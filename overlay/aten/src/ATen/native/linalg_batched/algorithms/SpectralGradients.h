@@ -26,17 +26,13 @@ class Pair {
   // Takes in two vectors and their cotangents, as the entries (k, i) and (k,
   // j).
   template <typename Entries, typename Cotangents>
-  BATCHED_INLINE void add(
-      int64_t length,
-      const Entries& v,
-      const Cotangents& g,
-      int64_t i,
-      int64_t j) {
+  BATCHED_INLINE void
+  add(Index length, const Entries& v, const Cotangents& g, Index i, Index j) {
     if (!may_be_tied_) {
       return;
     }
     R norms(0);
-    for (int64_t k = 0; k < length; ++k) {
+    for (Index k = 0; k < length; ++k) {
       const R a = abs1(v(k, i)), b = abs1(v(k, j));
       terms_ = terms_ + a * abs1(g(k, j)) + b * abs1(g(k, i));
       norms = norms + a + b;
@@ -74,8 +70,8 @@ divide_by_value(E numerator, real_t<E> value, bool reads_values) {
 
 template <typename E>
 BATCHED_INLINE real_t<E> largest_of(Matrix<E> M, real_t<E> largest) {
-  for (int64_t j = 0; j < M.cols; ++j) {
-    for (int64_t i = 0; i < M.rows; ++i) {
+  for (Index j = 0; j < M.cols; ++j) {
+    for (Index i = 0; i < M.rows; ++i) {
       largest = larger(abs1(M(i, j)), largest);
     }
   }
@@ -84,15 +80,12 @@ BATCHED_INLINE real_t<E> largest_of(Matrix<E> M, real_t<E> largest) {
 
 // Whether the imaginary part of diagonal(j) shows a phase, for any j below n.
 template <typename E, typename Diagonal>
-BATCHED_INLINE mask_t<E> shows_phase(
-    int64_t n,
-    const Diagonal& diagonal,
-    Matrix<E> G,
-    Matrix<E> other_G) {
+BATCHED_INLINE mask_t<E>
+shows_phase(Index n, const Diagonal& diagonal, Matrix<E> G, Matrix<E> other_G) {
   using R = real_t<E>;
   if constexpr (is_complex_v<E>) {
     R turn(0);
-    for (int64_t j = 0; j < n; ++j) {
+    for (Index j = 0; j < n; ++j) {
       turn = larger(abs1(diagonal(j).im), turn);
     }
     return depends_on_phase<R>(
@@ -117,16 +110,16 @@ BATCHED_INLINE mask_t<E> eigh_gradient(
     Matrix<E> M,
     Matrix<E> T) {
   using R = real_t<E>;
-  const int64_t n = V.rows;
+  const Index n = V.rows;
   auto has_phase = R(0) > R(0);
   if (has_gV) {
     update(M, Update::Product, adjoint(V), gV);
     has_phase = detail::shows_phase(
-        n, [&](int64_t j) { return M(j, j); }, gV, gV.top_left(0, 0));
+        n, [&](Index j) { return M(j, j); }, gV, gV.top_left(0, 0));
     const R largest = larger(abs1(L[0]), abs1(L[n - 1]));
-    for (int64_t j = 0; j < n; ++j) {
+    for (Index j = 0; j < n; ++j) {
       M(j, j) = E(gL ? gL[j] : R(0));
-      for (int64_t i = 0; i < j; ++i) {
+      for (Index i = 0; i < j; ++i) {
         detail::Pair<E> pair(L[i], L[j], largest, gL != nullptr);
         pair.add(n, V, gV, i, j);
         M(i, j) = pair.divide(M(i, j) - conj(M(j, i)), L[j] - L[i]) * R(0.5);
@@ -135,7 +128,7 @@ BATCHED_INLINE mask_t<E> eigh_gradient(
     }
     update(T, Update::Product, V, M);
   } else {
-    assign(T, [&](int64_t i, int64_t j) { return V(i, j) * gL[j]; });
+    assign(T, [&](Index i, Index j) { return V(i, j) * gL[j]; });
   }
   update(gV, Update::Product, T, adjoint(V));
   return has_phase;
@@ -162,12 +155,12 @@ BATCHED_INLINE mask_t<E> svd_gradient(const SvdGradient<E>& arguments) {
                   gVh = arguments.gVh, J = arguments.J, K = arguments.K,
                   T = arguments.T;
   const R *const S = arguments.S, *const gS = arguments.gS;
-  const int64_t n = Vh.rows;
+  const Index n = Vh.rows;
   const bool has_gU = gU.rows > 0, has_gV = gVh.rows > 0,
              reads_values = gS != nullptr;
   const E zero = E(R(0));
   if (!has_gU && !has_gV) {
-    assign(T, [&](int64_t i, int64_t j) { return U(i, j) * gS[j]; });
+    assign(T, [&](Index i, Index j) { return U(i, j) * gS[j]; });
     update(U, Update::Product, T, Vh);
     return R(0) > R(0);
   }
@@ -179,7 +172,7 @@ BATCHED_INLINE mask_t<E> svd_gradient(const SvdGradient<E>& arguments) {
   }
   const auto has_phase = detail::shows_phase(
       n,
-      [&](int64_t j) {
+      [&](Index j) {
         return (has_gU ? J(j, j) : zero) + (has_gV ? K(j, j) : zero);
       },
       gU,
@@ -187,14 +180,14 @@ BATCHED_INLINE mask_t<E> svd_gradient(const SvdGradient<E>& arguments) {
   const bool is_tall = has_gU && U.rows > n;
   if (is_tall) {
     // What gU has outside the span of U is divided by the values themselves.
-    assign(T, [&](int64_t i, int64_t j) { return gU(i, j); });
+    assign(T, [&](Index i, Index j) { return gU(i, j); });
     update(T, Update::Subtract, U, J);
-    assign(T, [&](int64_t i, int64_t j) {
+    assign(T, [&](Index i, Index j) {
       return detail::divide_by_value(T(i, j), S[j], reads_values);
     });
   }
-  for (int64_t j = 0; j < n; ++j) {
-    for (int64_t i = 0; i < j; ++i) {
+  for (Index j = 0; j < n; ++j) {
+    for (Index i = 0; i < j; ++i) {
       detail::Pair<E> pair(S[i], S[j], S[0], reads_values);
       E left = zero, right = zero;
       if (has_gU) {
@@ -205,8 +198,8 @@ BATCHED_INLINE mask_t<E> svd_gradient(const SvdGradient<E>& arguments) {
         right = K(i, j) - conj(K(j, i));
         pair.add(
             n,
-            [&](int64_t k, int64_t l) { return Vh(l, k); },
-            [&](int64_t k, int64_t l) { return gVh(l, k); },
+            [&](Index k, Index l) { return Vh(l, k); },
+            [&](Index k, Index l) { return gVh(l, k); },
             i,
             j);
       }

@@ -23,9 +23,9 @@ template <typename E>
 BATCHED_INLINE real_t<E> one_norm(Matrix<E> A) {
   using V = real_t<E>;
   V norm(0), total(0);
-  for (int64_t j = 0; j < A.cols; ++j) {
+  for (Index j = 0; j < A.cols; ++j) {
     V sum(0);
-    for (int64_t i = 0; i < A.rows; ++i) {
+    for (Index i = 0; i < A.rows; ++i) {
       if constexpr (is_complex_v<E>) {
         // This is at most 12% above the modulus.
         sum = sum + (abs1(A(i, j)) + scale_of(A(i, j))) * V(0.5);
@@ -51,11 +51,11 @@ struct Balanced {
 template <typename E, typename V = real_t<E>>
 BATCHED_INLINE Balanced<V> balance_if_large(Matrix<E> A, V* ones, V* scales) {
   using T = typename Precision<E>::T;
-  const int64_t n = A.rows;
+  const Index n = A.rows;
   V norm = one_norm(A);
   const mask_t<V> large = norm > V(1 << 20);
   if (C10_UNLIKELY(any(large))) {
-    for (int64_t i = 0; i < n; ++i) {
+    for (Index i = 0; i < n; ++i) {
       ones[i] = select(large, V(1), V(0));
       scales[i] = V(1);
     }
@@ -69,7 +69,7 @@ BATCHED_INLINE Balanced<V> balance_if_large(Matrix<E> A, V* ones, V* scales) {
     // and large in the caller's units. So many more halvings keep it right.
     norm = select(large, one_norm(A) + V(n - 1), norm);
   }
-  for (int64_t i = 0; i < n; ++i) {
+  for (Index i = 0; i < n; ++i) {
     ones[i] = V(1);
   }
   return {norm, large};
@@ -79,7 +79,7 @@ BATCHED_INLINE Balanced<V> balance_if_large(Matrix<E> A, V* ones, V* scales) {
 template <typename E>
 BATCHED_INLINE void
 change_units(Matrix<E> A, const real_t<E>* scales, bool back) {
-  assign(A, [&](int64_t i, int64_t j) {
+  assign(A, [&](Index i, Index j) {
     return A(i, j) * (scales[back ? i : j] / scales[back ? j : i]);
   });
 }
@@ -94,7 +94,7 @@ BATCHED_INLINE V pieces_for(V norm, V reach) {
 template <typename E>
 BATCHED_INLINE void absorb_ones(mask_t<E> mask, Matrix<E> F, real_t<E>* ones) {
   using V = real_t<E>;
-  for (int64_t i = 0; i < F.rows; ++i) {
+  for (Index i = 0; i < F.rows; ++i) {
     const E sum = F(i, i) + E(ones[i]);
     const mask_t<E> decayed = mask & (V(0.5) > abs1(sum));
     F(i, i) = select(decayed, sum, F(i, i));
@@ -105,7 +105,7 @@ BATCHED_INLINE void absorb_ones(mask_t<E> mask, Matrix<E> F, real_t<E>* ones) {
 // F := S + F
 template <typename E>
 BATCHED_INLINE void add_ones(Matrix<E> F, const real_t<E>* ones) {
-  for (int64_t i = 0; i < F.rows; ++i) {
+  for (Index i = 0; i < F.rows; ++i) {
     F(i, i) = F(i, i) + E(ones[i]);
   }
 }

@@ -19,15 +19,15 @@ BATCHED_INLINE void bidiagonalize(
     Matrix<E> W,
     E* work,
     bool triangular) {
-  const int64_t n = A.cols;
+  const Index n = A.cols;
   const bool vectors = U.rows > 0;
   E *const tau_left = work, *const tau_right = work + n;
-  for (int64_t k = 0; k < n; ++k) {
+  for (Index k = 0; k < n; ++k) {
     tau_left[k] = triangular && k == 0 ? E(V(0)) : reduce_column(A, k);
     d[k] = real_part(A(k, k));
     if (k + 1 < n) {
       E* const v = vectors ? &W(k + 1, k + 1) : work + 2 * n;
-      for (int64_t j = k + 1; j < n; ++j) {
+      for (Index j = k + 1; j < n; ++j) {
         v[j - k - 1] = A(k, j);
       }
       tau_right[k] = make_reflector(v, n - k - 1);
@@ -51,10 +51,10 @@ BATCHED_INLINE void order_as_lapack(
     Matrix<E> U,
     Matrix<E> W,
     const Exchange& exchange) {
-  const int64_t n = W.cols;
+  const Index n = W.cols;
   const mask_t<E> reduced = signs.reduced;
   const bool divides = n > kMostUndivided;
-  for (int64_t k = 0; k < n; ++k) {
+  for (Index k = 0; k < n; ++k) {
     // The caller's right vector takes the sign, unless the value is solved
     // alone as the last one.
     const mask_t<E> alone =
@@ -65,7 +65,7 @@ BATCHED_INLINE void order_as_lapack(
     scale_column(U, k, select(in_U, sign, V(1)));
     scale_column(W, k, select(in_U, V(1), sign));
   }
-  for (int64_t k = 0; k + 1 < n; ++k) {
+  for (Index k = 0; k + 1 < n; ++k) {
     const mask_t<E> rises = reduced & (d[k + 1] > d[k]) & is_nonzero(e[k]);
     if (any(rises)) {
       swap_entries(rises, d[k], d[k + 1]);
@@ -97,10 +97,10 @@ C10_HOST_DEVICE mask_t<E> svd(
     real_t<E>* d,
     Matrix<E> W,
     E* work,
-    int64_t sweeps_for_each_value,
+    Index sweeps_for_each_value,
     const SvdSigns<real_t<E>>& signs = SvdSigns<real_t<E>>()) {
   using V = real_t<E>;
-  const int64_t n = A.cols;
+  const Index n = A.cols;
   // QR keeps the span of columns that differ in scale, which reflectors from
   // the right would blur. Like MKL, this takes it sooner than starts_with_qr
   // says.
@@ -118,19 +118,19 @@ C10_HOST_DEVICE mask_t<E> svd(
     B = (vectors ? U : A).top_left(n, n);
     left = vectors ? B : U;
     set_identity(U);
-    assign(B, [&](int64_t i, int64_t j) { return i > j ? E(V(0)) : A(i, j); });
+    assign(B, [&](Index i, Index j) { return i > j ? E(V(0)) : A(i, j); });
   }
   detail::bidiagonalize(B, left, d, e, W, work + n, /*triangular=*/by_qr);
   const auto stuck =
       BidiagonalSvd<E>(d, e, n, left, W).solve(sweeps_for_each_value);
-  const auto exchange = [&](auto mask, int64_t p, int64_t q) {
+  const auto exchange = [&](auto mask, Index p, Index q) {
     swap_columns(mask, left, p, q);
     swap_columns(mask, W, p, q);
   };
   if (C10_UNLIKELY(any(signs.reduced))) {
     detail::order_as_lapack(signs, d, e, left, W, exchange);
   }
-  for (int64_t k = 0; k < n; ++k) {
+  for (Index k = 0; k < n; ++k) {
     // A negative value is made positive by negating its column of W. If there
     // is only one column, LAPACK negates that of U instead.
     scale_column(n == 1 ? left : W, k, detail::sign_of(d[k]));
@@ -158,7 +158,7 @@ BATCHED_INLINE mask_t<E> signed_svd(
     real_t<E>* d,
     Matrix<E> W,
     E* work,
-    int64_t sweeps_for_each_value) {
+    Index sweeps_for_each_value) {
   using Signs = SvdSigns<real_t<E>>;
   const Signs signs =
       U.rows > 0 ? svd_signs_of(columns_of(A), transposed) : Signs{};

@@ -13,9 +13,9 @@ enum class Diagonal { Unit, Stored };
 template <typename E>
 BATCHED_INLINE real_t<E> first_zero_on_diagonal(Matrix<E> A) {
   using V = real_t<E>;
-  const int64_t steps = A.rows < A.cols ? A.rows : A.cols;
+  const Index steps = A.rows < A.cols ? A.rows : A.cols;
   V info(0), place(steps);
-  for (int64_t k = steps - 1; k >= 0; --k, place = place - V(1)) {
+  for (Index k = steps - 1; k >= 0; --k, place = place - V(1)) {
     info = select(abs1(A(k, k)) == V(0), place, info);
   }
   return info;
@@ -32,15 +32,15 @@ C10_HOST_DEVICE void solve_triangular(
     bool transpose,
     Matrix<E> B) {
   // Back substitution is forward substitution from the opposite corner.
-  const int64_t n = A.rows;
+  const Index n = A.rows;
   const bool forward = (triangle == Triangle::Lower) != transpose;
-  const int64_t corner = forward ? 0 : n - 1;
-  const int64_t step = forward ? 1 : -1;
-  const int64_t down = step * (transpose ? A.ld : 1);
-  const int64_t right = step * (transpose ? 1 : A.ld);
+  const Index corner = forward ? 0 : n - 1;
+  const Index step = forward ? 1 : -1;
+  const Index down = step * (transpose ? A.ld : 1);
+  const Index right = step * (transpose ? 1 : A.ld);
 
-  for_each_tile<kTile<E>>(0, B.cols, [&](int64_t j, auto width) {
-    for_each_tile<2>(0, n, [&](int64_t i, auto height) {
+  for_each_tile<kTile<E>>(0, B.cols, [&](Index j, auto width) {
+    for_each_tile<2>(0, n, [&](Index i, auto height) {
       constexpr int Width = decltype(width)::value;
       constexpr int Height = decltype(height)::value;
       const S* a = &A(corner, corner) + i * down;
@@ -61,7 +61,7 @@ C10_HOST_DEVICE void solve_triangular(
         sum[t / Width][t % Width] =
             x[(i + t / Width) * step + t % Width * B.ld];
       }
-      for (int64_t k = 0; k < i; ++k, x += step, a += right) {
+      for (Index k = 0; k < i; ++k, x += step, a += right) {
         subtract_from(0, [&](int t) { return x[t * B.ld]; });
       }
       BATCHED_UNROLL
@@ -110,8 +110,8 @@ BATCHED_INLINE void solve_triangular(
 template <typename E>
 C10_HOST_DEVICE void
 invert_triangular(Matrix<E> A, Triangle triangle, Matrix<E> W) {
-  for (int64_t j = 0; j < W.cols; j += kTile<E>) {
-    const int64_t rest = W.cols - j;
+  for (Index j = 0; j < W.cols; j += kTile<E>) {
+    const Index rest = W.cols - j;
     const Matrix<E> tile =
         W.from(j, j).top_left(W.rows - j, rest < kTile<E> ? rest : kTile<E>);
     set_identity(tile);

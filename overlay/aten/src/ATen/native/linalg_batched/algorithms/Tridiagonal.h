@@ -12,7 +12,7 @@ namespace at::native::batched {
 // A kernel that keeps its eigenvectors in another form overloads this.
 template <typename V, typename E>
 BATCHED_INLINE void
-rotate_columns(Rotation<V> G, Matrix<E> Q, int64_t p, int64_t q) {
+rotate_columns(Rotation<V> G, Matrix<E> Q, Index p, Index q) {
   G.apply(Q, p, q);
 }
 
@@ -40,10 +40,10 @@ BATCHED_INLINE mask_t<V> matters(V off_diagonal, V before, V after) {
 // Finds the last unreduced block. On the way it sets the negligible entries
 // among the first `count` of e to zero.
 template <typename V>
-BATCHED_INLINE LastBlock<V> last_block(const V* d, V* e, int64_t count) {
+BATCHED_INLINE LastBlock<V> last_block(const V* d, V* e, Index count) {
   LastBlock<V> block;
   V place(0), start(0);
-  for (int64_t k = 0; k < count; ++k, place = place + V(1)) {
+  for (Index k = 0; k < count; ++k, place = place + V(1)) {
     const auto coupled = matters(e[k], d[k], d[k + 1]);
     e[k] = select(coupled, e[k], V(0));
     block.extend(coupled, start, place, k, d, e);
@@ -63,7 +63,7 @@ tridiagonal_sweep(const LastBlock<V>& block, V* d, V* e, Basis Q) {
 
   // The entry above the bulge, and the bulge.
   V x(0), z(0), place(0);
-  for (int64_t k = 0; k < block.end; ++k, place = place + V(1)) {
+  for (Index k = 0; k < block.end; ++k, place = place + V(1)) {
     const auto starts = place == block.first;
     const auto G = Rotation<V>::zeroing(
         select(starts, (d[k] - block.c) + offset, x),
@@ -88,7 +88,7 @@ tridiagonal_sweep(const LastBlock<V>& block, V* d, V* e, Basis Q) {
 // Diagonalizes the block of the rows k and k + 1 in the lanes of the mask, with
 // the order and the signs of LAPACK's laev2.
 template <typename Basis, typename V>
-BATCHED_INLINE void solve_pair(mask_t<V> mask, V* d, V* e, int64_t k, Basis Q) {
+BATCHED_INLINE void solve_pair(mask_t<V> mask, V* d, V* e, Index k, Basis Q) {
   const V a = d[k], b = e[k], c = d[k + 1];
   e[k] = select(mask, V(0), b);
   // LAPACK's tolerance is half of ours.
@@ -116,8 +116,7 @@ BATCHED_INLINE void solve_pair(mask_t<V> mask, V* d, V* e, int64_t k, Basis Q) {
 // Cyclic Jacobi on a tridiagonal matrix of N rows, in registers. Returns the
 // lanes that did not converge.
 template <int N, typename Basis, typename V>
-BATCHED_INLINE mask_t<V>
-jacobi(V* d, const V* e, Basis Q, int64_t most_sweeps) {
+BATCHED_INLINE mask_t<V> jacobi(V* d, const V* e, Basis Q, Index most_sweeps) {
   V a[N][N];
   BATCHED_UNROLL
   for (int i = 0; i < N; ++i) {
@@ -127,7 +126,7 @@ jacobi(V* d, const V* e, Basis Q, int64_t most_sweeps) {
     }
   }
   const auto at = [&](int i, int j) -> V& { return i < j ? a[i][j] : a[j][i]; };
-  for (int64_t sweeps = 0;; ++sweeps) {
+  for (Index sweeps = 0;; ++sweeps) {
     auto turned = V(0) > V(0);
     BATCHED_UNROLL
     for (int p = 0; p < N; ++p) {
@@ -164,7 +163,7 @@ jacobi(V* d, const V* e, Basis Q, int64_t most_sweeps) {
 // columns of Q too. Returns the lanes that did not converge.
 template <typename Basis, typename V>
 BATCHED_INLINE mask_t<V>
-diagonalize(V* d, V* e, int64_t n, Basis Q, int64_t sweeps_for_each_value) {
+diagonalize(V* d, V* e, Index n, Basis Q, Index sweeps_for_each_value) {
   // Up to 4 rows Jacobi takes 10 to 45% less time than QR, and from 6 up to 30%
   // more (random real matrices, AVX-512).
   switch (n) {
@@ -175,8 +174,8 @@ diagonalize(V* d, V* e, int64_t n, Basis Q, int64_t sweeps_for_each_value) {
     default:
       break;
   }
-  int64_t count = n - 1;
-  for (int64_t sweeps = 0;; ++sweeps) {
+  Index count = n - 1;
+  for (Index sweeps = 0;; ++sweeps) {
     const LastBlock<V> block = last_block(d, e, count);
     count = block.end;
     if (count == 0 || sweeps == sweeps_for_each_value * n) {
@@ -196,13 +195,13 @@ template <typename Basis, typename V, typename Exchange>
 BATCHED_INLINE mask_t<V> solve_tridiagonal(
     V* d,
     V* e,
-    int64_t n,
+    Index n,
     mask_t<V> reduced,
     Basis Q,
-    int64_t sweeps_for_each_value,
+    Index sweeps_for_each_value,
     const Exchange& exchange) {
   if (any(reduced)) {
-    for (int64_t k = 0; k + 1 < n; ++k) {
+    for (Index k = 0; k + 1 < n; ++k) {
       const mask_t<V> pair = reduced & is_nonzero(e[k]);
       detail::solve_pair(pair, d, e, k, Q);
       // Where LAPACK divides a matrix, it sorts each block first.

@@ -39,7 +39,7 @@ using Wanted = std::array<bool, 2>;
 // formulas. Under checkpointing that may not depend on the switch.
 inline bool takes_backward_ops(const Tensor& tensor) {
   return routes_are_on_for(tensor) ||
-      (tensor.is_cpu() && saves_through_hooks());
+      (has_proven_routes(tensor) && saves_through_hooks());
 }
 
 // Formulas and kernels alike are a few products and solves, so one cost serves.
@@ -47,6 +47,7 @@ inline void describe_backward_op(Op& op) {
   op.goes_by_area = true;
   op.lane_cost = {0.6, 0.9, /*fewest=*/1, /*growth=*/2};
   op.fallback = Fallback::OwnKernel;
+  op.gpu_side = 12;
 }
 
 // The least_batch of a kernel that takes other steps than its formula, and so
@@ -164,12 +165,12 @@ class BackwardOp<Call, Result(Args...)> : BoxedBackwardOp {
     return call.formula();
   }
 
-  template <size_t... Index>
-  void run(Run way, Stack& stack, std::index_sequence<Index...>) const {
+  template <size_t... I>
+  void run(Run way, Stack& stack, std::index_sequence<I...>) const {
     const std::tuple<std::decay_t<Args>...> args{unbox<std::decay_t<Args>>(
-        torch::jit::peek(stack, Index, sizeof...(Args)))...};
+        torch::jit::peek(stack, I, sizeof...(Args)))...};
     torch::jit::drop(stack, sizeof...(Args));
-    const Call call{std::get<Index>(args)...};
+    const Call call{std::get<I>(args)...};
     const auto problem = way == Run::Kernel ? call.problem(op_) : std::nullopt;
     const bool fits = problem &&
         graph_takes_kernel(std::apply(tensors_among, args), *problem);

@@ -8,9 +8,10 @@
 
 namespace at::native::batched {
 
-inline void describe_solver_gradient(Op& op) {
+// For the gradients whose kernels a GPU's threads share by columns.
+inline void describe_gradient_by_columns(Op& op) {
   describe_backward_op(op);
-  op.gpu_side = 16;
+  op.gpu_side = 32;
 }
 
 // -L R, summed to the batch of A.

@@ -94,9 +94,12 @@ struct CholeskySolveBackward {
 };
 
 const BackwardOp<CholeskyBackward, decltype(cholesky_backward)>
-    kCholeskyBackward(describe_solver_gradient);
+    kCholeskyBackward(describe_backward_op);
 const BackwardOp<CholeskySolveBackward, decltype(cholesky_solve_backward)>
-    kCholeskySolveBackward(describe_solver_gradient);
+    kCholeskySolveBackward([](Op& op) {
+      describe_backward_op(op);
+      op.gpu_side = 16;
+    });
 
 } // namespace
 

@@ -90,7 +90,8 @@ inline std::optional<Sharing> find_sharing(
       systems,
       A.size(-2),
       A.size(-1),
-      B.size(left ? -1 : -2)};
+      B.size(left ? -1 : -2),
+      A.is_cuda()};
   const bool formulas_would_copy = level == Level::Autograd &&
       (may_be_differentiated(A) || may_be_differentiated(B));
   return Sharing{
@@ -126,8 +127,19 @@ inline bool lanes_win(const Sharing& sharing) {
   return peek_route(problem) == Route::Lanes;
 }
 
+// On a GPU each small op of a fold takes as long as copying millions of
+// entries, and the libraries are slow for a small matrix with many columns.
+inline bool pays_on_gpu(const Sharing& sharing) {
+  const Problem& problem = sharing.problem;
+  return problem.rows > problem.op->gpu_side &&
+      (problem.batch - sharing.matrices) * problem.rows * problem.cols >=
+      (getenv("TUNE_F") ? 0 : 1 << 22);
+}
+
 inline bool folding_pays(const Sharing& sharing) {
-  return saves_enough(sharing) && !lanes_win(sharing);
+  return sharing.problem.on_gpu && policy() == Policy::Auto
+      ? pays_on_gpu(sharing)
+      : saves_enough(sharing) && !lanes_win(sharing);
 }
 
 } // namespace at::native::batched

@@ -28,26 +28,25 @@ void apply_bmm(
     const MatrixBatch& C) {
   using E = typename Plan::Entry;
   const bool adds = beta != 0.0, scales = alpha != 1.0;
-  Plan plan(C.count, /*side=*/1);
+  Plan plan(C.count, C.cols);
   const Region left = plan.load(A), right = plan.load(B),
                result = adds ? plan.load(C) : plan.add(C.rows, C.cols);
   plan.store(result, C);
   plan.launch(A.rows * A.cols * B.cols, [=] BATCHED_DEVICE(auto team, E* slab) {
-    if (!team.leads()) {
-      return;
-    }
-    const Matrix<E> c = result.in(slab);
-    if (!adds && !scales) {
-      multiply(left.in(slab), right.in(slab), [=](int64_t i, int64_t j, E x) {
-        c(i, j) = x;
+    team.columns(result.in(slab), [&](Index first, Matrix<E> c) {
+      const Matrix<E> a = left.in(slab),
+                      b = right.in(slab).from(0, first).top_left(
+                          a.cols, c.cols);
+      if (!adds && !scales) {
+        multiply(a, b, [=](Index i, Index j, E x) { c(i, j) = x; });
+        return;
+      }
+      const E old_share = as_entry<E>(beta), new_share = as_entry<E>(alpha);
+      multiply(a, b, [&](Index i, Index j, E x) {
+        const E old =
+            adds ? rounded_product(old_share, c(i, j)) : E(real_t<E>(0));
+        c(i, j) = add_product(new_share, x, old);
       });
-      return;
-    }
-    const E old_share = as_entry<E>(beta), new_share = as_entry<E>(alpha);
-    multiply(left.in(slab), right.in(slab), [&](int64_t i, int64_t j, E x) {
-      const E old =
-          adds ? rounded_product(old_share, c(i, j)) : E(real_t<E>(0));
-      c(i, j) = add_product(new_share, x, old);
     });
   });
 }

@@ -32,7 +32,7 @@ void apply_cholesky(
         factor_cholesky(team, factor, result);
         if (marks_infinite && team.leads()) {
           V largest(0);
-          for (int64_t k = 0; k < factor.rows; ++k) {
+          for (Index k = 0; k < factor.rows; ++k) {
             largest = larger(real_part(factor(k, k)), largest);
           }
           result = select(
@@ -48,7 +48,7 @@ void apply_cholesky_solve(
     const MatrixBatch& B,
     const MatrixBatch& X) {
   using E = typename Plan::Entry;
-  Plan plan(X.count, A.rows);
+  Plan plan(X.count, X.cols);
   const Region factor = plan.load(A), sides = plan.sides(B, X);
   const Triangle triangle = upper ? Triangle::Upper : Triangle::Lower;
   plan.launch(A.rows * A.rows * B.cols, [=] BATCHED_DEVICE(auto team, E* slab) {
@@ -76,11 +76,11 @@ void apply_cholesky_inverse(
     if (team.leads()) {
       *status.reals_in(slab) = first_zero_on_diagonal(A);
     }
-    team.columns(W, [&](int64_t j, Matrix<E> w) {
+    team.columns(W, [&](Index j, Matrix<E> w) {
       invert_triangular(A.from(j, j), Triangle::Lower, w.from(j, 0));
     });
     team.sync();
-    team.share(0, A.rows, [&](int64_t i) { fill_gram_row(W, i, A); });
+    team.share(0, A.rows, [&](Index i) { fill_gram_row(W, i, A); });
   });
 }
 

@@ -23,7 +23,7 @@ void apply_eig(
   if constexpr (is_complex_v<C>) {
     const int64_t n = A.rows;
     const bool is_real = !isComplexType(A.dtype);
-    Plan plan(A.count, /*side=*/1);
+    Plan plan(A.count, /*width=*/1);
     const Region matrix = plan.load(A), values = plan.produce(L),
                  Q = vectors ? plan.produce(*vectors) : Region{},
                  T = vectors && is_real ? plan.add(n, n) : Region{},

@@ -22,7 +22,7 @@ void apply_eigh(
   using V = real_t<E>;
   const int64_t n = A.rows;
   // The sweeps find their bounds at run time, so one thread works alone.
-  Plan plan(A.count, /*side=*/1);
+  Plan plan(A.count, /*width=*/1);
   // The transpose is the conjugate, and has the conjugate eigenvectors.
   const Region matrix = plan.load(A.transposed(upper)),
                Q = vectors ? plan.produce(*vectors, conjugate_if(upper))

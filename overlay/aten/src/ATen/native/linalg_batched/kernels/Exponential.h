@@ -18,7 +18,7 @@ void apply_matrix_exp(
     const MatrixBatch& result) {
   using E = typename Plan::Entry;
   const int64_t n = A.rows;
-  Plan plan(A.count, /*side=*/1);
+  Plan plan(A.count, /*width=*/1);
   const Region matrix = plan.load(A),
                slope = direction ? plan.load(*direction) : Region{},
                scratch = plan.add(

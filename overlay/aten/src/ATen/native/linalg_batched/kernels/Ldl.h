@@ -20,7 +20,7 @@ void apply_ldl_factor(
     const MatrixBatch& info) {
   using E = typename Plan::Entry;
   const int64_t n = A.rows;
-  Plan plan(A.count, /*side=*/1);
+  Plan plan(A.count, /*width=*/1);
   const Region matrix = plan.load(A), rows = plan.produce(pivots),
                status = plan.produce(info),
                work = plan.add(n, BunchKaufman<false, E>::kWorkColumns);
@@ -47,13 +47,16 @@ void apply_ldl_solve(
     std::atomic<bool>* valid) {
   using E = typename Plan::Entry;
   const int64_t n = LD.rows;
-  Plan plan(X.count, /*side=*/1);
+  Plan plan(X.count, X.cols);
   const Region factors = plan.load(LD), rows = plan.load(pivots),
                sides = plan.sides(B, X);
   plan.launch(
       n * (2 * n + 10) * B.cols, [=] BATCHED_DEVICE(auto team, E* slab) {
         real_t<E>* const steps = rows.reals_in(slab);
-        if (!team.leads() || team.rejects(mark_pairs(steps, n), valid)) {
+        const bool rejected =
+            team.leads() && team.rejects(mark_pairs(steps, n), valid);
+        team.sync();
+        if (rejected) {
           return;
         }
         team.sides(sides, slab, [&](Matrix<E> x) {

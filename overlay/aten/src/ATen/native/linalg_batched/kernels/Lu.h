@@ -64,7 +64,7 @@ void apply_lu_solve(
     std::atomic<bool>* valid) {
   using E = typename Plan::Entry;
   using V = real_t<E>;
-  Plan plan(sides.X.count, factors.rows);
+  Plan plan(sides.X.count, sides.X.cols);
   const Region LU = plan.load(factors), pivots = plan.load(swaps),
                X = add_sides(plan, sides);
   const bool transpose = sides.transpose_A;
@@ -94,7 +94,7 @@ void apply_solve(
     const RightHandSides& sides,
     const Factors& factors,
     const MatrixBatch& info) {
-  Plan plan(A.count, A.rows);
+  Plan plan(A.count, std::max(A.rows, sides.X.cols));
   LuWork<Plan> work(plan, A);
   work.sides = add_sides(plan, sides);
   work.solves_with_transpose = sides.transpose_A;

@@ -67,6 +67,11 @@ struct LuWork {
       read_off_factors(team, slab, swaps);
     }
     team.sync();
+    if (Pt.rows) {
+      team.columns(Pt.in(slab), [&](Index j, Matrix<E> part) {
+        order_as_matrix(order.reals_in(slab), j, part);
+      });
+    }
     if (sides.rows) {
       team.sides(sides, slab, [&](Matrix<E> x) {
         solve_lu(team, LU, swaps, solves_with_transpose, x);
@@ -75,7 +80,7 @@ struct LuWork {
     if (inverse.rows) {
       // Solving A X = I keeps the residual I - A X small, and getri does not.
       // The identity already has its rows swapped.
-      team.columns(inverse.in(slab), [&](int64_t, Matrix<E> x) {
+      team.columns(inverse.in(slab), [&](Index, Matrix<E> x) {
         solve_lu(team, LU, RowSwaps<V>{}, /*transpose=*/false, x);
       });
     }
@@ -103,7 +108,7 @@ struct LuWork {
           LU, swaps.pivots, *sign.in(slab).data, *logabsdet.reals_in(slab));
     }
     if (Pt.rows) {
-      swaps_as_matrix(swaps, order.reals_in(slab), Pt.in(slab));
+      swaps_as_order(swaps, order.reals_in(slab), LU.rows);
     }
   }
 
@@ -123,7 +128,7 @@ struct LuWork {
     V& status = *info.reals_in(slab);
     const auto singular = doubtful & (opinion > V(0));
     const auto missed = singular & (status == V(0));
-    for (int64_t j = 0; j < LU.cols; ++j) {
+    for (Index j = 0; j < LU.cols; ++j) {
       LU(j, j) = select(missed & may_be_zero(LU, j), E(V(0)), LU(j, j));
     }
     // solve returns the factors, so its info names their first zero. inv names

@@ -11,7 +11,8 @@
 // launches the work on that slab. The device's own Plan provides:
 //
 //   Entry                       the entry type: see Note [Lane types]
-//   Plan(count, side)           for `count` matrices, with this longest side
+//   Plan(count, width)          for `count` matrices, and work on each that up
+//                               to `width` threads can share
 //   add(rows, cols)             a region of scratch memory
 //   load(batch)                 a region that is filled before the work
 //   store(region, batch, part)  writes a region to a tensor after the work

@@ -58,7 +58,7 @@ void apply_householder_product(
     const MatrixBatch& tau,
     const MatrixBatch& Q) {
   using E = typename Plan::Entry;
-  Plan plan(H.count, H.rows);
+  Plan plan(H.count, Q.cols);
   const Region reflectors = plan.load(H.first_columns(tau.rows)),
                factors = plan.load(tau), product = plan.produce(Q);
   plan.launch(qr_cost(Q.rows, Q.cols), [=] BATCHED_DEVICE(auto team, E* slab) {
@@ -81,7 +81,7 @@ void apply_ormqr(
     const MatrixBatch& C,
     const MatrixBatch& X) {
   using E = typename Plan::Entry;
-  Plan plan(X.count, H.rows);
+  Plan plan(X.count, X.cols);
   const Part part = conjugate_if(conjugated);
   const Region reflectors = plan.load(H.first_columns(tau.rows)),
                factors = plan.load(tau), sides = plan.sides(C, X, part, part);

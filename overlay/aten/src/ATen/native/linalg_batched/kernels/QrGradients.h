@@ -23,7 +23,7 @@ void apply_qr_backward(
     const MatrixBatch& gA) {
   using E = typename Plan::Entry;
   const int64_t m = Q.rows, n = Q.cols;
-  Plan plan(Q.count, /*side=*/1);
+  Plan plan(Q.count, /*width=*/1);
   const Region q = plan.load(Q), r = plan.load(R),
                gq = gQ ? plan.load(*gQ) : Region{},
                gr = gR ? plan.load(*gR) : Region{}, scratch = plan.add(n, n),
@@ -50,7 +50,7 @@ void apply_pinv_backward(
     const MatrixBatch& gA) {
   using E = typename Plan::Entry;
   const int64_t m = A.rows, n = A.cols;
-  Plan plan(A.count, /*side=*/1);
+  Plan plan(A.count, /*width=*/1);
   const Region matrix = plan.load(A), inverse = plan.load(P),
                gradient = plan.load(gP.transposed()), K = plan.add(n, n),
                S = plan.add(n, n), T = plan.add(n, n);
@@ -86,7 +86,7 @@ void apply_lstsq_backward(
   using V = real_t<E>;
   const int64_t m = A.rows, n = A.cols, k = B.cols;
   const double least_ratio = std::max(rcond, 2.0 * m * Precision<E>::kEps);
-  Plan plan(A.count, /*side=*/1);
+  Plan plan(A.count, /*width=*/1);
   const Region matrix = plan.load(A), gradient = plan.load(gX),
                sides = gA ? plan.load(B) : Region{}, of_B = plan.add(m, k),
                tau = plan.add(n), inverse = plan.add(n, n),
@@ -109,7 +109,7 @@ void apply_lstsq_backward(
     qr_factor(H, factors);
     invert_triangular(R, Triangle::Upper, W);
     V of_R(0), of_W(0);
-    for (int64_t j = 0; j < R.cols; ++j) {
+    for (Index j = 0; j < R.cols; ++j) {
       of_R = of_R + sum_of_squares(R.column(j), j + 1);
       of_W = of_W + sum_of_squares(&W(j, j), R.rows - j);
     }
@@ -119,15 +119,13 @@ void apply_lstsq_backward(
       return;
     }
     solve_adjoint(R, Triangle::Upper, Diagonal::Stored, Y);
-    assign(G, [&](int64_t i, int64_t j) {
-      return i < Y.rows ? Y(i, j) : E(V(0));
-    });
+    assign(G, [&](Index i, Index j) { return i < Y.rows ? Y(i, j) : E(V(0)); });
     apply_q(H, factors, H.cols, /*adjoint=*/false, G);
     if (residual.rows == 0) {
       return;
     }
     apply_q(H, factors, H.cols, /*adjoint=*/true, residual);
-    assign(X, [&](int64_t i, int64_t j) {
+    assign(X, [&](Index i, Index j) {
       const E x = residual(i, j);
       residual(i, j) = E(V(0));
       return x;

@@ -11,6 +11,41 @@
 namespace at::native {
 namespace batched {
 
+// As update(), with the columns of C shared out. All may read C afterwards.
+template <typename Team, typename E>
+BATCHED_DEVICE C10_ALWAYS_INLINE void update(
+    Team team,
+    Matrix<E> C,
+    Update how,
+    const Factor<std::common_type_t<E>>& A,
+    const Factor<std::common_type_t<E>>& B) {
+  team.columns(C, [&](Index j, Matrix<E> c) {
+    Factor<E> b = B;
+    b.data += j * B.right;
+    update(c, how, A, b);
+  });
+  team.sync();
+}
+
+// X := weight inv(P L U).
+template <typename Team, typename E, typename V>
+BATCHED_DEVICE C10_ALWAYS_INLINE void weighted_inverse(
+    Team team,
+    Matrix<E> LU,
+    const V* pivots,
+    E weight,
+    Matrix<E> X,
+    V* order) {
+  if (team.leads()) {
+    swaps_as_order<V>({pivots, X.rows}, order, X.rows);
+  }
+  team.sync();
+  team.columns(X, [&](Index j, Matrix<E> x) {
+    weighted_swaps(order, j, weight, x);
+    lu_solve(LU, {}, /*transpose=*/false, x);
+  });
+}
+
 // How the matrix A of a system A X = B was saved.
 struct SavedSystem {
   enum class Kind { Lu, Cholesky, Triangular };
@@ -41,7 +76,7 @@ void apply_system_backward(
   const bool transposed = system.transposed;
   const Triangle triangle = system.triangle;
   const Diagonal diagonal = system.diagonal;
-  Plan plan(factors.count, /*side=*/1);
+  Plan plan(factors.count, std::max(n, gX.cols));
   const Region saved = plan.load(factors), sides = plan.load(gX),
                pivots = system.pivots ? plan.load(*system.pivots) : Region{},
                solution = gA ? plan.load(X) : Region{},
@@ -56,36 +91,38 @@ void apply_system_backward(
     plan.store(sides, *gB);
   }
   plan.launch(n * n * (2 * X.cols + 1), [=] BATCHED_DEVICE(auto team, E* slab) {
-    if (!team.leads()) {
-      return;
-    }
     const Matrix<E> F = saved.in(slab), G = sides.in(slab), R = result.in(slab),
                     S = scratch.in(slab);
-    if (kind == Kind::Lu) {
-      conjugate(G);
-      lu_solve(F, {pivots.reals_in(slab), F.rows}, !transposed, G);
-      conjugate(G);
-    } else if (kind == Kind::Cholesky) {
-      cholesky_solve(F, triangle, G);
-    } else {
-      solve_adjoint(F, triangle, diagonal, G);
-    }
+    team.columns(G, [&](Index, Matrix<E> g) {
+      if (kind == Kind::Lu) {
+        conjugate(g);
+        lu_solve(F, {pivots.reals_in(slab), F.rows}, !transposed, g);
+        conjugate(g);
+      } else if (kind == Kind::Cholesky) {
+        cholesky_solve(F, triangle, g);
+      } else {
+        solve_adjoint(F, triangle, diagonal, g);
+      }
+    });
     if (solution.rows == 0) {
       return;
     }
-    update(S.rows ? S : R, Update::Negative, G, adjoint(solution.in(slab)));
-    if (kind == Kind::Triangular) {
+    team.sync();
+    update(
+        team, S.rows ? S : R, Update::Negative, G, adjoint(solution.in(slab)));
+    if (kind == Kind::Triangular && team.leads()) {
       keep(triangle, diagonal, R);
     } else if (kind == Kind::Cholesky) {
-      for (int64_t j = 0; j < S.cols; ++j) {
-        for (int64_t i = 0; i <= j; ++i) {
+      team.share(0, S.cols, [&](Index j) {
+        for (Index i = 0; i <= j; ++i) {
           const E sum = S(i, j) + conj(S(j, i));
           S(j, i) = conj(sum);
           S(i, j) = sum;
         }
-      }
+      });
+      team.sync();
       const bool upper = triangle == Triangle::Upper;
-      update(R, Update::Product, upper ? F : S, upper ? S : F);
+      update(team, R, Update::Product, upper ? F : S, upper ? S : F);
     }
   });
 }
@@ -98,16 +135,14 @@ void apply_inv_backward(
     const MatrixBatch& gA) {
   using E = typename Plan::Entry;
   const int64_t n = X.rows;
-  Plan plan(X.count, /*side=*/1);
+  Plan plan(X.count, n);
   const Region inverse = plan.load(X), gradient = plan.load(gX),
                scratch = plan.add(n, n);
   plan.store(gradient, gA);
   plan.launch(2 * n * n * n, [=] BATCHED_DEVICE(auto team, E* slab) {
-    if (team.leads()) {
-      const Factor<E> Xh = adjoint(inverse.in(slab));
-      update(scratch.in(slab), Update::Product, gradient.in(slab), Xh);
-      update(gradient.in(slab), Update::Negative, Xh, scratch.in(slab));
-    }
+    const Factor<E> Xh = adjoint(inverse.in(slab));
+    update(team, scratch.in(slab), Update::Product, gradient.in(slab), Xh);
+    update(team, gradient.in(slab), Update::Negative, Xh, scratch.in(slab));
   });
 }
 
@@ -122,21 +157,19 @@ void apply_log_det_backward(
     const MatrixBatch& gA) {
   using E = typename Plan::Entry;
   const int64_t n = LU.rows;
-  Plan plan(LU.count, /*side=*/1);
+  Plan plan(LU.count, n);
   const Region factors = plan.load(LU), pivots = plan.load(swaps),
                weight = plan.load(weights), order = plan.add(n),
                inverse = plan.produce(
                    gA.transposed(!transposed), conjugate_if(is_complex_v<E>));
   plan.launch(n * n * (n + 4), [=] BATCHED_DEVICE(auto team, E* slab) {
-    if (team.leads()) {
-      const Matrix<E> X = inverse.in(slab);
-      weighted_swaps(
-          pivots.reals_in(slab),
-          conj(*weight.in(slab).data),
-          order.reals_in(slab),
-          X);
-      lu_solve(factors.in(slab), {}, /*transpose=*/false, X);
-    }
+    weighted_inverse(
+        team,
+        factors.in(slab),
+        pivots.reals_in(slab),
+        conj(*weight.in(slab).data),
+        inverse.in(slab),
+        order.reals_in(slab));
   });
 }
 
@@ -151,22 +184,22 @@ void apply_det_backward(
     const MatrixBatch& gA) {
   using E = typename Plan::Entry;
   const int64_t n = LU.rows;
-  Plan plan(LU.count, /*side=*/1);
+  Plan plan(LU.count, n);
   const Region factors = plan.load(LU), pivots = plan.load(swaps),
                value = plan.load(det), weight = plan.load(gdet),
-               order = plan.add(n), scratch = plan.add(n, n),
+               order = plan.add(n),
                result = plan.produce(
-                   gA.transposed(!transposed), conjugate_if(is_complex_v<E>));
+                   gA.transposed(!transposed), conjugate_if(is_complex_v<E>)),
+               scratch = plan.spare(result);
   plan.launch(n * n * (n + 4), [=] BATCHED_DEVICE(auto team, E* slab) {
+    const Matrix<E> F = factors.in(slab), X = result.in(slab);
+    const E d = *value.in(slab).data, w = conj(*weight.in(slab).data);
+    real_t<E>*const rows = pivots.reals_in(slab),
+                    *const ordered = order.reals_in(slab);
+    weighted_inverse(team, F, rows, w * d, X, ordered);
+    team.sync();
     if (team.leads()) {
-      weighted_adjugate(
-          factors.in(slab),
-          pivots.reals_in(slab),
-          *value.in(slab).data,
-          conj(*weight.in(slab).data),
-          result.in(slab),
-          scratch.in(slab),
-          order.reals_in(slab));
+      mend_adjugate(F, rows, ordered, d, w, X, scratch.in(slab));
     }
   });
 }
@@ -180,7 +213,7 @@ void apply_cholesky_backward(
     const MatrixBatch& gA) {
   using E = typename Plan::Entry;
   const int64_t n = L.rows;
-  Plan plan(L.count, /*side=*/1);
+  Plan plan(L.count, /*width=*/1);
   const Region factor = plan.load(L), gradient = plan.load(gL),
                result = plan.produce(gA.transposed(), conjugate_if(conjugated));
   plan.launch(2 * n * n * n, [=] BATCHED_DEVICE(auto team, E* slab) {
@@ -199,7 +232,7 @@ void apply_lu_factor_backward(
     const MatrixBatch& gA) {
   using E = typename Plan::Entry;
   const int64_t n = LU.rows;
-  Plan plan(LU.count, /*side=*/1);
+  Plan plan(LU.count, /*width=*/1);
   const Region factors = plan.load(LU), gradient = plan.load(gLU),
                pivots = swaps ? plan.load(*swaps) : Region{};
   plan.store(gradient, gA);

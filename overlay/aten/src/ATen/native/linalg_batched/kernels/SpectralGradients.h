@@ -29,7 +29,7 @@ void apply_eigh_backward(
   using E = typename Plan::Entry;
   const int64_t n = V.rows;
   const bool has_gV = gV.has_value();
-  Plan plan(V.count, /*side=*/1);
+  Plan plan(V.count, /*width=*/1);
   const Region vectors = plan.load(V), values = plan.load(L),
                of_values = load_if_there(plan, gL),
                result = gV ? plan.load(*gV) : plan.add(n, n),
@@ -63,7 +63,7 @@ void apply_svd_backward(
     std::atomic<bool>* valid) {
   using E = typename Plan::Entry;
   const int64_t m = U.rows, n = U.cols;
-  Plan plan(U.count, /*side=*/1);
+  Plan plan(U.count, /*width=*/1);
   const Region left = plan.load(U), values = plan.load(S),
                right = plan.load(Vh), of_left = load_if_there(plan, gU),
                of_values = load_if_there(plan, gS),

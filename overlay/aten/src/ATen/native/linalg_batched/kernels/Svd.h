@@ -30,7 +30,7 @@ void apply_svd(
   using V = real_t<E>;
   const int64_t m = A.rows, n = A.cols;
   // The sweeps find their bounds at run time, so one thread works alone.
-  Plan plan(A.count, /*side=*/1);
+  Plan plan(A.count, /*width=*/1);
   const Region matrix = plan.load(A),
                U = vectors ? plan.produce(vectors->U) : Region{},
                W = vectors ? plan.produce(vectors->W) : Region{},

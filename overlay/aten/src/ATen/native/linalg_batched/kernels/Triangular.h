@@ -23,7 +23,7 @@ void apply_solve_triangular(
     const MatrixBatch& X,
     const MatrixBatch* A_copy) {
   using E = typename Plan::Entry;
-  Plan plan(X.count, A.rows);
+  Plan plan(X.count, X.cols);
   // conj(T) x = b is T conj(x) = conj(b).
   const Part part = conjugate_if(flags.conjugated);
   const Region T = plan.load(A), sides = plan.sides(B, X, part, part);

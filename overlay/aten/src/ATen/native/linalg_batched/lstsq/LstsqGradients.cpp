@@ -61,7 +61,7 @@ struct PinvBackward {
     Tensor gA;
     const bool is_wide = A.size(-2) < A.size(-1);
     lanes_pinv_backward_stub(
-        kCPU,
+        operands.device(),
         operands.read(A).transposed(is_wide),
         operands.read(P).transposed(is_wide),
         operands.read(gP).transposed(is_wide),
@@ -139,7 +139,11 @@ const BackwardOp<
         const Tensor&,
         std::optional<double>,
         Wanted)>
-    kLstsqBackward(describe_unlike_formula);
+    kLstsqBackward([](Op& op) {
+      describe_unlike_formula(op);
+      // A GPU's kernel could not tell the host that a matrix is deficient.
+      op.gpu_side = 0;
+    });
 
 } // namespace
 

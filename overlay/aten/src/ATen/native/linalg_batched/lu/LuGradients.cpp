@@ -133,7 +133,7 @@ struct DetBackward {
     KernelOperands operands(LU);
     Tensor gA;
     lanes_det_backward_stub(
-        kCPU,
+        operands.device(),
         operands.read(LU),
         operands.read(pivots),
         transposed,
@@ -222,17 +222,19 @@ struct LuFactorBackward {
 };
 
 const BackwardOp<SolveBackward, decltype(solve_backward)> kSolveBackward(
-    describe_solver_gradient);
-const BackwardOp<InvBackward, decltype(inv_backward)> kInvBackward(
-    describe_solver_gradient);
+    describe_gradient_by_columns);
+const BackwardOp<InvBackward, decltype(inv_backward)> kInvBackward([](Op& op) {
+  describe_backward_op(op);
+  op.gpu_side = 24;
+});
 const BackwardOp<DetBackward, decltype(det_backward)> kDetBackward(
-    describe_backward_op);
+    describe_gradient_by_columns);
 const BackwardOp<
     SlogdetBackward,
     Tensor(const Tensor&, const Tensor&, const Tensor&, const Tensor&, bool)>
-    kSlogdetBackward(describe_solver_gradient);
+    kSlogdetBackward(describe_gradient_by_columns);
 const BackwardOp<LuFactorBackward, decltype(lu_factor_backward)>
-    kLuFactorBackward(describe_solver_gradient);
+    kLuFactorBackward(describe_backward_op);
 
 } // namespace
 

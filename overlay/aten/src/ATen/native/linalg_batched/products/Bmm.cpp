@@ -19,6 +19,7 @@ namespace {
 const Op& kBmm = declare("bmm", [](Op& op) {
   op.lane_cost = {7.5, 12, /*fewest=*/9};
   op.longest_side = 16;
+  op.gpu_side = 24;
   op.fallback = Fallback::OwnKernel;
 });
 
@@ -30,6 +31,10 @@ Problem bmm_problem(const Tensor& A, const Tensor& B, int64_t batch) {
   const ProductShape shape(A, B);
   Problem problem{
       &kBmm, A.scalar_type(), batch, shape.m, std::max(shape.k, shape.n)};
+  problem.on_gpu = A.is_cuda();
+  if (problem.on_gpu) {
+    return problem;
+  }
   if (!A.is_complex()) {
     problem.tiling = bmm_tiling(A, B);
   }
@@ -109,7 +114,8 @@ void multiply(
   if (may_meet(product.A, result) || may_meet(product.B, result)) {
     multiply(route, apart_from(A, {C}), apart_from(B, {C}), beta, alpha, C);
   } else if (route == Route::Lanes) {
-    lanes_bmm_stub(kCPU, product.A, product.B, old_share, new_share, result);
+    lanes_bmm_stub(
+        C.device().type(), product.A, product.B, old_share, new_share, result);
   } else if (!turns(product)) {
     tiled_product_stub(kCPU, product);
   } else if (has_dense_rows(result.transposed())) {
@@ -123,6 +129,12 @@ void multiply(
 
 } // namespace
 
+bool may_take_bmm(const Tensor& A, const Tensor& B) {
+  const ProductShape shape(A, B);
+  return A.is_cuda() ? std::max({shape.m, shape.k, shape.n}) <= kBmm.gpu_side
+                     : shape.fits_tiles();
+}
+
 bool takes_bmm(const Tensor& A, const Tensor& B, int64_t batch) {
   return has_kernels(A.scalar_type()) &&
       peek_route(bmm_problem(A, B, batch)) != Route::Stock;
@@ -135,7 +147,7 @@ bool try_bmm(
     const Scalar& alpha,
     const Tensor& C) {
   // Large products are neither slowed nor counted.
-  if (!ProductShape(A, B).fits_tiles() || !has_kernel(A, B, beta, alpha)) {
+  if (!may_take_bmm(A, B) || !has_kernel(A, B, beta, alpha)) {
     return false;
   }
   Problem problem = bmm_problem(A, B, c10::multiply_integers(batch_shape(C)));

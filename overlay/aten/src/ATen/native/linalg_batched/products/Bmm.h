@@ -9,12 +9,15 @@
 namespace at::native::batched {
 
 // A and B broadcast to the batch of C, which may have any number of dimensions.
-bool try_bmm(
+TORCH_API bool try_bmm(
     const Tensor& A,
     const Tensor& B,
     const Scalar& beta,
     const Scalar& alpha,
     const Tensor& C);
+
+// A quick test for try_bmm, which large products fail.
+bool may_take_bmm(const Tensor& A, const Tensor& B);
 
 // Whether try_bmm would take a product of these shapes.
 bool takes_bmm(const Tensor& A, const Tensor& B, int64_t batch);

@@ -46,7 +46,7 @@ struct QrBackward {
     KernelOperands operands(Q);
     Tensor gA;
     lanes_qr_backward_stub(
-        kCPU,
+        operands.device(),
         operands.read(Q),
         operands.read(R),
         operands.read_if_defined(gQ),

@@ -10,10 +10,16 @@ namespace at::native::batched {
 // torch.ops.batched_linalg.set_unproven_gpu_routes(True).
 TORCH_API bool unproven_gpu_routes();
 
+// Whether routes need no switch on this tensor's device.
+inline bool has_proven_routes(const TensorBase& tensor) {
+  return tensor.is_cpu() || (tensor.is_cuda() && has_proven_gpu_kernels());
+}
+
 // Whether the switches allow a route that works on any device to be taken on
 // this tensor's.
 inline bool routes_are_on_for(const TensorBase& tensor) {
-  return tensor.is_cpu() ? policy() != Policy::Stock : unproven_gpu_routes();
+  return has_proven_routes(tensor) ? policy() != Policy::Stock
+                                   : unproven_gpu_routes();
 }
 
 } // namespace at::native::batched

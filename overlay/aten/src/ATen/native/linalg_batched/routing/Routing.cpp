@@ -17,6 +17,7 @@ namespace {
 Switch<Policy> current_policy{Policy::Auto};
 std::atomic<int64_t> current_sweep_limit{kSweepsForEachValue};
 std::atomic<GpuRouter> gpu_router{nullptr};
+std::atomic<bool> gpu_is_proven{false};
 std::atomic<RouteObserver> route_observer{nullptr};
 struct Trace {
   std::vector<std::string> major, minor;
@@ -182,8 +183,13 @@ Route peek_route(const Problem& problem) {
   return decide(problem).route;
 }
 
-void set_gpu_router(GpuRouter router) {
+void set_gpu_router(GpuRouter router, bool is_proven) {
   gpu_router = router;
+  gpu_is_proven = is_proven;
+}
+
+bool has_proven_gpu_kernels() {
+  return gpu_is_proven.load(std::memory_order_relaxed);
 }
 
 Policy policy() {

@@ -47,9 +47,11 @@ void record_route(
     int64_t threshold = 0);
 
 // Says why a problem on a GPU cannot take lanes, or returns null. The library
-// that has the GPU's kernels sets it as it loads.
+// that has the GPU's kernels sets it as it loads, and says whether they have
+// been tested on its kind of device.
 using GpuRouter = const char* (*)(const Problem&);
-TORCH_API void set_gpu_router(GpuRouter router);
+TORCH_API void set_gpu_router(GpuRouter router, bool is_proven);
+TORCH_API bool has_proven_gpu_kernels();
 
 TORCH_API Policy policy();
 

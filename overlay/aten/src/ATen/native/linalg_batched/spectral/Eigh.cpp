@@ -148,6 +148,17 @@ void eigh_with_info(
       });
 }
 
+// cuSOLVER raises an error for NaN in a matrix of two rows or more. For Inf it
+// gives NaN.
+void check_as_cusolver(const Tensor& A, bool upper, const Tensor& info) {
+  if (A.size(-1) == 1 || !info.any().item<bool>()) {
+    return;
+  }
+  const Tensor read = (upper ? A.triu() : A.tril()).flatten(-2);
+  info.masked_fill_(read.isinf().any(-1).gt(read.isnan().any(-1)), 0);
+  at::_linalg_check_errors(info, "linalg.eigh", A.dim() == 2);
+}
+
 } // namespace
 
 bool try_eigh(
@@ -174,7 +185,9 @@ bool try_eigh(
   eigh_with_info(problem, route, A, upper, L, V, info);
   // LAPACK does not iterate on a matrix of two rows. If that is not finite, it
   // gives NaN but no error.
-  if (A.size(-1) > 2) {
+  if (problem.on_gpu) {
+    check_as_cusolver(A, upper, info);
+  } else if (A.size(-1) > 2) {
     at::_linalg_check_errors(info, "linalg.eigh", A.dim() == 2);
   }
   return true;

@@ -18,7 +18,7 @@ inline void describe_iterative_op(Op& op, LaneCost cost) {
   op.lane_cost = cost;
   // On a GPU one thread iterates alone. This is an estimate of where that
   // loses.
-  op.gpu_side = 16;
+  op.gpu_side = 32;
 }
 
 // Whether a kernel of ours, and not LAPACK, does the iterating.

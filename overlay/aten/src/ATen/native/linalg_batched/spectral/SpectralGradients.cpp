@@ -81,6 +81,14 @@ bool may_check_phase(const Tensor& gV) {
   return gV.defined() && gV.is_complex() && !isTensorSubclassLike(gV);
 }
 
+// A GPU's kernel could not tell the host that a loss depends on a phase.
+std::optional<Problem>
+spectral_problem(const Op& op, const Tensor& vectors, Operands others) {
+  return vectors.is_complex() && !vectors.is_cpu()
+      ? std::nullopt
+      : backward_problem(op, vectors, others);
+}
+
 struct EighBackward {
   static constexpr const char* kSchema =
       "eigh_backward(Tensor? gL, Tensor? gV, Tensor L, Tensor V, bool "
@@ -108,14 +116,14 @@ struct EighBackward {
     return W.matmul(Vh);
   }
   auto problem(const Op& op) const {
-    return backward_problem(op, V, {gL, gV, L});
+    return spectral_problem(op, V, {gL, gV, L});
   }
   Tensor kernel() const {
     KernelOperands operands(V);
     Tensor gA;
     std::atomic<bool> is_free_of_phase{true};
     lanes_eigh_backward_stub(
-        kCPU,
+        operands.device(),
         operands.read(V),
         operands.read(L),
         operands.read_if_defined(gV),
@@ -196,7 +204,7 @@ struct SvdBackward {
     return outside.matmul(Vh);
   }
   auto problem(const Op& op) const {
-    return backward_problem(op, U, {gU, gS, gVh, S, Vh});
+    return spectral_problem(op, U, {gU, gS, gVh, S, Vh});
   }
   Tensor kernel() const {
     const bool wide = is_wide();
@@ -204,7 +212,7 @@ struct SvdBackward {
     Tensor gA;
     std::atomic<bool> is_free_of_phase{true};
     lanes_svd_backward_stub(
-        kCPU,
+        operands.device(),
         operands.read(wide ? Vh : U).transposed(wide),
         operands.read(S),
         operands.read(wide ? U : Vh).transposed(wide),

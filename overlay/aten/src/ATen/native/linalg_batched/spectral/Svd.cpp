@@ -224,13 +224,13 @@ void svd_by_kernel(
 // shape and by where it stands, so MKL itself is asked. The reference LAPACK
 // may never return from Inf, so elsewhere the results are NaN.
 void check_as_lapack(const Decomposition& call, const Tensor& info) {
-  if (info.is_cpu() ? all_succeeded(info) : !info.any().item<bool>()) {
+  if (all_succeeded(info)) {
     return;
   }
   const Tensor& A = call.A;
   const Tensor infinite = A.isinf().any(-1).any(-1);
   info.masked_fill_(infinite, 0).masked_fill_(A.isnan().any(-1).any(-1), -4);
-  if (AT_MKL_ENABLED() && A.is_cpu() && infinite.any().item<bool>()) {
+  if (AT_MKL_ENABLED() && infinite.any().item<bool>()) {
     const StockGuard stock;
     const auto decompose = [&](const Tensor& matrices) {
       at::_linalg_svd(matrices, call.full_matrices, call.U.numel() > 0);
@@ -242,6 +242,15 @@ void check_as_lapack(const Decomposition& call, const Tensor& info) {
     }
   }
   at::_linalg_check_errors(info, "linalg.svd", A.dim() == 2);
+}
+
+// cuSOLVER raises no error for a matrix that is not finite. Programs that skip
+// a step on overflow rely on that.
+void check_as_cusolver(const Tensor& A, const Tensor& info) {
+  if (info.any().item<bool>()) {
+    info.mul_(A.isfinite().all(-1).all(-1));
+    at::_linalg_check_errors(info, "linalg.svd", A.dim() == 2);
+  }
 }
 
 } // namespace
@@ -267,7 +276,11 @@ bool try_svd(
   }
   const Tensor info = number_for_each_matrix(A, kInt);
   svd_by_kernel(problem, route, call, info);
-  check_as_lapack(call, info);
+  if (problem.on_gpu) {
+    check_as_cusolver(call.A, info);
+  } else {
+    check_as_lapack(call, info);
+  }
   return true;
 }
 

@@ -47,17 +47,36 @@ bool has_close_values(const Tensor& tensor, bool or_zero) {
   return false;
 }
 
+// The same on a GPU. This waits for the device, as eigh and svd do, which costs
+// far less than allowing for ties.
+inline bool
+has_close_values_on_gpu(const Tensor& values, bool or_zero, bool reads_values) {
+  const Tensor largest = values.abs().amax(-1, /*keepdim=*/true),
+               reach = reach_of_tie<double>(
+                   reads_values, largest, largest, ulp_of(values));
+  const auto zero = or_zero ? std::optional(largest.mul(0)) : std::nullopt;
+  return values.diff(1, -1, std::nullopt, zero)
+      .abs_()
+      .le(reach)
+      .any()
+      .item<bool>();
+}
+
 // Singular values fall, and may also be tied with zero.
-inline bool may_be_tied(const Tensor& values, bool are_singular) {
+inline bool
+may_be_tied(const Tensor& values, bool are_singular, bool reads_values) {
   if (values.sym_numel() == 0) {
     return false;
   }
-  if (!values.is_cpu() || !transformed::is_readable(values)) {
+  if (!transformed::is_readable(values)) {
     return true;
   }
   const transformed::Untransformed untransformed;
   std::vector<int64_t> levels;
   const Tensor plain = transformed::unwrap(values, levels);
+  if (plain.numel() > 0 && !plain.is_cpu()) {
+    return has_close_values_on_gpu(plain.detach(), are_singular, reads_values);
+  }
   return plain.numel() > 0 &&
       (plain.scalar_type() == kFloat
            ? has_close_values<float>(plain, are_singular)
@@ -103,7 +122,7 @@ class Pairs {
   Pairs(const Tensor& values, bool are_singular, bool reads_values)
       : values_(values),
         reads_values_(reads_values),
-        may_be_tied_(may_be_tied(values, are_singular)) {}
+        may_be_tied_(may_be_tied(values, are_singular, reads_values)) {}
 
   // Takes in vectors and their cotangents, as columns.
   void add(const Tensor& V, const Tensor& gV) {

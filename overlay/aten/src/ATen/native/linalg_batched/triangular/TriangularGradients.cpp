@@ -57,7 +57,7 @@ struct SolveTriangularBackward {
 };
 
 const BackwardOp<SolveTriangularBackward, decltype(solve_triangular_backward)>
-    kSolveTriangularBackward(describe_solver_gradient);
+    kSolveTriangularBackward(describe_gradient_by_columns);
 
 } // namespace
 

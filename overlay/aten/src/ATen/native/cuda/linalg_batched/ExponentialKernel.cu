@@ -1,0 +1,10 @@
+// See Note [Batched kernels on a GPU].
+#define TORCH_ASSERT_NO_OPERATORS
+#include <ATen/native/linalg_batched/kernels/Exponential.h>
+#include <ATen/native/cuda/linalg_batched/Launch.cuh>
+
+namespace at::native {
+
+REGISTER_GPU_LANE_KERNEL(lanes_matrix_exp_stub, apply_matrix_exp)
+
+} // namespace at::native
