@@ -44,7 +44,7 @@ def test_includes(folder):
 
 def test_each_source_is_in_a_known_folder():
     assert sum(len(sources_in(folder)) for folder in MAY_INCLUDE) == len(SOURCES)
-    assert len([path for path in NATIVE.iterdir() if path.is_file()]) <= 3
+    assert len([path for path in NATIVE.iterdir() if path.is_file()]) <= 4
 
 
 def test_the_algorithms_know_no_tensor():

@@ -34,8 +34,8 @@ STEPS = {
     "det": lambda A, B: linalg.det(A),
     "qr": lambda A, B: linalg.qr(A).Q.square(),
     "pinv": lambda A, B: linalg.pinv(A),
-    "eigh": lambda A, B: linalg.eigh(A).eigenvectors.square(),
-    "svd": lambda A, B: linalg.svd(A).U.square(),
+    "eigh": lambda A, B: linalg.eigh(A).eigenvectors.abs().square(),
+    "svd": lambda A, B: linalg.svd(A).U.abs().square(),
     "matrix_exp": lambda A, B: linalg.matrix_exp(A),
 }
 # A team shares the work of these, and so they take larger matrices.

@@ -106,7 +106,7 @@ def test_without_kernels_it_runs_on_stock_with_one_warning(run, no_kernels):
     ("fault", "cause"),
     [
         ("toolchain.Path = lambda _: Path('no/torch')", "needs torch's C++ headers"),
-        ("tracing.turn = lambda on: 1 / 0", "ZeroDivisionError"),
+        ("tracing.turn = lambda *_: 1 / 0", "ZeroDivisionError"),
         ("os.environ['ATEN_OVERLAY_REPORT'] = '\\udcff'", "report_to"),
     ],
     ids=["before loading", "while turning on", "after turning on"],

@@ -38,13 +38,13 @@ def sources() -> list[Path]:
     """The routes, the registrations, and each of the CPU's kernels."""
     routes = set(NATIVE.glob("linalg_batched/**/*.cpp"))
     formulas = {path for path in routes if path.stem.endswith("Gradients")}
-    # It includes all of torch's operators, which the others are spared.
-    gradients = GLUE / "GradientHooks.cpp"
+    # These include all of torch's operators, which the others are spared.
+    rules = set(GLUE.glob("*Rules.cpp"))
     return [
         unit("Routes.cpp", INCLUDE, routes - formulas),
         unit("Formulas.cpp", INCLUDE, formulas),
-        unit("Hooks.cpp", GLUE, set(GLUE.glob("*.cpp")) - {gradients}),
-        gradients,
+        unit("Hooks.cpp", GLUE, set(GLUE.glob("*.cpp")) - rules),
+        unit("Rules.cpp", GLUE, rules),
         *sorted(NATIVE.glob("cpu/linalg_batched/*.cpp")),
     ]
 

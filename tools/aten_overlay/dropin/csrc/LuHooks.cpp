@@ -2,13 +2,13 @@
 #include "Devices.h"
 #include "Structured.h"
 
+#include <ATen/native/Unaliased.h>
 #include <ATen/native/linalg_batched/lu/Lu.h>
 #include <ATen/ops/_linalg_check_errors_native.h>
 #include <ATen/ops/_linalg_det_native.h>
 #include <ATen/ops/_linalg_slogdet_native.h>
 #include <ATen/ops/_linalg_solve_ex_native.h>
 #include <ATen/ops/linalg_det_native.h>
-#include <ATen/ops/linalg_inv_ex.h>
 #include <ATen/ops/linalg_inv_ex_native.h>
 #include <ATen/ops/linalg_lu_factor_ex_native.h>
 #include <ATen/ops/linalg_lu_native.h>
@@ -38,18 +38,20 @@ bool try_inv(
     bool check_errors,
     const Tensor& X,
     const Tensor& info) {
-  if (batched::try_inv(solve_transposes, A, check_errors, X, info)) {
-    return true;
-  }
-  // Stock fills X with the identity before it reads A. The series mends that in
-  // the kernel.
-  if (batched::find_obstacle({A}, {X, info}) || !batched::may_overlap(A, X)) {
-    return false;
-  }
-  Tensor X_ = X, info_ = info;
-  at::linalg_inv_ex_out(X_, info_, A.clone(), check_errors);
-  return true;
+  return batched::try_inv(solve_transposes, A, check_errors, X, info);
 }
+
+// The host's kernel, as the series mends it.
+struct Inv : at::native::structured_linalg_inv_ex_out {
+  void impl(
+      const Tensor& A,
+      bool check_errors,
+      const Tensor& X,
+      const Tensor& info) {
+    structured_linalg_inv_ex_out::impl(
+        is_on() ? at::native::unaliased(A, X) : A, check_errors, X, info);
+  }
+};
 
 bool try_det(
     const Tensor& A,
@@ -102,7 +104,8 @@ const Installer lu_installer([] {
   HOOK(devices, linalg_lu, "out", 3, batched::try_lu);
   HOOK(devices, linalg_lu_solve, "out", 1, batched::try_lu_solve);
   HOOK(devices, _linalg_solve_ex, "result", 4, try_solve);
-  HOOK(devices, linalg_inv_ex, "inverse", 2, try_inv);
+  hook<Inv, &try_inv, 2>(
+      devices, "linalg_inv_ex", "linalg_inv_ex.inverse", &Inv::meta);
   HOOK(devices, _linalg_det, "result", 3, try_det);
   HOOK(devices, _linalg_slogdet, "sign", 4, try_slogdet);
   hook_check_errors(cpu, &at::native::_linalg_check_errors);

@@ -123,12 +123,9 @@ std::string_view listed_name(std::string_view name) {
   const auto& ops = batched::declared_ops();
   const bool is_declared =
       std::any_of(ops.begin(), ops.end(), [&](const batched::Op& op) {
-        return !op.is_minor && name == op.name;
+        return !op.is_minor && (name == op.name || name == op.alias);
       });
-  // These take their routes under the declarations of other ops.
-  const bool is_variant =
-      name == "addmm" || name == "baddbmm" || name == "triangular_solve";
-  return is_declared || is_variant ? name : "";
+  return is_declared ? name : "";
 }
 
 std::unique_ptr<at::ObserverContext> enter(const at::RecordFunction& function) {

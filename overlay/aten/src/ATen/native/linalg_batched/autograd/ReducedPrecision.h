@@ -36,6 +36,12 @@ inline DispatchKeySet to_common_autograd(DispatchKeySet keys) {
       DispatchKeySet(DispatchKey::AutogradOther);
 }
 
+template <typename Op>
+std::string full_name_of() {
+  const std::string overload = Op::overload_name;
+  return Op::name + (overload.empty() ? "" : "." + overload);
+}
+
 inline bool is_reduced(const Tensor& tensor) {
   return tensor.dtype() == kHalf || tensor.dtype() == kBFloat16;
 }
@@ -121,11 +127,8 @@ class InFloat<Op, Only, Result(const Tensor&, Args...)> {
   }
 
   static void register_at(torch::Library& library, DispatchKey key) {
-    const std::string overload = Op::overload_name,
-                      name =
-                          Op::name + (overload.empty() ? "" : "." + overload);
     library.impl(
-        name.c_str(),
+        full_name_of<Op>().c_str(),
         key == DispatchKey::BackendSelect ? &above_backend : &above_autograd);
   }
 

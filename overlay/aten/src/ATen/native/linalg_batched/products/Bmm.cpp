@@ -17,14 +17,17 @@ namespace batched {
 namespace {
 
 const Op& kBmm = declare("bmm", [](Op& op) {
+  op.alias = "baddbmm";
   op.lane_cost = {7.5, 12, /*fewest=*/9};
   op.longest_side = 16;
   op.gpu_side = 24;
   op.fallback = Fallback::OwnKernel;
 });
 
-const Op& kMm =
-    declare("mm", [](Op& op) { op.fallback = Fallback::OwnKernel; });
+const Op& kMm = declare("mm", [](Op& op) {
+  op.alias = "addmm";
+  op.fallback = Fallback::OwnKernel;
+});
 
 // See Note [Products that ignore their neighbours].
 Problem bmm_problem(const Tensor& A, const Tensor& B, int64_t batch) {

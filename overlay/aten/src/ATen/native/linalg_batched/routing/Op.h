@@ -8,6 +8,7 @@
 #include <limits>
 #include <list>
 #include <optional>
+#include <string_view>
 
 // Note [Declaring an op]
 // Each op describes itself once, in the file of its hook:
@@ -73,6 +74,9 @@ struct Problem;
 struct Op {
   // The name under which calls are counted and traced.
   const char* name = nullptr;
+  // Another op of ATen whose calls are counted under that name, if there is
+  // one.
+  std::string_view alias;
 
   // One matrix of m x n with k right-hand sides takes about
   // m n (passes min(m, n) + 2 k) operations. An op that is given its factors

@@ -25,6 +25,7 @@ namespace {
 const Op& kSolveTriangular = declare("solve_triangular", [](Op& op) {
   op.passes = 0;
   op.lane_cost = {3.8, 3.6};
+  op.alias = "triangular_solve";
   op.gpu_side = 32;
 });
 
