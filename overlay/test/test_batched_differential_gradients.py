@@ -236,7 +236,11 @@ def faults_at_ties(reads, ours, stock):
 def faults_on_ties(name, reads, dtype, matrices, spoiled=lambda function: function):
     """The reference is the gradient at a matrix nearby, whose ties are broken."""
     decompose, samples = DECOMPOSITIONS[name], {route: [] for route in ROUTES}
-    shapes = [mn for mn in shapes_for(LOSSES[name].square, 17) if min(mn) > 1]
+    shapes = [
+        mn
+        for mn in shapes_for(LOSSES[name].square, min(17, LOSSES[name].largest_side))
+        if min(mn) > 1
+    ]
     share = matrices / (8 * len(DECOMPOSITIONS) * len(READINGS) * len(DTYPES))
     for d in draws_of(f"{name} {reads}", dtype, shapes, share):
         A, families = with_a_reference(d)

@@ -265,6 +265,27 @@ class TestOnCuda(GpuTestCase):
                 self.assertNotEqual(torch.autograd.grad(step(A), A), expected)
 
     @onlyCUDA
+    @dtypes(torch.complex128)
+    def test_gradient_of_det_beyond_the_kernel(self, device, dtype):
+        def gradient(A):
+            det = linalg.det(A)
+            return torch.autograd.grad(det, A, det.detach() + 1j)[0]
+
+        for n, rank in ((32, 32), (40, 40), (40, 39)):
+            A = torch.randn(20, n, n, dtype=dtype) / n + torch.eye(n)
+            A[0, rank:] = 0
+            expected, A = gradient(A.requires_grad_()), A.detach().to(device).requires_grad_()
+            self.assertEqual(gradient(A), expected)
+        with policy("lanes"):
+            A = A[1:, :32, :32].detach().requires_grad_()
+            expected, graph = gradient(A), torch.cuda.CUDAGraph()
+            A = A.detach().requires_grad_()
+            with torch.cuda.graph(graph):
+                result = gradient(A)
+        graph.replay()
+        self.assertEqual(result, expected)
+
+    @onlyCUDA
     def test_only_eigh_of_nan_raises(self, device):
         for n, bad in itertools.product((2, 3), (math.nan, math.inf)):
             A = self.matrices(device)[:, :n, :n]

@@ -21,7 +21,7 @@ from batched_linalg_utils import (
     wide,
 )
 
-SIZES = (1, 2, 3, 5, 8, 16)
+SIZES = (1, 2, 3, 5, 8, 16, 32)
 # Each takes a positive definite matrix and right-hand sides.
 STEPS = {
     "solve": linalg.solve,
@@ -38,8 +38,7 @@ STEPS = {
     "svd": lambda A, B: linalg.svd(A).U.abs().square(),
     "matrix_exp": lambda A, B: linalg.matrix_exp(A),
 }
-# A team shares the work of these, and so they take larger matrices.
-BY_COLUMNS = ("solve", "solve_triangular", "cholesky_solve", "inv", "slogdet", "det")
+LONGEST_SIDES = {"matrix_exp": 8, "solve": 31, "solve_triangular": 31, "det": 31, "slogdet": 31}
 
 
 class TestChains(GpuTestCase):
@@ -67,7 +66,7 @@ class TestChains(GpuTestCase):
 
     @dtypes(*DTYPES)
     def test_products(self, device, dtype):
-        for count, m, k, n in itertools.product((1, 700), (1, 3, 16), (1, 7), (1, 2, 13)):
+        for count, m, k, n in itertools.product((1, 700), (1, 3, 11), (1, 7), (1, 2, 10)):
             # Sums of small integers are exact.
             A, B, C = (
                 torch.randint(-4, 5, (count, *sides)).to(dtype)
@@ -93,7 +92,7 @@ class TestChains(GpuTestCase):
             result = STEPS[op](A.requires_grad_(), B)
             return torch.autograd.grad(result, A, result.detach().cos())[0]
 
-        for n in (2, 5, 8, 16 if op in BY_COLUMNS else 7):
+        for n in (2, 5, LONGEST_SIDES.get(op, 16)):
             X, B = torch.randn(150, n, n, dtype=dtype), torch.randn(150, n, n, dtype=dtype)
             A = X @ X.mH / (8 * n) + torch.eye(n)
             expected = reference(gradient, A.clone(), B)

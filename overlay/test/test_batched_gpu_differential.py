@@ -7,6 +7,7 @@ These are the CPU's comparisons, with each op under test moved to the device.
 # This import comes first, since it readies torch's test harness for a bare machine.
 from test_batched_gpu import GpuTestCase  # isort: skip
 
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from unittest.mock import patch
@@ -26,9 +27,9 @@ from batched_linalg_measures import OPS
 from batched_linalg_samples import MATRICES
 from batched_linalg_utils import DTYPES, policy
 
-WITHOUT_KERNELS = ("lstsq", "lstsq_of_full_rank", "eig")
+WITHOUT_KERNELS = ("lstsq", "lstsq_of_full_rank")
 NAMES = [n for n, op in OPS.items() if op.kernel == "lanes" and op.route not in WITHOUT_KERNELS]
-LONGEST_SIDES = {"matrix_exp": 9, "bmm": 16}
+LONGEST_SIDES = {"matrix_exp": 8, "bmm": 11, "eigvalsh": 22, "eigh": 16, "svd": 16}
 
 
 def on(device, function):
@@ -43,13 +44,19 @@ def on(device, function):
     return moved
 
 
+@contextmanager
 def within_the_kernels(name, dtype):
     """Limits a loss to the sizes that have a kernel, and names its route only if that has one."""
     loss = LOSSES[name]
     checks_phase = dtype.is_complex and loss.route in ("eigh_backward", "svd_backward")
     route = None if checks_phase else loss.route
-    side = min(loss.largest_side, LONGEST_SIDES.get(name, 17))
-    return patch.dict(LOSSES, {name: replace(loss, route=route, largest_side=side)})
+    side = min(loss.largest_side, 8 if name == "matrix_exp" else 16)
+    # The other route would test the vendor's libraries.
+    with (
+        patch.dict(LOSSES, {name: replace(loss, route=route, largest_side=side)}),
+        patch.object(gradients, "ROUTES", ("lanes",)),
+    ):
+        yield
 
 
 class TestAgainstLapack(GpuTestCase):
@@ -63,7 +70,9 @@ class TestAgainstLapack(GpuTestCase):
         op = replace(OPS[name], call=on(device, OPS[name].call))
         side = LONGEST_SIDES.get(op.route, 32)
         self.assert_none(results.faults_on_structured_matrices(name, op, dtype, MATRICES, side))
-        self.assert_none([*results.faults_on_entries_that_are_not_finite(name, op, dtype)])
+        # eig raises for the whole batch. As on stock, a GPU's matrix_rank raises nothing for NaN.
+        if name not in ("eig", "matrix_rank"):
+            self.assert_none([*results.faults_on_entries_that_are_not_finite(name, op, dtype)])
 
     @onlyCUDA
     @dtypes(*DTYPES)

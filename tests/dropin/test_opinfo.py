@@ -31,6 +31,7 @@ BORROWED_KERNELS = {
 PHASED = {"linalg.eig": (1,), "linalg.eigh": (1,), "linalg.svd": (0, 2)}
 # These return V, where linalg.svd returns its adjoint.
 SVD_WRAPPERS = ("svd", "svd_lowrank", "pca_lowrank")
+LU_OPS = ("lu", "linalg.lu", "linalg.lu_factor", "linalg.lu_factor_ex")
 
 
 def call(op, sample, **keywords):
@@ -42,6 +43,10 @@ def tensors(result):
 
 
 def invariants(name, results):
+    # cuBLAS compares complex pivots by another size than LAPACK does.
+    if name in LU_OPS and results[0].is_cuda and results[0].is_complex():
+        P, L, U = results if name == "linalg.lu" else torch.lu_unpack(*results[:2])
+        return (P @ L @ U if P.numel() else L @ U, *(() if name == "linalg.lu" else results[2:]))
     if name == "matrix_exp" and results[0].numel():  # Its errors scale with its largest entry.
         return (
             results[0] / results[0].abs().amax((-2, -1), keepdim=True),
@@ -74,7 +79,7 @@ def backward_kernels(name):
 
 def lanes(device, dtype, *names):
     """Forces lanes, and fails unless each of these kernels runs, if the device has it."""
-    lacking = ["eig", "eigvals", "lstsq", "lstsq_backward"]
+    lacking = ["lstsq", "lstsq_backward"]
     lacking += ["eigh_backward", "svd_backward"] if dtype.is_complex else []
     return taking("lanes", *(name for name in names if device == "cpu" or name not in lacking))
 
@@ -149,7 +154,9 @@ def test_spoiled_samples_give_stocks_errors(name, device):
                 call(op, sample)
         except (RuntimeError, IndexError) as stock:
             errors += 1
-            with taking("lanes"), pytest.raises(type(stock), match=re.escape(str(stock))):
+            # cuSOLVER's LDL names another zero pivot than LAPACK's, in an internal assertion.
+            message = str(stock).partition("error code:")[0] if device == "cuda" else str(stock)
+            with taking("lanes"), pytest.raises(type(stock), match=re.escape(message)):
                 call(op, sample)
     assert errors
 

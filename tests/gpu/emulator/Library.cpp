@@ -1,5 +1,6 @@
 // Puts the GPU's kernels in the place of the drop-in's CPU kernels. Those keep
-// only the sizes that no block could hold, which a GPU is never given.
+// only what a GPU is never given: the sizes that no block could hold, and the
+// dtypes that have no kernel.
 #include <torch/library.h>
 
 #include "Device.h"
@@ -23,6 +24,8 @@ bool replace(const char* name, void (*kernel)(Args...)) {
     } catch (const TooMuchSharedMemory&) {
       ++calls["too large"];
       on_cpu(args...);
+    } catch (const c10::NotImplementedError&) {
+      on_cpu(args...);
     }
   };
   return true;
@@ -41,9 +44,10 @@ namespace emulator {
 
 namespace batched = at::native::batched;
 
-// What the GPU's router says of a float32 problem: nothing, if it takes it.
+// What the GPU's router says of a problem: nothing, if it takes it.
 std::string obstacle(
     const std::string& op,
+    at::ScalarType dtype,
     int64_t batch,
     int64_t rows,
     int64_t cols,
@@ -54,7 +58,7 @@ std::string obstacle(
         return other.name == op;
       });
   const char* reason = batched::gpu::find_gpu_obstacle(
-      {&*which, at::kFloat, batch, rows, cols, sides});
+      {&*which, dtype, batch, rows, cols, sides});
   return reason ? reason : "";
 }
 

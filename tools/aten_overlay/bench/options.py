@@ -139,5 +139,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--page",
         type=Path,
         metavar="FILE",
-        help="instead, write the manual's page of benchmarks, such as docs/benchmarks.md",
+        help="instead, write the manual's page of benchmarks, or with --device a GPU's figures",
     )

@@ -96,13 +96,15 @@ NumPy, JAX and MKL's compact routines, which the extra `.[peers]` installs, and 
 Columns = Mapping[str, tuple[str, Sequence[int], Batch]]
 
 
-def _speedups(ops: Sequence[str], columns: Columns, rounds: int, rows: list[Row]) -> Iterator[str]:
+def speedups(
+    ops: Sequence[str], columns: Columns, rounds: int, rows: list[Row], device: str = "cpu"
+) -> Iterator[str]:
     """Yields a table, and adds what it has measured to `rows`."""
 
     def cell(op: str, dtype: str, sizes: Sequence[int], batch: Batch) -> str:
         itemsize = getattr(torch, dtype).itemsize
         for n in sizes:
-            case = Case(op, dtype, n, batch.count(OPS[op].length(n) * n * itemsize))
+            case = Case(op, dtype, n, batch.count(OPS[op].length(n) * n * itemsize), device=device)
             rows.append(measure(case, "auto", (), rounds))
         return f"{geometric_mean(row.speedup for row in rows[-len(sizes) :]):.1f}"
 
@@ -120,11 +122,11 @@ def lines(machine: dict[str, Any], rounds: int) -> Iterator[str]:
     yield INTRODUCTION.format(**machine, rounds=rounds)
     yield from whole.table(rounds)
     yield SINGLE_CALLS.format(sizes=", ".join(map(str, SIZES)))
-    yield from _speedups(CALLS, by_dtype, rounds, rows)
+    yield from speedups(CALLS, by_dtype, rounds, rows)
     yield GRADIENTS
-    yield from _speedups(list(STEPS), by_dtype, rounds, rows)
+    yield from speedups(list(STEPS), by_dtype, rounds, rows)
     yield OTHER_SIZES
-    yield from _speedups(CALLS_OF_OTHER_SHAPES, by_shape, rounds, rows)
+    yield from speedups(CALLS_OF_OTHER_SHAPES, by_shape, rounds, rows)
     yield SHARED_MATRIX
     yield from shared.table(SHARED_SIDE, SHARED_SYSTEMS, 2, rounds, "cpu")
     yield METHOD.format(

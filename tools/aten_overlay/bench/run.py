@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from .. import OverlayError, enabled
-from . import compiled, page, report, shared, thresholds, whole
+from . import compiled, gpu_page, page, report, shared, thresholds, whole
 from .measure import Case, measure
 from .ops import OPS
 from .options import (
@@ -68,9 +68,11 @@ def _check_before_running(args: argparse.Namespace) -> None:
         raise OverlayError(f"--plot writes .png, .svg or .pdf, not {args.plot}")
     if args.page:
         choices = [args.ops, args.sizes, args.batches, args.dtypes, args.peers, args.rhs > 1]
-        choices += [args.device != "cpu", args.route != "auto", args.json, args.plot, args.out]
+        choices += [args.route != "auto", args.json, args.plot, args.out]
         if any(choices):
-            raise OverlayError("--page chooses its own rows: add only --threads and --rounds")
+            raise OverlayError(
+                "--page chooses its own rows: add only --device, --threads and --rounds"
+            )
 
 
 def _machine(device: str) -> dict[str, Any]:
@@ -93,10 +95,10 @@ def _print(lines: Iterable[str]) -> None:
         print(line, flush=True)
 
 
-def _write_page(path: Path, rounds: int) -> None:
+def _write_page(path: Path, rounds: int, device: str) -> None:
     """Shows each line as it is measured. A run that fails leaves the old page as it is."""
     text = ""
-    for line in page.lines(_machine("cpu"), rounds):
+    for line in (page.lines if device == "cpu" else gpu_page.lines)(_machine(device), rounds):
         print(line, flush=True)
         text += line + "\n"
     path.write_text(text, encoding="utf-8")
@@ -121,13 +123,13 @@ def run(args: argparse.Namespace) -> None:
     with enabled():  # Compiles now, and not in the middle of the table.
         pass
     if args.page:
-        return _write_page(args.page, args.rounds)
+        return _write_page(args.page, args.rounds, args.device)
     if args.shared:
         for case in cases:
             _print(shared.table(case.n, case.batch, args.rhs, args.rounds, args.device))
         return
     if args.programs:
-        return _print(whole.table(args.rounds))
+        return _print(whole.table(args.rounds, args.device))
     if args.compiled:
         return _print(compiled.table(cases, args.rounds))
     if args.thresholds:

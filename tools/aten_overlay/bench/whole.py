@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from statistics import geometric_mean
 
@@ -31,27 +32,29 @@ def check_agreement(program: str, work: Work) -> None:
             )
 
 
-def _seconds(program: Callable[[], Work], rounds: int) -> list[float]:
+def _seconds(program: Callable[[], Work], rounds: int, device: str) -> list[float]:
     """A program may change the default dtype, and its library may warn."""
     default_dtype = torch.get_default_dtype()
     try:
-        with warnings.catch_warnings(action="ignore"):
+        # Making a device the default slows every call, so the CPU is spared that.
+        default_device = nullcontext() if device == "cpu" else torch.device(device)
+        with warnings.catch_warnings(action="ignore"), default_device:
             torch.manual_seed(0)
             work = program()
             check_agreement(program.__name__, work)
             contenders = {name: Contender(work, setting) for name, setting in SETTINGS.items()}
-            return list(interleaved(contenders, rounds, "cpu", slow_samples=rounds).values())
+            return list(interleaved(contenders, rounds, device, slow_samples=rounds).values())
     finally:
         torch.set_default_dtype(default_dtype)
 
 
-def table(rounds: int) -> Iterator[str]:
+def table(rounds: int, device: str = "cpu") -> Iterator[str]:
     yield "| Program | Stock, ms | Overlay, ms | Speed-up | What it does |"
     yield "|---|--:|--:|--:|---|"
     speedups, left_out = [], []
     for program in PROGRAMS:
         try:
-            stock, ours = _seconds(program, rounds)
+            stock, ours = _seconds(program, rounds, device)
         except ModuleNotFoundError as error:
             left_out.append(f"{program.__name__} was left out: {error.name} is not installed")
             continue

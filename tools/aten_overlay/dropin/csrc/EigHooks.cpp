@@ -1,4 +1,5 @@
 // The hooks of eig and eigvals.
+#include "Devices.h"
 #include "Structured.h"
 
 #include <ATen/native/linalg_batched/routing/Problem.h>
@@ -36,10 +37,10 @@ Tensor eigvals(const Tensor& A) {
 }
 
 const Installer eig_installer([] {
-  torch::Library& cpu = library_for(c10::DispatchKey::CPU);
-  cpu.impl("linalg_eig.out", TORCH_FN(eig_out));
-  cpu.impl("linalg_eigvals.out", TORCH_FN(eigvals_out));
-  cpu.impl("_linalg_eigvals", TORCH_FN(eigvals));
+  const Devices devices;
+  devices.impl("linalg_eig.out", TORCH_FN(eig_out));
+  devices.impl("linalg_eigvals.out", TORCH_FN(eigvals_out));
+  devices.impl("_linalg_eigvals", TORCH_FN(eigvals));
 });
 
 } // namespace

@@ -4,20 +4,26 @@
 
 #include <ATen/Context.h>
 #include <ATen/native/linalg_batched/routing/GpuSwitch.h>
+#include <c10/cuda/CUDAGraphsC10Utils.h>
 
 namespace at::native::batched::gpu {
 namespace {
 
 // A complex128 matrix and this many right-hand sides fit in shared memory.
 constexpr int64_t kMaxRightHandSides = 32;
-// These are estimates. `aten-overlay bench --device cuda` is to set them.
-constexpr int64_t kMaxSideOfAnyBatch = 8, kSmallestBatchBeyond = 32;
 
 #if defined(USE_ROCM)
 constexpr bool kIsProven = false;
 #else
 constexpr bool kIsProven = true;
 #endif
+
+bool is_too_few(const Problem& problem, int64_t side) {
+  const GpuReach& reach = problem.op->gpu;
+  const int64_t quarters = toRealValueType(problem.dtype) == kDouble ? 3 : 4;
+  return 4 * side > quarters * reach.side_of_any_batch &&
+      problem.batch < side * reach.batch_for_each_row;
+}
 
 const char* find_gpu_obstacle(const Problem& problem) {
   if (!kIsProven && !unproven_gpu_routes()) {
@@ -26,25 +32,31 @@ const char* find_gpu_obstacle(const Problem& problem) {
   if (globalContext().linalgPreferredBackend() != LinalgBackend::Default) {
     return "preferred_linalg_library is set";
   }
-  if (problem.op->gpu_side == 0) {
+  if (problem.op->gpu.side == 0) {
     return "there is no GPU kernel for this op";
   }
   const int64_t side = std::max(problem.rows, problem.cols);
-  if (side > problem.op->gpu_side) {
+  const auto bytes =
+      side * side * static_cast<int64_t>(elementSize(problem.dtype));
+  if (side > problem.op->gpu.side || bytes > problem.op->gpu.square_bytes) {
     return "the matrices are too large for this op's GPU kernel";
   }
   if (problem.right_hand_sides > kMaxRightHandSides) {
     return "GPU kernels take up to 32 right-hand sides";
   }
-  if (policy() == Policy::Auto && side > kMaxSideOfAnyBatch &&
-      problem.batch < kSmallestBatchBeyond) {
+  if (policy() == Policy::Auto && is_too_few(problem, side)) {
     return "so few matrices are left to the GPU's libraries";
   }
   return nullptr;
 }
 
-[[maybe_unused]] const bool registered =
-    (set_gpu_router(&find_gpu_obstacle, kIsProven), true);
+bool may_wait() {
+  return c10::cuda::currentStreamCaptureStatusMayInitCtx() ==
+      c10::cuda::CaptureStatus::None;
+}
+
+constexpr GpuBackend kBackend{&find_gpu_obstacle, &may_wait, kIsProven};
+[[maybe_unused]] const bool registered = (set_gpu_backend(&kBackend), true);
 
 } // namespace
 } // namespace at::native::batched::gpu

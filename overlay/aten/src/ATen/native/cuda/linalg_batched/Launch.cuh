@@ -13,13 +13,12 @@
 // A block loads some matrices into shared memory, a slab each. A team works on
 // each slab (Note [Teams]), and the block stores the results. It has read all
 // of its inputs by then, so an output may lie on one. A launch goes to the
-// current stream, allocates nothing and waits for nothing.
+// current stream, allocates nothing and waits for nothing. GpuRouting.cpp
+// admits no slab that is too large for a block.
 
 namespace at::native::batched::gpu {
 
-// What every device grants a block without being asked.
-constexpr size_t kSharedBytes = 48 * 1024;
-constexpr int kMostThreads = 256;
+constexpr int64_t kMostThreads = 256;
 
 // A kernel's argument: what to move, and how a block is divided.
 template <typename E>
@@ -74,39 +73,36 @@ struct BlockShape {
   int64_t matrices, threads;
 };
 
-inline BlockShape block_shape(
-    int64_t count,
-    int64_t width,
-    size_t bytes,
-    int64_t cost,
-    bool in_registers) {
-  // TUNE
-  const char* m = getenv("TUNE_M");
-  const int64_t fit = std::max<int64_t>((kSharedBytes - 8) / bytes, 1);
-  if (m) {
-    const int64_t threads = atoi(getenv("TUNE_T"));
-    TORCH_CHECK(
-        atoi(m) <= fit,
-        "unfit ",
-        bytes,
-        " ",
-        width,
-        " ",
-        cost,
-        " ",
-        in_registers);
-    return {atoi(m), threads};
+// What the shape of a block depends on. `cost` is for each entry of the slab.
+struct Job {
+  int64_t count, width, slab_bytes, cost;
+  bool in_registers;
+};
+
+inline int64_t power_of_two_within(int64_t limit) {
+  int64_t power = 1;
+  while (2 * power <= limit) {
+    power *= 2;
   }
-  int64_t matrices = 64;
-  while (matrices > 1 &&
-         (matrices * bytes > 28 * 1024 || count < 132 * matrices)) {
-    matrices /= 2;
-  }
-  const int64_t most = width == 1 ? 32 : bytes < 700 ? 64 : 128;
+  return power;
+}
+
+// This rule was fitted to the times of every shape, for sides from 2 to 32, on
+// an H100. It decides only which thread does what, and never a result.
+inline BlockShape block_shape(const Job& job) {
+  constexpr int64_t kBytesOfBlock = 40 * 1024, kBytesForEachThread = 160,
+                    kFewestBlocks = 128;
+  const int64_t bytes = job.slab_bytes + sizeof(int64_t),
+                fit = power_of_two_within(
+                    std::min<int64_t>(kBytesOfBlock / bytes, 128));
+  // A thread that only moves entries holds as many registers as one that works.
+  const int64_t most = job.width == 1 && job.cost > 3 ? fit
+      : job.in_registers                              ? 2 * fit
+                                                      : kMostThreads;
+  const int64_t wanted = power_of_two_within(fit * bytes / kBytesForEachThread);
   return {
-      matrices,
-      matrices * bytes < 4096 && matrices > 16 ? matrices
-                                               : std::max(matrices, most)};
+      std::min(fit, power_of_two_within(job.count / kFewestBlocks)),
+      std::max<int64_t>({std::min({wanted, most, kMostThreads}), fit, 32})};
 }
 
 // A GPU's plan: see Note [Kernels and plans].
@@ -174,13 +170,14 @@ class Plan {
     // HIP counts the threads of a grid in 32 bits.
     constexpr int64_t kMostBlocks = (int64_t{1} << 31) / kMostThreads;
     layout_.slab_size = size_ | 1;
-    const size_t slab_bytes = layout_.slab_size * sizeof(E);
-    const auto [matrices, threads] = block_shape(
-        layout_.count,
-        width_,
-        slab_bytes + sizeof(int64_t),
-        cost,
-        !std::is_same_v<TeamType, Team>);
+    const int64_t slab_bytes = layout_.slab_size * sizeof(E);
+    const BlockShape shape = block_shape(
+        {layout_.count,
+         width_,
+         slab_bytes,
+         cost / layout_.slab_size,
+         !std::is_same_v<TeamType, Team>});
+    const int64_t matrices = shape.matrices, threads = shape.threads;
     layout_.matrices_per_block = static_cast<unsigned>(matrices);
     layout_.team_size =
         static_cast<unsigned>(std::min(width_, threads / matrices));

@@ -47,7 +47,7 @@ inline void describe_backward_op(Op& op) {
   op.goes_by_area = true;
   op.lane_cost = {0.6, 0.9, /*fewest=*/1, /*growth=*/2};
   op.fallback = Fallback::OwnKernel;
-  op.gpu_side = 12;
+  op.gpu.side = 16;
 }
 
 // The least_batch of a kernel that takes other steps than its formula, and so

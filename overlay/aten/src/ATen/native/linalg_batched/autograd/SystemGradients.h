@@ -8,10 +8,12 @@
 
 namespace at::native::batched {
 
-// For the gradients whose kernels a GPU's threads share by columns.
+// For the gradients that are mostly one solve, whose columns a GPU's threads
+// share.
 inline void describe_gradient_by_columns(Op& op) {
   describe_backward_op(op);
-  op.gpu_side = 32;
+  op.gpu.side = 32;
+  op.gpu.square_bytes = 16000;
 }
 
 // -L R, summed to the batch of A.

@@ -28,19 +28,19 @@ namespace {
 
 const Op& kCholesky = declare("cholesky", [](Op& op) {
   op.lane_cost = {1.1, 1.3};
-  op.gpu_side = 32;
+  op.gpu.side = 32;
 });
 
 const Op& kCholeskySolve = declare("cholesky_solve", [](Op& op) {
   op.passes = 0;
   op.lane_cost = {0.7, 0.9};
   op.cost_with_many_sides = {1.2, 2.2};
-  op.gpu_side = 32;
+  op.gpu.side = 32;
 });
 
 const Op& kCholeskyInverse = declare("cholesky_inverse", [](Op& op) {
   op.lane_cost = {0.9, 1.3};
-  op.gpu_side = 32;
+  op.gpu.side = 32;
 });
 
 } // namespace

@@ -96,10 +96,7 @@ struct CholeskySolveBackward {
 const BackwardOp<CholeskyBackward, decltype(cholesky_backward)>
     kCholeskyBackward(describe_backward_op);
 const BackwardOp<CholeskySolveBackward, decltype(cholesky_solve_backward)>
-    kCholeskySolveBackward([](Op& op) {
-      describe_backward_op(op);
-      op.gpu_side = 16;
-    });
+    kCholeskySolveBackward(describe_backward_op);
 
 } // namespace
 

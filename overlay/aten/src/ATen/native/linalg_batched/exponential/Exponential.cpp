@@ -17,7 +17,7 @@ void describe_exponential(Op& op) {
   op.lane_cost = {0.3, 0.5, /*fewest=*/1, /*growth=*/2};
   // The slabs of larger matrices leave the second cache.
   op.longest_side = 32;
-  op.gpu_side = 12;
+  op.gpu.side = 8;
   op.fallback = Fallback::OwnKernel;
 }
 

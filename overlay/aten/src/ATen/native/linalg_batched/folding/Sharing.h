@@ -131,13 +131,16 @@ inline bool lanes_win(const Sharing& sharing) {
 // entries, and the libraries are slow for a small matrix with many columns.
 inline bool pays_on_gpu(const Sharing& sharing) {
   const Problem& problem = sharing.problem;
-  return problem.rows > problem.op->gpu_side &&
+  return problem.rows > problem.op->gpu.side &&
       (problem.batch - sharing.matrices) * problem.rows * problem.cols >=
-      (getenv("TUNE_F") ? 0 : 1 << 22);
+      (1 << 21);
 }
 
+// An op that has no GPU kernel folds as on the CPU. That also keeps a broadcast
+// matrix from stock's lstsq, which writes beyond its infos for one.
 inline bool folding_pays(const Sharing& sharing) {
-  return sharing.problem.on_gpu && policy() == Policy::Auto
+  const Problem& problem = sharing.problem;
+  return problem.on_gpu && problem.op->gpu.side > 0 && policy() == Policy::Auto
       ? pays_on_gpu(sharing)
       : saves_enough(sharing) && !lanes_win(sharing);
 }

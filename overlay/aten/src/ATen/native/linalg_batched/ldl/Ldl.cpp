@@ -25,14 +25,14 @@ namespace {
 
 const Op& kLdlFactor = declare("ldl_factor", [](Op& op) {
   op.lane_cost = {2.7, 2.5};
-  op.gpu_side = 32;
+  op.gpu.side = 32;
 });
 
 const Op& kLdlSolve = declare("ldl_solve", [](Op& op) {
   op.passes = 0;
   op.lane_cost = {0.6, 1.0};
   op.cost_with_many_sides = {3.3, 11};
-  op.gpu_side = 32;
+  op.gpu.side = 32;
   op.fold.least_saving = 10000;
 });
 

@@ -142,7 +142,7 @@ const BackwardOp<
     kLstsqBackward([](Op& op) {
       describe_unlike_formula(op);
       // A GPU's kernel could not tell the host that a matrix is deficient.
-      op.gpu_side = 0;
+      op.gpu.side = 0;
     });
 
 } // namespace

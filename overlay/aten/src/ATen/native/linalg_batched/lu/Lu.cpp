@@ -40,7 +40,7 @@ int64_t fewest_systems(const Problem& problem) {
 void describe_lu_op(Op& op, LaneCost cost, Fallback fallback) {
   op.lane_cost = cost;
   op.fallback = fallback;
-  op.gpu_side = 32;
+  op.gpu.side = 32;
 }
 
 // lu has the cost of lu_factor, so that the two agree bit for bit.

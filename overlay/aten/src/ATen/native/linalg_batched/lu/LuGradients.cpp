@@ -123,6 +123,13 @@ struct DetBackward {
   bool transposed;
 
   Tensor formula() const {
+    // The formula for any rank takes far longer than waiting for the device.
+    if (det.is_cuda() && !A.defined() && transformed::is_readable(det) &&
+        gpu_backend() && gpu_backend()->may_wait() &&
+        cofactors::all_are_normal(det)) {
+      return cofactors::as_matrix(gdet).mul(
+          cofactors::adjugate_by_solve({det, LU, pivots, transposed}).mH());
+    }
     return cofactors::gradient(
         gdet, A.defined() ? A : LU, det, LU, pivots, transposed);
   }
@@ -223,10 +230,8 @@ struct LuFactorBackward {
 
 const BackwardOp<SolveBackward, decltype(solve_backward)> kSolveBackward(
     describe_gradient_by_columns);
-const BackwardOp<InvBackward, decltype(inv_backward)> kInvBackward([](Op& op) {
-  describe_backward_op(op);
-  op.gpu_side = 24;
-});
+const BackwardOp<InvBackward, decltype(inv_backward)> kInvBackward(
+    describe_backward_op);
 const BackwardOp<DetBackward, decltype(det_backward)> kDetBackward(
     describe_gradient_by_columns);
 const BackwardOp<

@@ -20,7 +20,8 @@ const Op& kBmm = declare("bmm", [](Op& op) {
   op.alias = "baddbmm";
   op.lane_cost = {7.5, 12, /*fewest=*/9};
   op.longest_side = 16;
-  op.gpu_side = 24;
+  op.gpu.side = 16;
+  op.gpu.square_bytes = 2048;
   op.fallback = Fallback::OwnKernel;
 });
 
@@ -36,6 +37,9 @@ Problem bmm_problem(const Tensor& A, const Tensor& B, int64_t batch) {
       &kBmm, A.scalar_type(), batch, shape.m, std::max(shape.k, shape.n)};
   problem.on_gpu = A.is_cuda();
   if (problem.on_gpu) {
+    if (batch == 1 && !forces_tiles()) {
+      problem.obstacle = "a single product has the bits of mm";
+    }
     return problem;
   }
   if (!A.is_complex()) {
@@ -134,7 +138,7 @@ void multiply(
 
 bool may_take_bmm(const Tensor& A, const Tensor& B) {
   const ProductShape shape(A, B);
-  return A.is_cuda() ? std::max({shape.m, shape.k, shape.n}) <= kBmm.gpu_side
+  return A.is_cuda() ? std::max({shape.m, shape.k, shape.n}) <= kBmm.gpu.side
                      : shape.fits_tiles();
 }
 

@@ -28,7 +28,7 @@ namespace {
 void describe_qr_op(Op& op, LaneCost cost) {
   op.goes_by_area = true;
   op.lane_cost = cost;
-  op.gpu_side = 32;
+  op.gpu.side = 32;
 }
 
 const Op& kQr = declare("qr", [](Op& op) { describe_qr_op(op, {0.9, 1.3}); });

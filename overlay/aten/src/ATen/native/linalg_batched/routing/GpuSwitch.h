@@ -12,7 +12,8 @@ TORCH_API bool unproven_gpu_routes();
 
 // Whether routes need no switch on this tensor's device.
 inline bool has_proven_routes(const TensorBase& tensor) {
-  return tensor.is_cpu() || (tensor.is_cuda() && has_proven_gpu_kernels());
+  return tensor.is_cpu() ||
+      (tensor.is_cuda() && gpu_backend() && gpu_backend()->is_proven);
 }
 
 // Whether the switches allow a route that works on any device to be taken on

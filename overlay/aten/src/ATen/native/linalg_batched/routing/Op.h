@@ -15,7 +15,7 @@
 //
 //   const Op& kCholesky = declare("cholesky", [](Op& op) {
 //     op.lane_cost = {1.1, 1.3};
-//     op.gpu_side = 32;
+//     op.gpu.side = 32;
 //   });
 //
 // Routing, folding and the controls read only these descriptions, so adding an
@@ -50,6 +50,19 @@ struct LaneCost {
   int64_t fewest = 1;
   // The cost rises as this power of the side.
   double growth = 1;
+};
+
+// Which calls an op's GPU kernel takes. The figures come from an H100.
+struct GpuReach {
+  // The longest side, or 0 if the op has no such kernel.
+  int64_t side = 0;
+  // A kernel whose thread iterates alone takes long for even one matrix. Beyond
+  // this side, or three quarters of it in double precision, it needs a batch of
+  // so many matrices for each row.
+  int64_t side_of_any_batch = 0, batch_for_each_row = 0;
+  // The most bytes in a square of the longest side. This is for an op whose
+  // slab would not fit a block in complex128, or that would lose there.
+  int64_t square_bytes = 16 * 1024;
 };
 
 struct Op;
@@ -96,8 +109,7 @@ struct Op {
   int64_t (*least_batch)(const Problem&) = nullptr;
   Fallback fallback = Fallback::Spread;
 
-  // The longest side that the op's GPU kernel takes, or 0 if it has none.
-  int64_t gpu_side = 0;
+  GpuReach gpu;
 
   FoldRule fold;
 

@@ -16,8 +16,7 @@ namespace {
 
 Switch<Policy> current_policy{Policy::Auto};
 std::atomic<int64_t> current_sweep_limit{kSweepsForEachValue};
-std::atomic<GpuRouter> gpu_router{nullptr};
-std::atomic<bool> gpu_is_proven{false};
+std::atomic<const GpuBackend*> current_gpu_backend{nullptr};
 std::atomic<RouteObserver> route_observer{nullptr};
 struct Trace {
   std::vector<std::string> major, minor;
@@ -53,14 +52,14 @@ Route route_without_lanes(const Problem& problem, Policy policy) {
 }
 
 Decision decide_on_gpu(const Problem& problem, Policy policy) {
-  const GpuRouter router = gpu_router.load();
-  if (!router) {
+  const GpuBackend* const backend = gpu_backend();
+  if (!backend) {
     return {Route::Stock, "the GPU kernels are not loaded"};
   }
   if (policy == Policy::Lapack) {
     return {Route::Stock, "the route is forced"};
   }
-  const char* obstacle = router(problem);
+  const char* obstacle = backend->find_obstacle(problem);
   return obstacle ? Decision{Route::Stock, obstacle}
                   : Decision{Route::Lanes, "the GPU kernels take this size"};
 }
@@ -183,13 +182,12 @@ Route peek_route(const Problem& problem) {
   return decide(problem).route;
 }
 
-void set_gpu_router(GpuRouter router, bool is_proven) {
-  gpu_router = router;
-  gpu_is_proven = is_proven;
+void set_gpu_backend(const GpuBackend* backend) {
+  current_gpu_backend = backend;
 }
 
-bool has_proven_gpu_kernels() {
-  return gpu_is_proven.load(std::memory_order_relaxed);
+const GpuBackend* gpu_backend() {
+  return current_gpu_backend.load();
 }
 
 Policy policy() {

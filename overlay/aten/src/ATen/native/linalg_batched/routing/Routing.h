@@ -46,12 +46,19 @@ void record_route(
     const char* reason,
     int64_t threshold = 0);
 
-// Says why a problem on a GPU cannot take lanes, or returns null. The library
-// that has the GPU's kernels sets it as it loads, and says whether they have
-// been tested on its kind of device.
-using GpuRouter = const char* (*)(const Problem&);
-TORCH_API void set_gpu_router(GpuRouter router, bool is_proven);
-TORCH_API bool has_proven_gpu_kernels();
+// The library that has the GPU's kernels sets this as it loads.
+struct GpuBackend {
+  // Says why a problem cannot take lanes, or returns null.
+  const char* (*find_obstacle)(const Problem&);
+  // Whether the host may wait for the device, which it may not while a graph is
+  // being captured.
+  bool (*may_wait)();
+  // Whether the kernels have been tested on this kind of device.
+  bool is_proven;
+};
+TORCH_API void set_gpu_backend(const GpuBackend* backend);
+// It is null until then.
+TORCH_API const GpuBackend* gpu_backend();
 
 TORCH_API Policy policy();
 

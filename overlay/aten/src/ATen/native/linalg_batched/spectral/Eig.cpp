@@ -1,8 +1,10 @@
 #define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include <ATen/native/linalg_batched/spectral/Eig.h>
 
+#include <ATen/Context.h>
 #include <ATen/native/linalg_batched/kernels/Eig.h>
 #include <ATen/native/linalg_batched/lapack/LargeEig.h>
+#include <ATen/native/linalg_batched/routing/GpuSwitch.h>
 #include <ATen/native/linalg_batched/routing/Rescue.h>
 
 #include <atomic>
@@ -73,6 +75,28 @@ bool eig_in_lanes(
   return solved && all_succeeded(info);
 }
 
+// The GPU's libraries take a millisecond for each small matrix, and wait for
+// the device anyway.
+bool is_faster_on_host(const Tensor& A) {
+  return A.size(-1) <= kMaxLaneSize && routes_are_on_for(A) &&
+      globalContext().linalgPreferredBackend() == LinalgBackend::Default;
+}
+
+bool eig_on_host(const Tensor& A, const Tensor& values, const Tensor& vectors) {
+  const Tensor copy = A.cpu(),
+               L = empty_beside(copy, {0}, values.scalar_type()),
+               V = vectors.defined() ? L.clone() : Tensor();
+  if (!try_eig(copy, L, V)) {
+    return false;
+  }
+  deliver(values, L.to(A.device()));
+  if (V.defined()) {
+    // On a GPU, the op gives its vectors in row-major order.
+    deliver(vectors, V.contiguous().to(A.device()));
+  }
+  return true;
+}
+
 } // namespace
 
 bool try_eig(const Tensor& A, const Tensor& values, const Tensor& vectors) {
@@ -87,6 +111,9 @@ bool try_eig(const Tensor& A, const Tensor& values, const Tensor& vectors) {
   if (values.scalar_type() != dtype || last.scalar_type() != dtype) {
     problem.obstacle = "an output has another dtype";
   } else if (problem.on_gpu) {
+    if (!problem.obstacle && is_faster_on_host(A)) {
+      return eig_on_host(A, values, vectors);
+    }
     problem.obstacle = "there is no GPU kernel";
   }
   const Route route = choose_route(problem);

@@ -24,11 +24,13 @@ DEFINE_DISPATCH(tiled_eigh_stub);
 namespace batched {
 namespace {
 
-const Op& kEigh =
-    declare("eigh", [](Op& op) { describe_iterative_op(op, {1.2, 1.5}); });
+const Op& kEigh = declare("eigh", [](Op& op) {
+  describe_iterative_op(op, {1.2, 1.5}, {16, 8, 128});
+});
 
-const Op& kEigvalsh =
-    declare("eigvalsh", [](Op& op) { describe_iterative_op(op, {1.1, 1.1}); });
+const Op& kEigvalsh = declare("eigvalsh", [](Op& op) {
+  describe_iterative_op(op, {1.1, 1.1}, {32, 12, 128, 8192});
+});
 
 bool is_upper(std::string_view uplo) {
   return uplo[0] == 'U' || uplo[0] == 'u';

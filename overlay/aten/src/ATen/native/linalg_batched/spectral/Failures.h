@@ -12,13 +12,11 @@
 namespace at::native::batched {
 
 // What the declarations of eigh and svd have in common.
-inline void describe_iterative_op(Op& op, LaneCost cost) {
+inline void describe_iterative_op(Op& op, LaneCost cost, GpuReach reach) {
   op.passes = 10;
   op.goes_by_area = true;
   op.lane_cost = cost;
-  // On a GPU one thread iterates alone. This is an estimate of where that
-  // loses.
-  op.gpu_side = 32;
+  op.gpu = reach;
 }
 
 // Whether a kernel of ours, and not LAPACK, does the iterating.

@@ -23,11 +23,13 @@ DEFINE_DISPATCH(lanes_svd_stub);
 namespace batched {
 namespace {
 
-const Op& kSvd =
-    declare("svd", [](Op& op) { describe_iterative_op(op, {1.2, 1.6}); });
+const Op& kSvd = declare("svd", [](Op& op) {
+  describe_iterative_op(op, {1.2, 1.6}, {16, 8, 64});
+});
 
-const Op& kSvdvals =
-    declare("svdvals", [](Op& op) { describe_iterative_op(op, {1.1, 1.2}); });
+const Op& kSvdvals = declare("svdvals", [](Op& op) {
+  describe_iterative_op(op, {1.1, 1.2}, {32, 12, 64});
+});
 
 // Whether lanes can hold both factors in full.
 bool fits_lanes(const Tensor& A) {

@@ -26,7 +26,7 @@ const Op& kSolveTriangular = declare("solve_triangular", [](Op& op) {
   op.passes = 0;
   op.lane_cost = {3.8, 3.6};
   op.alias = "triangular_solve";
-  op.gpu_side = 32;
+  op.gpu.side = 32;
 });
 
 // The op's own kernel warns once that it is deprecated. Calling it on empty
