@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import aten_overlay
-from aten_overlay.bench import options, page, programs, thresholds, whole
+from aten_overlay.bench import gpu_page, options, page, programs, thresholds, whole
 from aten_overlay.bench.measure import Case, measure
 from aten_overlay.bench.ops import OPS, tensors_of
 from aten_overlay.cli import main
@@ -119,6 +119,19 @@ def test_the_page(small_page, monkeypatch, capsys):
     assert "| inv | 4.0 | 8.0 | 8.0 | 16.0 |" in gradients and "| eigh | 0.5 |" in other_sizes
     assert "| lstsq, with backward |" in shared
     assert "4 lost more than 5%" in method and "was 0.50, for `solve`" in method
+
+
+def test_the_figures_for_a_gpu(monkeypatch):
+    """The CPU stands in for the device."""
+    columns = {"Few": ("float32", [3], options.Batch(20))}
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "X1")
+    monkeypatch.setattr(whole, "PROGRAMS", (programs.riccati,))
+    monkeypatch.setattr(gpu_page, "COLUMNS", columns)
+    monkeypatch.setattr(gpu_page, "LARGE_COLUMNS", columns)
+    text = "\n".join(gpu_page.lines({"device": "cpu", "torch": "2.0"}, rounds=1))
+    count = len(gpu_page.CALLS + gpu_page.STEPS + gpu_page.LARGE_CALLS)
+    assert "on an X1, with torch 2.0" in text and f"Of these {count} calls" in text
+    assert all(f"| {name} | " in text for name in ("riccati", *gpu_page.CALLS, *gpu_page.STEPS))
 
 
 def test_a_wrong_result_leaves_the_old_page(small_page, monkeypatch, capsys):
