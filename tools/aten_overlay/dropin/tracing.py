@@ -1,17 +1,17 @@
 """Tells a stock torch's compiler what the overlay changes."""
 
 import functools
-import importlib
+import importlib.util
 import runpy
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
 from .toolchain import OVERLAY, current_target
 
-CODE_CACHE = "torch._inductor.codecache"
+FUSION = "aten_overlay._fusion"
 _on = _with_cuda = False
 
 
@@ -19,6 +19,18 @@ _on = _with_cuda = False
 def _imported(name: str) -> dict[str, Any]:
     """A file that a wheel has in torch.linalg."""
     return runpy.run_path(str(OVERLAY / "torch/linalg" / name))
+
+
+@functools.cache
+def fusion() -> Any:
+    """The fusion compiler, which a wheel has as torch.linalg._fusion."""
+    if built_in := importlib.util.find_spec("torch.linalg._fusion"):
+        return importlib.import_module(built_in.name)
+    path = OVERLAY / "torch/linalg/_fusion/__init__.py"
+    spec: Any = importlib.util.spec_from_file_location(FUSION, path)
+    module = sys.modules[FUSION] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 @functools.cache
@@ -42,26 +54,59 @@ def _extend_keys(code_cache: ModuleType) -> None:
     def describe_with_overlay(self: Any, *args: Any, **kwargs: Any) -> None:
         describe(self, *args, **kwargs)
         if _on:
-            self.aten_overlay = (_sources(), torch.ops.batched_linalg.policy(), _with_cuda)
+            policy = torch.ops.batched_linalg.policy()
+            self.aten_overlay = (_sources(), policy, _with_cuda, fusion().cache_key())
 
     details.__init__ = describe_with_overlay
 
 
-class _CodeCacheFinder:
+def _fuse_after_passes(post_grad: Any) -> None:
+    """This pass is the first after the user's own, in every release."""
+    move_constructors = post_grad.move_constructors_to_gpu
+
+    @functools.wraps(move_constructors)
+    def move_constructors_and_fuse(graph: Any) -> None:
+        move_constructors(graph)
+        if _on:
+            fusion().fuse(graph)
+
+    post_grad.move_constructors_to_gpu = move_constructors_and_fuse
+
+
+def _mark_before_partition(compile_fx: Any) -> None:
+    partition = compile_fx.min_cut_rematerialization_partition
+
+    @functools.wraps(partition)
+    def mark_and_partition(module: Any, *args: Any, **kwargs: Any) -> Any:
+        if _on:
+            fusion().before_partition(module.graph, kwargs["num_fwd_outputs"])
+        return partition(module, *args, **kwargs)
+
+    compile_fx.min_cut_rematerialization_partition = mark_and_partition
+
+
+EXTENSIONS: dict[str, Callable[[ModuleType], None]] = {
+    "torch._inductor.codecache": _extend_keys,
+    "torch._inductor.fx_passes.post_grad": _fuse_after_passes,
+    "torch._inductor.compile_fx": _mark_before_partition,
+}
+
+
+class _InductorFinder:
     """Waits for Inductor to be imported, which takes seconds that most programs never spend."""
 
     @staticmethod
     def find_spec(
         name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name != CODE_CACHE:
+        if name not in EXTENSIONS:
             return None
         spec: Any = PathFinder.find_spec(name, path, target)
         execute = spec.loader.exec_module
 
         def execute_and_extend(module: ModuleType) -> None:
             execute(module)
-            _extend_keys(module)
+            EXTENSIONS[name](module)
 
         spec.loader.exec_module = execute_and_extend
         found: ModuleSpec = spec
@@ -71,10 +116,10 @@ class _CodeCacheFinder:
 @functools.cache
 def _prepare() -> None:
     _imported("_backward_ops.py")
-    if CODE_CACHE in sys.modules:
-        _extend_keys(importlib.import_module(CODE_CACHE))
-    else:
-        sys.meta_path.insert(0, _CodeCacheFinder)
+    for name in EXTENSIONS.keys() & sys.modules.keys():
+        EXTENSIONS[name](importlib.import_module(name))
+    if EXTENSIONS.keys() - sys.modules.keys():
+        sys.meta_path.insert(0, _InductorFinder)
 
 
 def turn(on: bool, with_cuda: bool = False) -> None:

@@ -1,0 +1,202 @@
+"""Writes a program as a C++ function on a slab, in the terms of Note [Lane types].
+
+The inputs lie at the start of the slab. The outputs and the arguments of steps follow, and an
+argument's place is used again once nothing reads it.
+"""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .program import UNREAD, Program
+
+EXPRESSIONS = {
+    "add": "{} + {}",
+    "sub": "{} - {}",
+    "mul": "{} * {}",
+    "div": "{} / {}",
+    "neg": "-{}",
+    "fma": "fmadd({}, {}, {})",
+    "abs": "abs1({})",
+    "sqrt": "sqrt({})",
+    "copysign": "with_sign_of({}, {})",
+    "select": "select({}, {}, {})",
+    "equal": "{} == {}",
+    "greater": "{} > {}",
+    "not": "!{}",
+    "and": "{} & {}",
+    "or": "{} | {}",
+}
+# Operations that take about this many times as long as an addition.
+SLOW = {"div": 8, "sqrt": 8, "function": 30}
+# From this many entries on, a loop over a table copies them.
+FEWEST_IN_LOOP = 20
+
+
+class Kernel(NamedTuple):
+    body: str
+    slab_size: int
+    work: int
+    # Where each input starts, which of its entries are read, and where each root ends up.
+    starts: list[int]
+    read: set[tuple[int, int]]
+    slots: dict[int, int]
+
+
+@dataclass(eq=False)
+class _Area:
+    """Slots that are in use from one place in the order of terms to another."""
+
+    size: int
+    first: float
+    last: float
+    start: int = 0
+
+
+_Place = tuple[_Area, int]
+
+
+def _allocate(areas: Sequence[_Area]) -> int:
+    size, taken = 0, defaultdict[int, list[_Area]](list)
+    for area in sorted(areas, key=lambda area: area.first):
+        earlier = next((x for x in taken[area.size] if x.last < area.first), None)
+        if earlier:
+            taken[area.size].remove(earlier)
+            area.start = earlier.start
+        else:
+            area.start, size = size, size + area.size
+        taken[area.size].append(area)
+    return size
+
+
+def _literal(value: float) -> str:
+    if math.isnan(value):
+        return "V(Precision<V>::kNaN)"
+    if math.isinf(value):
+        return f"V({'-' * (value < 0)}Precision<V>::kInf)"
+    return f"V({value.hex()})"
+
+
+class _Emitter:
+    def __init__(self, program: Program, sizes: Sequence[int], roots: Sequence[int]) -> None:
+        self.program, self.terms = program, program.terms
+        self.order = program.needed_for(roots)
+        self.time = {x: time for time, x in enumerate(self.order)}
+        self.areas = [_Area(size, -1, math.inf) for size in sizes]
+        # The terms that are read from the slab, and the slots that the others are written to.
+        self.homes: dict[int, _Place] = {}
+        self.writes = defaultdict[int, list[_Place]](list)
+        # For each step, its arguments, and the copies that fill them.
+        self.arguments: dict[int, list[_Place]] = {}
+        self.copies = defaultdict[int, list[tuple[_Place, int]]](list)
+        for x in self.order:
+            self._place(x)
+        self.outputs = {x: self._output(x) for x in dict.fromkeys(roots)}
+        self.slab_size = _allocate(self.areas)
+
+    def _new_area(self, size: int, time: int) -> _Area:
+        self.areas.append(_Area(size, time, time))
+        return self.areas[-1]
+
+    def _place(self, x: int) -> None:
+        op, args, detail = self.terms[x]
+        for arg in args:
+            if arg in self.homes:
+                area = self.homes[arg][0]
+                area.last = max(area.last, self.time[x])
+        if op == "load":
+            self.homes[x] = self.areas[detail[0]], detail[1]
+        elif op == "result":
+            self.homes[x] = self.arguments[args[0]][detail[0]][0], detail[1]
+        elif op == "step":
+            rest = iter(args)
+            self.arguments[x] = [
+                self._argument(x, size, list(itertools.islice(rest, size * is_filled)), is_written)
+                for size, is_filled, is_written in detail.arguments
+            ]
+
+    def _argument(self, step: int, size: int, entries: list[int], is_written: bool) -> _Place:
+        read = [(k, x) for k, x in enumerate(entries) if x != UNREAD]
+        if not is_written and all(x in self.homes for _, x in read):
+            starts = {(self.homes[x][0], self.homes[x][1] - k) for k, x in read}
+            if len(starts) == 1:
+                return starts.pop()
+        area = self._new_area(size, self.time[step])
+        for k, x in read:
+            if x in self.homes or not self.terms[x].args:
+                self.copies[step].append(((area, k), x))
+            else:
+                self.writes[x].append((area, k))
+                area.first = min(area.first, self.time[x])
+        return area, 0
+
+    def _output(self, x: int) -> _Place:
+        if x not in self.homes:
+            self.writes[x].append((self._new_area(1, self.time[x]), 0))
+        place = self.homes.get(x) or self.writes[x][-1]
+        place[0].last = math.inf
+        return place
+
+    def _name(self, x: int) -> str:
+        if x in self.homes:
+            return f"s[{_slot(self.homes[x])}]"
+        value = self.program.value(x)
+        return f"t{self.time[x]}" if value is None else _literal(value)
+
+    def _call(self, x: int) -> list[str]:
+        step, copies, lines = self.terms[x].detail, self.copies[x], []
+        moved = [(_slot(to), _slot(self.homes[y])) for to, y in copies if y in self.homes]
+        if len(moved) >= FEWEST_IN_LOOP:
+            table = ", ".join(f"{{{to}, {source}}}" for to, source in moved)
+            lines.append(f"static const int c{self.time[x]}[][2] = {{{table}}};")
+            lines.append(f"copy_slots(s, c{self.time[x]}, {len(moved)});")
+            copies = [(to, y) for to, y in copies if y not in self.homes]
+        lines += [f"s[{_slot(to)}] = {self._name(y)};" for to, y in copies]
+        pointers = ", ".join(f"s + {_slot(place)}" for place in self.arguments[x])
+        return [
+            *lines,
+            f"Steps<V>::{step.name}<{', '.join(map(str, step.constants))}>({pointers});",
+        ]
+
+    def lines(self) -> list[str]:
+        lines = []
+        for x in self.order:
+            op, args, detail = self.terms[x]
+            if op == "step":
+                lines += self._call(x)
+            elif args and op != "result":
+                names = list(map(self._name, args))
+                call = f"fused::{detail}({', '.join(names)})"
+                value = call if op == "function" else EXPRESSIONS[op].format(*names)
+                lines.append(f"const auto {self._name(x)} = {value};")
+            lines += [f"s[{_slot(place)}] = {self._name(x)};" for place in self.writes.get(x, ())]
+        return lines
+
+
+def _slot(place: _Place) -> int:
+    return place[0].start + place[1]
+
+
+def work_of(program: Program, roots: Sequence[int]) -> int:
+    """About how many additions take as long as the roots do."""
+    terms = (program.terms[x] for x in program.needed_for(roots))
+    return sum(
+        detail.work if op == "step" else SLOW.get(op, bool(args) and op != "result")
+        for op, args, detail in terms
+    )
+
+
+def emit(program: Program, sizes: Sequence[int], roots: Sequence[int]) -> Kernel:
+    """The statements that compute the roots, from inputs with these numbers of entries."""
+    emitter = _Emitter(program, sizes, roots)
+    return Kernel(
+        "\n".join(emitter.lines()),
+        emitter.slab_size,
+        work_of(program, roots),
+        [area.start for area in emitter.areas[: len(sizes)]],
+        {program.terms[x].detail for x in emitter.order if program.terms[x].op == "load"},
+        {x: _slot(place) for x, place in emitter.outputs.items()},
+    )
