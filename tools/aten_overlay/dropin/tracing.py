@@ -1,8 +1,7 @@
 """Tells a stock torch's compiler what the overlay changes."""
 
 import functools
-import importlib.util
-import runpy
+import importlib
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -11,26 +10,21 @@ from typing import Any
 
 from .toolchain import OVERLAY, current_target
 
-FUSION = "aten_overlay._fusion"
 _on = _with_cuda = False
 
 
 @functools.cache
-def _imported(name: str) -> dict[str, Any]:
-    """A file that a wheel has in torch.linalg."""
-    return runpy.run_path(str(OVERLAY / "torch/linalg" / name))
+def _imported(name: str) -> Any:
+    """A module that a wheel has in torch.linalg."""
+    import torch
+
+    if (folder := str(OVERLAY / "torch/linalg")) not in torch.linalg.__path__:
+        torch.linalg.__path__.append(folder)
+    return importlib.import_module(f"torch.linalg.{name}")
 
 
-@functools.cache
 def fusion() -> Any:
-    """The fusion compiler, which a wheel has as torch.linalg._fusion."""
-    if built_in := importlib.util.find_spec("torch.linalg._fusion"):
-        return importlib.import_module(built_in.name)
-    path = OVERLAY / "torch/linalg/_fusion/__init__.py"
-    spec: Any = importlib.util.spec_from_file_location(FUSION, path)
-    module = sys.modules[FUSION] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    return _imported("_fusion")
 
 
 @functools.cache
@@ -115,7 +109,7 @@ class _InductorFinder:
 
 @functools.cache
 def _prepare() -> None:
-    _imported("_backward_ops.py")
+    _imported("_backward_ops")
     for name in EXTENSIONS.keys() & sys.modules.keys():
         EXTENSIONS[name](importlib.import_module(name))
     if EXTENSIONS.keys() - sys.modules.keys():
@@ -135,7 +129,7 @@ def turn(on: bool, with_cuda: bool = False) -> None:
 
     # A release that has a rule of its own keeps it.
     lstsq = torch.ops.aten.linalg_lstsq.default
-    fake_lstsq = _imported("_lstsq_shapes.py")["fake_lstsq"]
+    fake_lstsq = _imported("_lstsq_shapes").fake_lstsq
     if on:
         rules.setdefault(lstsq, fake_lstsq)
     elif rules.get(lstsq) is fake_lstsq:

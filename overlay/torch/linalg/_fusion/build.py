@@ -19,7 +19,7 @@ INCLUDE = next(
 TYPES = {"float32": "float", "float64": "double"}
 # The algorithms need IEEE arithmetic, whatever Inductor has been told to allow.
 FLAGS = ("-fno-unsafe-math-optimizations", "-fno-finite-math-only", "-fsigned-zeros")
-FLAGS += ("-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden")
+FLAGS += ("-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden", "-g0")
 SOURCE = """\
 // {digest}
 #ifndef CPU_CAPABILITY
@@ -76,7 +76,7 @@ def build(body: str, dtype: str) -> Callable[[int, int], bool] | None:
     """
     parts = {
         "FusedRun.h": RUN,
-        "FusedSteps.h": f"void work(V* s) {{\nusing namespace fused;\n{body}\n}}",
+        "FusedSteps.h": f"void work(V* s) {{\n{body}\n}}",
     }
     try:
         with ThreadPoolExecutor() as pool:

@@ -86,7 +86,7 @@ def _batches(node: Node, takes_plain: bool, fewest_plain: int) -> Iterator[Size]
 def seeds_of(nodes: Collection[Node], forced: bool) -> list[Seed]:
     """Those with the smallest batch come first, since its items can hold those of a larger."""
     takes_plain = forced or not any(map(_is_layer, nodes))
-    fewest, fewest_plain = (2, 2) if forced else (FEWEST_ITEMS, FEWEST_PLAIN_ITEMS)
+    fewest, fewest_plain = (LONGEST_SIDE + 1,) * 2 if forced else (FEWEST_ITEMS, FEWEST_PLAIN_ITEMS)
     seeds = [
         Seed(node, count, result.dtype)
         for node in nodes

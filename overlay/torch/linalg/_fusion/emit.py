@@ -1,4 +1,7 @@
-"""Writes a program as a C++ function on a slab, in the terms of Note [Lane types].
+"""Writes a program as C++ statements on a slab `s` of lanes `V`.
+
+The statements work on bare registers, which compile four times as fast as lanes do. They call only
+what FusedFunctions.h and FusedSteps.h define, and know no instruction set.
 
 The inputs lie at the start of the slab. The outputs and the arguments of steps follow, and an
 argument's place is used again once nothing reads it.
@@ -19,16 +22,16 @@ EXPRESSIONS = {
     "mul": "{} * {}",
     "div": "{} / {}",
     "neg": "-{}",
-    "fma": "fmadd({}, {}, {})",
-    "abs": "abs1({})",
-    "sqrt": "sqrt({})",
-    "copysign": "with_sign_of({}, {})",
-    "select": "select({}, {}, {})",
-    "equal": "{} == {}",
-    "greater": "{} > {}",
-    "not": "!{}",
-    "and": "{} & {}",
-    "or": "{} | {}",
+    "fma": "fused::fmadd({}, {}, {})",
+    "abs": "fused::magnitude({})",
+    "sqrt": "fused::sqrt({})",
+    "copysign": "fused::copy_sign({}, {})",
+    "select": "fused::select({}, {}, {})",
+    "equal": "fused::equal({}, {})",
+    "greater": "fused::greater({}, {})",
+    "not": "fused::opposite({})",
+    "and": "fused::both({}, {})",
+    "or": "fused::either({}, {})",
 }
 # Operations that take about this many times as long as an addition.
 SLOW = {"div": 8, "sqrt": 8, "function": 30}
@@ -73,16 +76,14 @@ def _allocate(areas: Sequence[_Area]) -> int:
 
 
 def _literal(value: float) -> str:
-    if math.isnan(value):
-        return "V(Precision<V>::kNaN)"
-    if math.isinf(value):
-        return f"V({'-' * (value < 0)}Precision<V>::kInf)"
-    return f"V({value.hex()})"
+    if math.isfinite(value):
+        return f"V({value.hex()}).reg"
+    return f"V({'-' * (value < 0)}Precision<V>::{'kNaN' if math.isnan(value) else 'kInf'}).reg"
 
 
 class _Emitter:
     def __init__(self, program: Program, sizes: Sequence[int], roots: Sequence[int]) -> None:
-        self.program, self.terms = program, program.terms
+        self.terms = program.terms
         self.order = program.needed_for(roots)
         self.time = {x: time for time, x in enumerate(self.order)}
         self.areas = [_Area(size, -1, math.inf) for size in sizes]
@@ -142,9 +143,8 @@ class _Emitter:
 
     def _name(self, x: int) -> str:
         if x in self.homes:
-            return f"s[{_slot(self.homes[x])}]"
-        value = self.program.value(x)
-        return f"t{self.time[x]}" if value is None else _literal(value)
+            return f"s[{_slot(self.homes[x])}].reg"
+        return f"t{self.time[x]}"
 
     def _call(self, x: int) -> list[str]:
         step, copies, lines = self.terms[x].detail, self.copies[x], []
@@ -154,7 +154,7 @@ class _Emitter:
             lines.append(f"static const int c{self.time[x]}[][2] = {{{table}}};")
             lines.append(f"copy_slots(s, c{self.time[x]}, {len(moved)});")
             copies = [(to, y) for to, y in copies if y not in self.homes]
-        lines += [f"s[{_slot(to)}] = {self._name(y)};" for to, y in copies]
+        lines += [f"s[{_slot(to)}].reg = {self._name(y)};" for to, y in copies]
         pointers = ", ".join(f"s + {_slot(place)}" for place in self.arguments[x])
         return [
             *lines,
@@ -167,12 +167,14 @@ class _Emitter:
             op, args, detail = self.terms[x]
             if op == "step":
                 lines += self._call(x)
+            elif op == "number":
+                lines.append(f"const auto {self._name(x)} = {_literal(float.fromhex(detail))};")
             elif args and op != "result":
                 names = list(map(self._name, args))
                 call = f"fused::{detail}({', '.join(names)})"
                 value = call if op == "function" else EXPRESSIONS[op].format(*names)
                 lines.append(f"const auto {self._name(x)} = {value};")
-            lines += [f"s[{_slot(place)}] = {self._name(x)};" for place in self.writes.get(x, ())]
+            lines += [f"s[{_slot(place)}].reg = {self._name(x)};" for place in self.writes.get(x, ())]
         return lines
 
 

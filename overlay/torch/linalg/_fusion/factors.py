@@ -76,7 +76,7 @@ class Call:
         operand, rank = self.given[name], self.ranks.get(name)
         if rank is None or operand is None:
             return operand
-        terms = self.trace.take(operand, self.span.shifted(-rank), integers=name == "pivots")
+        terms = self.trace.take(operand, self.span.shifted(-rank), converts="pivots" in name)
         return terms[(..., *[None] * (2 - rank))]
 
     def give(self, *outputs: tuple[Tensor, int] | None) -> Value:
@@ -204,17 +204,35 @@ def _lu_factor_rule(trace: Trace, node: Node) -> Value:
     return call.give((LU, 2), (pivots, 1), (info, 0))
 
 
+def _check_pivots(call: Call, pivots: Tensor, rows: int) -> None:
+    """The user's own may be out of range, or point upwards."""
+    p = call.trace.program
+    least = as_terms([p.number(k + 1) for k in range(pivots.shape[-2])], (-1, 1))
+    call.trace.doubt(call.node, each(p.greater, least, pivots))
+    call.trace.doubt(call.node, each(lambda x: p.greater(x, p.number(rows)), pivots))
+
+
 @factorization("linalg_lu_solve")
 def _lu_solve_rule(trace: Trace, node: Node) -> Value:
-    call, p = Call(trace, node, LU=2, pivots=1, B=2), trace.program
+    call = Call(trace, node, LU=2, pivots=1, B=2)
     pivots, right = call["pivots"], not call["left"]
-    n = pivots.shape[-2]
-    # The user's own pivots may be out of range, or point upwards.
-    for k in range(n):
-        trace.doubt(node, each(functools.partial(p.greater, p.number(k + 1)), pivots[..., k, :]))
-    trace.doubt(node, each(lambda x: p.greater(x, p.number(n)), pivots))
+    _check_pivots(call, pivots, pivots.shape[-2])
     X = lu_solve(trace, call["LU"], pivots, turned(call["B"], right), call["adjoint"] != right)
     return call.give((turned(X, right), 2))
+
+
+@factorization("lu_unpack")
+def _lu_unpack(trace: Trace, node: Node) -> Value:
+    call, p = Call(trace, node, LU_data=2, LU_pivots=1), trace.program
+    LU, P = call["LU_data"], None
+    m, n = LU.shape[-2:]
+    if call["unpack_pivots"]:
+        _check_pivots(call, call["LU_pivots"], m)
+        swaps = Read(call["LU_pivots"]), (m, m), (m, 1)
+        P = trace.step("permutation", (m, min(m, n)), *swaps, work=2 * m * m, code=200)[0].mT
+    L = each(p.add, triangle(LU, False, unit=True)[..., :m], diagonal_matrix(m)[:, :n])
+    factors = [(L, 2), (triangle(LU, True)[..., :n, :], 2)] if call["unpack_data"] else [None] * 2
+    return call.give(None if P is None else (P, 2), *factors)
 
 
 @factorization("_linalg_solve_ex")

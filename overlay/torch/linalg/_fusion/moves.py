@@ -11,7 +11,8 @@ import torch
 from .recipe import Operand, Recipe, evaluate, strides_of
 
 # The numbers of c10::ScalarType.
-DTYPES = {torch.int32: 3, torch.int64: 4, torch.float32: 6, torch.float64: 7, torch.bool: 11}
+DTYPES = {torch.int8: 1, torch.int32: 3, torch.int64: 4, torch.bool: 11}
+DTYPES |= {torch.float32: 6, torch.float64: 7}
 # A shorter run is moved one entry at a time, unless it is a whole item.
 SHORTEST_RUN = 4
 

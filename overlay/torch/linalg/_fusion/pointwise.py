@@ -50,6 +50,8 @@ ARITHMETIC: dict[str, Formula] = {
     "true_divide": Program.div,
     "neg": Program.neg,
     "fma": Program.fma,
+    "addcmul": lambda p, x, a, b, factor: p.add(x, p.mul(p.mul(factor, a), b)),
+    "addcdiv": lambda p, x, a, b, factor: p.add(x, p.div(p.mul(factor, a), b)),
     "maximum": Program.maximum,
     "minimum": Program.minimum,
     "clamp_min": Program.maximum,
@@ -85,16 +87,15 @@ LOGIC: dict[str, Formula] = {
     "not": Program.opposite,
     "xor": lambda p, a, b: p.both(p.either(a, b), p.opposite(p.both(a, b))),
 }
-# With booleans, these ops are logic too. With integers, they keep small ones small.
+# With booleans, these ops are logic too.
 AS_LOGIC = {"mul": "and", "add": "or"}
-EXACT = {"maximum", "minimum", "neg", "abs", "sign"}
 
 
 def _apply(
-    trace: Trace, node: Node, formula: Formula, operands: list[object], integers: bool = False
+    trace: Trace, node: Node, formula: Formula, operands: list[object], converts: bool = False
 ) -> Batched:
     span = trace.span_among(operands, shape(node))
-    terms = [trace.take(operand, span, integers) for operand in operands]
+    terms = [trace.take(operand, span, converts) for operand in operands]
     return Batched(each(functools.partial(formula, trace.program), *terms), span)
 
 
@@ -105,21 +106,9 @@ def _arithmetic(trace: Trace, node: Node) -> Value:
         raise Unsupported("it rounds")
     if dtype == torch.bool and name in AS_LOGIC and given.get("alpha", 1) == 1:
         return _logic(trace, node)
-    if dtype != trace.dtype and not (name in EXACT and dtype != torch.bool):
-        if name in ("sub", "add") and _takes_flags(trace, node):
-            return _apply(trace, node, ARITHMETIC[name], list(given.values()))
+    if dtype == torch.bool or (name == "pow" and dtype != trace.dtype):
         raise Unsupported(f"it computes with {dtype}")
     return _apply(trace, node, ARITHMETIC[name], list(given.values()), dtype == trace.dtype)
-
-
-def _takes_flags(trace: Trace, node: Node) -> bool:
-    """Whether the operands are 0 or 1, as in Inductor's decomposition of sign."""
-    return not node.kwargs and all(
-        is_tensor(x)
-        and name_of(x) == "convert_element_type"
-        and fake(x.args[0]).dtype == torch.bool
-        for x in node.args
-    )
 
 
 @rule(*COMPARISONS)
@@ -163,4 +152,4 @@ def _convert(trace: Trace, node: Node) -> Value:
         return _apply(trace, node, lambda p, x: p.flag(p.truth(x)), [source])
     if dtype not in (trace.dtype, fake(source).dtype) and fake(source).dtype != torch.bool:
         raise Unsupported(f"it converts to {dtype}")
-    return _apply(trace, node, lambda p, x: x, [source], integers=dtype == trace.dtype)
+    return _apply(trace, node, lambda p, x: x, [source], converts=dtype == trace.dtype)

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 ZERO, ONE, UNREAD, TRUE, FALSE = range(5)
 COMMUTATIVE = {"add", "mul", "equal", "and", "or"}
+KEEP_INTEGERS = {"add", "sub", "neg", "abs"}
+LARGEST_INFO = 64
 
 
 class Term(NamedTuple):
@@ -42,6 +44,7 @@ class Program:
     def __init__(self) -> None:
         self.terms: list[Term] = []
         self._places: dict[Term, int] = {}
+        self._bounds: dict[int, float] = {}
         self._steps: set[Step] = set()
         # About how many operations the C++ compiler would be given.
         self.code = 0
@@ -166,6 +169,23 @@ class Program:
 
     def minimum(self, a: int, b: int) -> int:
         return self.select(self.either(self.greater(b, a), self.is_nan(a)), a, b)
+
+    def bound(self, x: int) -> float:
+        """No integer that x stands for is larger in size. A tensor of integers is never loaded."""
+        if x not in self._bounds:
+            op, args, _ = self.terms[x]
+            if op == "number":
+                bound = abs(self.value(x) or 0)
+            elif op in ("load", "result"):
+                bound = 1 if op == "load" else LARGEST_INFO
+            elif op == "select":
+                bound = max(map(self.bound, args[1:]))
+            elif op in ("mul", "fma"):
+                bound = self.bound(args[0]) * self.bound(args[1]) + sum(map(self.bound, args[2:]))
+            else:
+                bound = sum(map(self.bound, args)) if op in KEEP_INTEGERS else math.inf
+            self._bounds[x] = bound
+        return self._bounds[x]
 
     def needed_for(self, roots: Sequence[int]) -> list[int]:
         """The terms that the roots need, each soon after its arguments, to spare registers."""

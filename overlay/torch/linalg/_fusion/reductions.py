@@ -122,7 +122,8 @@ def _mean(p: Program, line: list[int]) -> int:
 
 @rule("sum", "mean")
 def _sum(trace: Trace, node: Node) -> Value:
-    _real(trace, node)
+    if fake(node).dtype != torch.int64 or fake(node.args[0]).is_floating_point():
+        _real(trace, node)
     p, is_mean, sizes = trace.program, name_of(node) == "mean", shape(node.args[0])
     terms, span = trace.own(node.args[0])
     dims, _ = _reduced(node)

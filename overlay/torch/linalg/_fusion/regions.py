@@ -22,13 +22,14 @@ from .nodes import (
     results,
 )
 from .spans import Unsupported, item_shape, ratio, shape_of
-from .trace import RULES, Batched, Total, Trace, Value
+from .trace import LARGEST_INTEGER, RULES, Batched, Total, Trace, Value, listed
 
 # A region ends once it has this much code, which takes about 3 seconds to compile.
 MOST_CODE = 8000
 # A product is straight code up to the first of these numbers of multiplications. In a region that
 # would be too long, the second holds.
 LONGEST_PRODUCTS = (400, 60)
+INTEGERS = (torch.int8, torch.int32, torch.int64)
 
 
 @dataclass
@@ -64,15 +65,21 @@ class Region:
         return "runs to the end of the graph"
 
 
-def _checked(value: Value, node: Node, dtype: torch.dtype) -> Value:
+def _checked(value: Value, node: Node, trace: Trace) -> Value:
     """Broadcasts what a rule gave to the shapes of the node's results."""
     if isinstance(value, Total):
+        if fake(node).dtype != trace.dtype:
+            raise Unsupported(f"it gives {fake(node).dtype}")
         return value
 
     def check(part: Batched | Total | None, result: torch.Tensor) -> Batched | None:
         if not isinstance(part, Batched):
             return None
-        if result.dtype not in (dtype, torch.bool, torch.int8, torch.int32, torch.int64):
+        if result.dtype in INTEGERS:
+            largest = min(torch.iinfo(result.dtype).max, LARGEST_INTEGER)
+            if any(trace.program.bound(x) > largest for x in listed(part.terms)):
+                raise Unsupported("its integers may be large")
+        elif result.dtype not in (trace.dtype, torch.bool):
             raise Unsupported(f"it gives {result.dtype}")
         if part.span.sizes_in(shape_of(result)) != part.span.sizes:
             raise Unsupported("one of its results has another batch")
@@ -117,7 +124,7 @@ def _add(region: Region, node: Node) -> None:
     if any(x.device.type != "cpu" for x in results(node)):
         raise Unsupported("it is not on the CPU")
     try:
-        trace.values[node] = _checked(RULES[name_of(node)](trace, node), node, trace.dtype)
+        trace.values[node] = _checked(RULES[name_of(node)](trace, node), node, trace)
     except Unsupported:
         trace.doubts.pop(node, None)
         raise

@@ -106,10 +106,10 @@ class Trace:
         span = guess_span(shape(node), self.count)
         return Batched(self.take(node, span), span)
 
-    def take(self, operand: Any, span: Span, integers: bool = False) -> Tensor:
+    def take(self, operand: Any, span: Span, converts: bool = False) -> Tensor:
         """The terms of an operand, with the batch in this span. Shared operands are broadcast.
 
-        Set `integers` if the op gives the same result for large integers once they are rounded.
+        Set `converts` if the op rounds its operands to the region's dtype, or may as well.
         """
         if not is_tensor(operand):
             return self.scalar(operand)
@@ -124,7 +124,7 @@ class Trace:
         if constant is not None and span.sizes_in(constant.shape) == ones:
             terms = self._numbers(constant)
         else:
-            self._check_input(fake(operand), integers)
+            self._check_input(fake(operand), converts)
             if span.sizes_in(sizes) == ones:
                 terms = self._load(Input(operand, sizes, None))
             else:
@@ -196,11 +196,11 @@ class Trace:
             raise Unsupported("it takes large integers")
         return as_terms(list(map(self.program.number, values)), constant.shape)
 
-    def _check_input(self, tensor: Tensor, integers: bool) -> None:
+    def _check_input(self, tensor: Tensor, converts: bool) -> None:
         allowed = [self.dtype, torch.bool]
-        if integers:
+        if converts:
             allowed += [torch.int32, torch.int64]
-        if tensor.dim() == 0:
+        if tensor.dim() == 0 and converts:
             allowed += [torch.float32, torch.float64]
         if tensor.dtype not in allowed:
             raise Unsupported(f"it takes {tensor.dtype}")

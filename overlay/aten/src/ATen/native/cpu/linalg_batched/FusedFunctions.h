@@ -2,9 +2,9 @@
 
 #include <ATen/native/cpu/linalg_batched/Simd.h>
 
-// The functions of one or two numbers that a fused region may call: see Note
-// [Fused regions]. On x86 they are SLEEF's, which libtorch exports, at the
-// accuracy that Inductor's own kernels ask for.
+// The functions on registers that a fused region may call: see Note
+// [Fused regions]. On x86 the transcendental ones are SLEEF's, which libtorch
+// exports, at the accuracy that Inductor's own kernels ask for.
 
 #if defined(CPU_CAPABILITY_AVX512)
 #define FUSED_FLOATS(name, error) Sleef_##name##f16##error
@@ -14,26 +14,26 @@
 #define FUSED_DOUBLES(name, error) Sleef_##name##d4##error
 #endif
 
-#define FUSED_BY_LANE(name)                                           \
-  template <typename T, typename... Other>                            \
-  C10_NOINLINE Simd<T> name(Simd<T> x, Other... other) {              \
-    for (int lane = 0; lane < Simd<T>::kLanes; ++lane) {              \
-      x.reg[lane] = std::name(T{x.reg[lane]}, T{other.reg[lane]}...); \
-    }                                                                 \
-    return x;                                                         \
+#define FUSED_BY_LANE(name)                                            \
+  template <typename Reg, typename... Other>                           \
+  C10_NOINLINE Reg name(Reg x, Other... other) {                       \
+    for (unsigned lane = 0; lane < sizeof(x) / sizeof(x[0]); ++lane) { \
+      x[lane] = std::name(+x[lane], +other[lane]...);                  \
+    }                                                                  \
+    return x;                                                          \
   }
 
 #ifdef FUSED_FLOATS
 #define FUSED_UNARY_FOR(T, name, symbol)                               \
   extern "C" __attribute__((const)) Simd<T>::Reg symbol(Simd<T>::Reg); \
-  C10_ALWAYS_INLINE Simd<T> name(Simd<T> x) {                          \
-    return symbol(x.reg);                                              \
+  C10_ALWAYS_INLINE Simd<T>::Reg name(Simd<T>::Reg x) {                \
+    return symbol(x);                                                  \
   }
 #define FUSED_BINARY_FOR(T, name, symbol)                                     \
   extern "C"                                                                  \
       __attribute__((const)) Simd<T>::Reg symbol(Simd<T>::Reg, Simd<T>::Reg); \
-  C10_ALWAYS_INLINE Simd<T> name(Simd<T> x, Simd<T> y) {                      \
-    return symbol(x.reg, y.reg);                                              \
+  C10_ALWAYS_INLINE Simd<T>::Reg name(Simd<T>::Reg x, Simd<T>::Reg y) {       \
+    return symbol(x, y);                                                      \
   }
 #define FUSED_FUNCTION(kind, name, error)                    \
   FUSED_##kind##_FOR(float, name, FUSED_FLOATS(name, error)) \
@@ -45,6 +45,23 @@
 namespace at::native::batched {
 inline namespace CPU_CAPABILITY {
 namespace fused {
+
+using isa::both, isa::either, isa::opposite;
+using isa::equal, isa::greater, isa::select;
+using isa::fmadd, isa::sqrt;
+
+template <typename Reg>
+using LanesOf = Simd<std::decay_t<decltype(Reg{}[0])>>;
+
+template <typename Reg>
+C10_ALWAYS_INLINE Reg magnitude(Reg x) {
+  return abs1(LanesOf<Reg>(x)).reg;
+}
+
+template <typename Reg>
+C10_ALWAYS_INLINE Reg copy_sign(Reg size, Reg x) {
+  return with_sign_of(LanesOf<Reg>(size), LanesOf<Reg>(x)).reg;
+}
 
 FUSED_FUNCTION(UNARY, acos, _u10)
 FUSED_FUNCTION(UNARY, asin, _u10)

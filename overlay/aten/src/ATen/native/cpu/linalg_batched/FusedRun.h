@@ -69,7 +69,8 @@ class FusedMove {
   C10_NOINLINE void convert(Group group, Slab* slab) const {
     switch (batch().dtype) {
       case kBool:
-        return convert_as<uint8_t>(group, slab);
+      case kChar:
+        return convert_as<int8_t>(group, slab);
       case kInt:
         return convert_as<int32_t>(group, slab);
       case kLong:

@@ -21,7 +21,6 @@
 
 namespace at::native::batched {
 inline namespace CPU_CAPABILITY {
-namespace fused {
 
 // Each pair has the slot to write, and then the slot to read.
 template <typename V>
@@ -121,6 +120,12 @@ struct Steps {
   template <int N, int K, bool Transpose>
   FUSED_STEP lu_solve(In LU, In pivots, Out B) {
     FixedLu<V, N, N>::template solve<Transpose>(LU, pivots, B, K);
+  }
+
+  template <int M, int Swaps>
+  FUSED_STEP permutation(In pivots, Out transposed_P, Out order) {
+    swaps_as_order<V>({pivots, Swaps}, order, M);
+    order_as_matrix(order, /*first=*/0, matrix(transposed_P, M, M));
   }
 
   template <int N>
@@ -238,6 +243,5 @@ struct Steps {
   }
 };
 
-} // namespace fused
 } // namespace CPU_CAPABILITY
 } // namespace at::native::batched
