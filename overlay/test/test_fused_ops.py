@@ -39,6 +39,7 @@ SLOW_GROUPS = (
     "linalg.solve_triangular",
     "linalg.lu_factor linalg.lu_solve",
     "linalg.qr",
+    "matrix_exp",
     "linalg.eigh linalg.eigvalsh",
     "linalg.svd linalg.svdvals",
 )
@@ -102,7 +103,9 @@ FACTORING_MOVES = (
     lambda A, B, S: torch.cholesky_solve(B, linalg.cholesky(positive(A))),
     lambda A, B, S: torch.cholesky_solve(A, linalg.cholesky(positive(S))),
     lambda A, B, S: linalg.solve(spread(A) + B.tanh().triu() / 4, B, left=False),
-    lambda A, B, S: linalg.solve((spread(A) + B.tanh().tril() / 4).flip(-2), B[..., 0])[..., None] + A,
+    lambda A, B, S: (
+        linalg.solve((spread(A) + B.tanh().tril() / 4).flip(-2), B[..., 0])[..., None] + A
+    ),
     lambda A, B, S: linalg.solve_triangular(spread(A), B, upper=False, left=False),
     lambda A, B, S: linalg.inv(spread(A).flip(-1)) @ B,
     lambda A, B, S: linalg.det(A.tanh())[..., None, None].tanh() * B,
@@ -134,11 +137,17 @@ def random_graph(seed):
 
 
 def slow(cases):
-    return [subtest(case, name=str(case).split()[0].replace(".", "_"), decorators=[pytest.mark.slow]) for case in cases]
+    return [
+        subtest(case, name=str(case).split()[0].replace(".", "_"), decorators=[pytest.mark.slow])
+        for case in cases
+    ]
 
 
 class TestFusedOps(TestCase):
-    @parametrize("names", [*(subtest(x, x.split()[0].replace(".", "_")) for x in QUICK_GROUPS), *slow(SLOW_GROUPS)])
+    @parametrize(
+        "names",
+        [*(subtest(x, x.split()[0].replace(".", "_")) for x in QUICK_GROUPS), *slow(SLOW_GROUPS)],
+    )
     def test_samples_of_opinfo(self, names):
         calls = [call for name in names.split() for call in calls_of(name, torch.float64)]
         inputs = [

@@ -7,6 +7,7 @@ Inductor calls `before_partition` and `fuse`. The passes are, in their order:
     regions     grows a region, by running its ops on one item
     trace       does that, with the rules in views, pointwise, reductions, factors and gradients
     program     folds the arithmetic that results
+    schedule    puts it in order
     emit        writes it as C++, which build compiles
     rewrite     replaces the region by one op, which runtime implements
 

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from .program import UNREAD, Program
+from .schedule import schedule
 
 EXPRESSIONS = {
     "add": "{} + {}",
@@ -84,7 +85,7 @@ def _literal(value: float) -> str:
 class _Emitter:
     def __init__(self, program: Program, sizes: Sequence[int], roots: Sequence[int]) -> None:
         self.terms = program.terms
-        self.order = program.needed_for(roots)
+        self.order = schedule(program, roots)
         self.time = {x: time for time, x in enumerate(self.order)}
         self.areas = [_Area(size, -1, math.inf) for size in sizes]
         # The terms that are read from the slab, and the slots that the others are written to.
@@ -174,7 +175,9 @@ class _Emitter:
                 call = f"fused::{detail}({', '.join(names)})"
                 value = call if op == "function" else EXPRESSIONS[op].format(*names)
                 lines.append(f"const auto {self._name(x)} = {value};")
-            lines += [f"s[{_slot(place)}].reg = {self._name(x)};" for place in self.writes.get(x, ())]
+            lines += [
+                f"s[{_slot(place)}].reg = {self._name(x)};" for place in self.writes.get(x, ())
+            ]
         return lines
 
 

@@ -23,7 +23,7 @@ EIGH, SVD = (
     ("_linalg_eigh", "linalg_eigh_ex", "eigh_ex"),
     ("_linalg_svd", "linalg_svd_ex", "svd_ex"),
 )
-ITERATIVE = {*EIGH, *SVD}
+ITERATIVE = {*EIGH, *SVD, "linalg_matrix_exp"}
 # These return the factors of A or of its transpose, by the release and by the strides of A.
 HIDES_FACTORS = {"_linalg_solve_ex": 1, "_linalg_det": 1, "_linalg_slogdet": 2}
 FACTORIZATIONS: set[str] = set()
@@ -275,6 +275,24 @@ def _qr(trace: Trace, node: Node) -> Value:
     blanks = (m, k), (min(m, n), 1)
     R, Q, _ = trace.step("qr", (m, n, k), call["A"], *blanks, work=3 * m * n * n, code=1500)
     return call.give((Q, 2) if k else None, (triangle(R[..., : k or min(m, n), :], True), 2))
+
+
+def exponential(trace: Trace, A: Tensor, direction: Tensor | None = None) -> Tensor:
+    """exp(A), or its derivative along a direction."""
+    n, slopes = A.shape[-1], direction is not None
+    if n < 2:
+        raise Unsupported("its matrices have one entry")
+    spares, along = 10 if slopes else 5, direction if slopes else (0, 0)
+    blanks, work = ((n, n * spares), (2 * n, 1)), n**3 * (24 if slopes else 8)
+    return trace.step("exponential", (n, slopes, spares), A, along, *blanks, work=work, code=4000)[
+        slopes
+    ]
+
+
+@factorization("linalg_matrix_exp")
+def _matrix_exp(trace: Trace, node: Node) -> Value:
+    call = Call(trace, node, self=2)
+    return call.give((exponential(trace, call["self"]), 2))
 
 
 def _sweeps(trace: Trace) -> Read:

@@ -7,6 +7,7 @@ from .factors import (
     Call,
     cholesky_solve,
     diagonal_matrix,
+    exponential,
     factorization,
     lu_solve,
     solve_triangular,
@@ -115,6 +116,12 @@ def _qr(trace: Trace, node: Node) -> Value:
         code=1500,
     )
     return call.give((T.mT, 2))
+
+
+@factorization("matrix_exp_backward")
+def _matrix_exp(trace: Trace, node: Node) -> Value:
+    call = Call(trace, node, A=2, direction=2)
+    return call.give((exponential(trace, turned(call["A"], call["adjoint"]), call["direction"]), 2))
 
 
 @factorization("eigh_backward")

@@ -188,7 +188,7 @@ class FusedRun {
   Totals run_share(Work work, int64_t first, int64_t end, V* slab) const {
     // A lane adds up this many terms in T, and then passes its sum on.
     constexpr int64_t kBlock = 32 * V::kLanes;
-    constexpr int64_t kCacheBytes = 1 << 20, kAhead = 2 * V::kLanes;
+    constexpr int64_t kCacheBytes = 16 << 20, kAhead = 2 * V::kLanes;
     const bool prefetches = count_ * entries_moved_ * sizeof(T) > kCacheBytes;
     V* const sums = slab + slab_size_;
     Totals totals(summed_.size());

@@ -8,6 +8,7 @@
 
 #include <ATen/native/linalg_batched/algorithms/Cholesky.h>
 #include <ATen/native/linalg_batched/algorithms/Eigh.h>
+#include <ATen/native/linalg_batched/algorithms/Exponential.h>
 #include <ATen/native/linalg_batched/algorithms/FactorGradients.h>
 #include <ATen/native/linalg_batched/algorithms/LuFixed.h>
 #include <ATen/native/linalg_batched/algorithms/SpectralGradients.h>
@@ -159,6 +160,16 @@ struct Steps {
         *weight,
         result,
         matrix(S, N, N));
+  }
+
+  template <int N, bool HasDirection, int Spares>
+  FUSED_STEP exponential(Out A, Out direction, Out spares, Out work) {
+    static_assert(Spares >= TaylorScheme<V>::kMatrices * (1 + HasDirection));
+    batched::exponential(
+        matrix(A, N, N),
+        matrix_if(HasDirection, direction, N, N),
+        matrix(spares, N, N * Spares),
+        work);
   }
 
   // Q has K columns.
