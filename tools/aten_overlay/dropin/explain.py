@@ -1,11 +1,14 @@
 """Says which route a call takes, by running it under the router's trace."""
 
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from .report import REGION
 from .switch import is_enabled
+from .tracing import fusion
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,10 @@ class Step:
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """The decisions of one call, in order. An op left to stock may call others that we take."""
+    """The decisions of one call, in order, after any fused regions.
+
+    An op left to stock may call others that we take.
+    """
 
     steps: tuple[Step, ...]
 
@@ -53,12 +59,22 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
         return Explanation((Step(name, "stock", "the overlay is not enabled"),))
     import torch
 
+    regions, thread = [], threading.get_ident()
+
+    def note_region(call: Any) -> None:
+        if threading.get_ident() == thread:
+            what = f"a batch of {call.batch} in {call.nanoseconds / 1e6:.2f} ms: {call.ops}"
+            regions.append(Step(REGION, call.route, f"{what}; it {call.ending}"))
+
+    observers = fusion().runtime.observers
+    observers.append(note_region)
     torch.ops.batched_linalg.start_trace()
     try:
         with suppress(torch.linalg.LinAlgError):
             function(*args, **kwargs)
     finally:
         words = torch.ops.batched_linalg.stop_trace()
-    steps = tuple(Step(*words[i : i + 3]) for i in range(0, len(words), 3))
+        observers.remove(note_region)
+    steps = (*regions, *(Step(*words[i : i + 3]) for i in range(0, len(words), 3)))
     nothing = Step(name, "stock", "the overlay has no route for this op on this device")
     return Explanation(steps or (nothing,))

@@ -6,12 +6,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 FORMAT = 1
 SLOT = struct.Struct("qq496s")
 # A process that cannot write a total deletes this file, which needs no room on the disk.
 COMPLETE = "complete"
 LONGEST_TABLE, LONGEST_STOCK_TABLE = 20, 10
+# The op of a row for a fused region. Its ops stand in the place of the shapes.
+REGION = "region"
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,19 @@ def _table(rows: Sequence[Row], longest: int, last: str) -> list[str]:
     return lines
 
 
+def _regions(rows: Sequence[Row]) -> list[str]:
+    lines = []
+    for row in rows[:LONGEST_TABLE]:
+        lines += [
+            f"{row.seconds * 1e3:,.2f} ms in {row.calls:,} call{'s' * (row.calls != 1)}, "
+            f"{row.route}, {row.dtype}, batch {row.batch:,}: {row.shapes}",
+            f"  It {row.reason}.",
+        ]
+    if rest := rows[LONGEST_TABLE:]:
+        lines.append(f"and {len(rest)} more, in {sum(r.seconds for r in rest) * 1e3:,.2f} ms")
+    return lines
+
+
 @dataclass(frozen=True)
 class Report:
     # Those that made a call.
@@ -64,9 +80,11 @@ class Report:
         lines = [
             f"aten-overlay: {total:,.1f} ms of linear algebra in {processes}, "
             f"of which {left:,.1f} ms stayed on stock.",
-            "",
-            *_table(self.rows, LONGEST_TABLE, "route"),
         ]
+        if single := [row for row in self.rows if row.op != REGION]:
+            lines += ["", *_table(single, LONGEST_TABLE, "route")]
+        if regions := [row for row in self.rows if row.op == REGION]:
+            lines += ["", "Fused regions:", *_regions(regions)]
         if stock:
             lines += ["", "The costliest on stock:", *_table(stock, LONGEST_STOCK_TABLE, "reason")]
         return "\n".join(lines)
@@ -74,6 +92,14 @@ class Report:
 
 def start(folder: Path) -> None:
     (folder / COMPLETE).touch()
+
+
+def add_region(call: Any) -> None:
+    """Observes the fused regions of the process that is being timed."""
+    import torch
+
+    key = f"{REGION}\t{call.dtype}\t{call.ops:.280}\t{call.batch}\t{call.route}\t{call.ending:.150}"
+    torch.ops.aten_overlay.report_call(key, call.nanoseconds)
 
 
 def read(folder: Path) -> Report:

@@ -157,7 +157,11 @@ def enable_quietly(report_to: str | None = None) -> None:
     """As enable(). The drop-in then keeps its totals in the folder `report_to`, if one is given."""
     _turn(True)
     if report_to and is_enabled() and not _built_in():
+        from . import report, tracing
+
         import_torch().ops.aten_overlay.report_to(report_to)
+        if report.add_region not in (observers := tracing.fusion().runtime.observers):
+            observers.append(report.add_region)
 
 
 def disable() -> None:
@@ -193,4 +197,7 @@ def forced(route: str) -> Iterator[None]:
 def route_counts() -> dict[str, int]:
     """How many calls have taken each route in this process, under keys such as "solve.lanes"."""
     controls = import_torch().ops.batched_linalg
-    return dict(controls.route_counts()) if hasattr(controls, "route_counts") else {}
+    counts = dict(controls.route_counts()) if hasattr(controls, "route_counts") else {}
+    if regions := sys.modules.get("torch.linalg._fusion.runtime"):
+        counts.update(regions.counts)
+    return counts

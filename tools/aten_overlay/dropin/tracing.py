@@ -55,7 +55,7 @@ def _extend_keys(code_cache: ModuleType) -> None:
 
 
 def _fuse_after_passes(post_grad: Any) -> None:
-    """This pass is the first after the user's own, in every release."""
+    """Moving constructors is the first pass after the user's own, in every release."""
     move_constructors = post_grad.move_constructors_to_gpu
 
     @functools.wraps(move_constructors)

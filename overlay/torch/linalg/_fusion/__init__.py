@@ -2,6 +2,7 @@
 
 Inductor calls `before_partition` and `fuse`. The passes are, in their order:
 
+    sides       fixes the sides of small matrices, if every size is dynamic
     recompute   chooses what the backward graph computes again
     costs       finds the seeds of regions, and says whether a region pays
     regions     grows a region, by running its ops on one item
@@ -53,8 +54,10 @@ def cache_key() -> str:
 def before_partition(graph: Graph, forward_outputs: int) -> None:
     if _may_fuse():
         from .recompute import mark_recomputed
+        from .sides import fix_sides
 
         with _disable_current_modes():
+            fix_sides(graph)
             mark_recomputed(graph, forward_outputs, _is_forced())
 
 
@@ -63,7 +66,9 @@ def fuse(graph: Graph) -> None:
     if _may_fuse():
         from .regions import regions_of
         from .rewrite import replace
+        from .sides import fix_sides
 
         with _disable_current_modes():
+            fix_sides(graph)
             for region in regions_of(graph, list(graph.nodes), _is_forced()):
                 replace(graph, region)

@@ -35,6 +35,7 @@ extern "C" __attribute__((visibility("default"))) {function}
 RUN = """bool run(const int64_t* description, void* const* tensors, void (*work)(V*)) {
 return FusedRun<V::value_type>(Description(description), tensors)(work);
 }"""
+failures: list[str] = []
 
 
 @functools.cache
@@ -54,21 +55,6 @@ def _cache() -> Any:
         cpp_compile_command_flags: ClassVar = {"include_pytorch": True}
 
     return Cache
-
-
-@functools.cache
-def _warn_once() -> Callable[[Exception], None]:
-    errors = []
-
-    def warn(error: Exception) -> None:
-        errors.append(error)
-        if len(errors) == 1:
-            warnings.warn(
-                f"A fused kernel failed to build, so its ops run one by one: {str(error)[-2000:]}",
-                stacklevel=1,
-            )
-
-    return warn
 
 
 def build(body: str, dtype: str) -> Callable[[int, int], bool] | None:
@@ -92,7 +78,12 @@ def build(body: str, dtype: str) -> Callable[[int, int], bool] | None:
             ]
             run, work = loaders[0]().run, loaders[1]().work
     except (OSError, RuntimeError) as error:
-        _warn_once()(error)
+        if not failures:
+            warnings.warn(
+                f"A fused kernel failed to build, so its ops run one by one: {str(error)[-2000:]}",
+                stacklevel=1,
+            )
+        failures.append(str(error))
         return None
     run.argtypes, run.restype = [ctypes.c_void_p] * 3, ctypes.c_bool
     return lambda description, tensors: run(description, tensors, work)

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Node
 
 from .factors import FACTORIZATIONS, LONGEST_SIDE
-from .nodes import base_of, is_tensor, name_of, results, shape
-from .spans import Shape, Size, shape_of
-from .trace import Batched, Trace
+from .nodes import base_of, fake, is_tensor, name_of, readers_of, results, shape
+from .spans import Shape, Size, hint_of, ratio, shape_of, size_of
+from .trace import Trace
 
 # A smaller batch leaves too many lanes empty.
 FEWEST_ITEMS = 32
@@ -21,7 +21,21 @@ MOST_MULTIPLICATIONS = 12**3
 BATCHED_PRODUCTS = {"bmm", "baddbmm"}
 SHARED_PRODUCTS = {"mm", "addmm"}
 PLAIN = SHARED_PRODUCTS | {"cat", "sum", "mean", "index"}
+PRODUCTS = BATCHED_PRODUCTS | SHARED_PRODUCTS
+REARRANGING = {"cat", "sum", "mean", "index", "index_put", "amax", "amin", "var", "cumsum"}
 LAYERS = ("convolution", "attention", "embedding", "rnn")
+
+# Nanoseconds, on a Zen 5 core. The first three are for a vector of entries that is transposed, for
+# an entry of a product in tiles, and for a byte in a plain loop.
+TRANSPOSE, TILE, STREAM = 1.0, 0.045, 0.0075
+# These are for a group in lanes, for an item in a loop of its own, and for a number in libm, less
+# what a vector routine would take.
+GROUP, SHORT_LOOP, SCALAR_FUNCTION = 20, 1.0, 3.0
+REGION_CALL, OP_CALL = 6000, 2500
+MARGIN = 1.1
+VECTOR_BYTES = {"AVX512": 64, "AVX2": 32}
+# FusedFunctions.h computes these one lane at a time, and all others too in narrow vectors.
+BY_LANE = {"acosh", "asinh", "cosh", "sinh"}
 
 
 class Seed(NamedTuple):
@@ -41,15 +55,15 @@ def _are_short(sides: Shape, longest: int = LONGEST_SIDE) -> bool:
     return all(isinstance(side, int) and 0 < side <= longest for side in sides)
 
 
-def _sides_of_product(node: Node) -> Shape:
-    A, B = [x for x in node.args if is_tensor(x)][-2:]
-    return (*shape(A)[-2:], shape(B)[-1])
+def _sides_of_product(node: Node) -> tuple[Any, ...]:
+    A, B = [fake(x) for x in node.args if is_tensor(x)][-2:]
+    return (*A.shape[-2:], B.shape[-1])
 
 
-def _is_layer(node: Node) -> bool:
-    name = name_of(node)
-    if name in SHARED_PRODUCTS | BATCHED_PRODUCTS:
-        return sum(not _are_short([side]) for side in _sides_of_product(node)) > 1
+def is_layer(node: Node) -> bool:
+    """Whether an op marks its graph as a neural network."""
+    if name_of(node) in PRODUCTS:
+        return sum(not _are_short((hint_of(side),)) for side in _sides_of_product(node)) > 1
     return any(kind in str(node.target) for kind in LAYERS) and node.op == "call_function"
 
 
@@ -71,12 +85,12 @@ def _batches(node: Node, takes_plain: bool, fewest_plain: int) -> Iterator[Size]
         if _are_short(sizes[-2:]):
             yield math.prod(sizes[:-2])
     elif name in BATCHED_PRODUCTS and shape(node)[0] != 1:
-        sides = _sides_of_product(node)
+        sides = tuple(map(size_of, _sides_of_product(node)))
         if _are_short(sides, 2 * LONGEST_SIDE) and math.prod(sides) <= MOST_MULTIPLICATIONS:
             yield shape(node)[0]
     elif takes_plain and name in PLAIN | BATCHED_PRODUCTS:
         # A product has had the batch folded into its rows.
-        is_product = name in SHARED_PRODUCTS | BATCHED_PRODUCTS
+        is_product = name in PRODUCTS
         for x in [*(map(base_of, tensors) if is_product else ()), *tensors, node]:
             if is_tensor(x) and (count := _plain_batch(shape(x), fewest_plain)):
                 yield count
@@ -85,7 +99,7 @@ def _batches(node: Node, takes_plain: bool, fewest_plain: int) -> Iterator[Size]
 
 def seeds_of(nodes: Collection[Node], forced: bool) -> list[Seed]:
     """Those with the smallest batch come first, since its items can hold those of a larger."""
-    takes_plain = forced or not any(map(_is_layer, nodes))
+    takes_plain = forced or not any(map(is_layer, nodes))
     fewest, fewest_plain = (LONGEST_SIDE + 1,) * 2 if forced else (FEWEST_ITEMS, FEWEST_PLAIN_ITEMS)
     seeds = [
         Seed(node, count, result.dtype)
@@ -105,18 +119,43 @@ def seeds_of(nodes: Collection[Node], forced: bool) -> list[Seed]:
 
 
 def entries_of(trace: Trace, node: Node) -> int:
-    """How many entries of memory a node takes for each item."""
-    value = trace.values.get(node)
-    parts = value if isinstance(value, list) else [value]
-    return sum(part.terms.unique().numel() for part in parts if isinstance(part, Batched))
+    """How many entries of memory a tensor, or the results of an op, take for each item."""
+    sizes = (math.prod(shape_of(x)) for x in results(base_of(node)))
+    stored = sum(ratio(size, trace.count) or 0 for size in sizes)
+    return (
+        min(stored, ratio(math.prod(shape(node)), trace.count) or 0) if is_tensor(node) else stored
+    )
+
+
+def _unfused_time(trace: Trace, node: Node, lanes: int, is_output: bool) -> float:
+    name, written = name_of(node), entries_of(trace, node)
+    read = sum(entries_of(trace, x) for x in node.all_input_nodes)
+    if name in FACTORIZATIONS:
+        return (read + written) * TRANSPOSE / lanes
+    if name in PRODUCTS:
+        return (read + written) * TILE + SHORT_LOOP
+    streamed = STREAM * trace.dtype.itemsize
+    if name in REARRANGING:
+        return (read + written) * streamed + SHORT_LOOP
+    # Inductor joins other ops into one loop, which ends where an opaque call needs the result.
+    is_stored = is_output or any(name_of(x) in FACTORIZATIONS | PRODUCTS for x in readers_of(node))
+    return (read + written) * streamed * is_stored
 
 
 def pays(trace: Trace, ops: Collection[Node], outputs: Collection[Node]) -> bool:
-    """Compares the entries that pass through memory. Either way the arithmetic is much the same."""
-    fused = sum(terms.numel() for input, terms in trace.inputs.items() if input.span)
-    fused += sum(entries_of(trace, node) for node in outputs)
-    # Inductor joins elementwise ops with their neighbours. Other ops write what they make, and
-    # read it again.
-    passes = [x for x in ops if name_of(x) in FACTORIZATIONS | BATCHED_PRODUCTS | PLAIN]
-    is_plain = all(name_of(node) in PLAIN for node in passes)
-    return len(passes) >= (3 if is_plain else 1) and len(ops) > 1 and fused > 0
+    """Compares the times of moving entries, since the arithmetic is much the same either way."""
+    calls = [x for x in ops if name_of(x) in FACTORIZATIONS | PRODUCTS | PLAIN]
+    if len(ops) < 2 or (len(calls) < 3 and all(name_of(x) in PLAIN for x in calls)):
+        return False
+    width = VECTOR_BYTES.get(torch.backends.cpu.get_cpu_capability(), 16)
+    lanes = width // trace.dtype.itemsize
+    moved = sum(terms.numel() for input, terms in trace.inputs.items() if input.span)
+    moved += sum(entries_of(trace, node) for node in outputs)
+    functions = [term.detail for term in trace.program.terms if term.op == "function"]
+    by_lane = sum(width == 16 or name in BY_LANE for name in functions)
+    fused = (moved * TRANSPOSE + GROUP) / lanes + by_lane * SCALAR_FUNCTION
+    unfused = sum(_unfused_time(trace, node, lanes, node in outputs) for node in ops)
+    if isinstance(trace.count, int):
+        fused += REGION_CALL / trace.count
+        unfused += (len(calls) + 1) * OP_CALL / trace.count
+    return MARGIN * fused < unfused

@@ -61,7 +61,7 @@ class Region:
 
     def ending(self) -> str:
         for node, reason in self.refusals.items():
-            return f"ended by {label_of(node)}, since {reason}"
+            return f"is ended by {label_of(node)}, since {reason}"
         return "runs to the end of the graph"
 
 

@@ -20,7 +20,7 @@ from .nodes import error_check, fake, is_tensor, label_of, name_of, shape
 from .program import FALSE, ZERO
 from .recipe import Operand, Output, Recipe
 from .regions import Region
-from .spans import Shape, Size, Span, Unsupported, size_of
+from .spans import Shape, Size, Span, Unsupported, hint_of, size_of
 from .trace import SWEEPS, Batched, Total, listed
 
 aten = torch.ops.aten
@@ -118,9 +118,7 @@ def _operand(
 
 def _order(tensor: torch.Tensor) -> list[int]:
     def stride(dim: int) -> tuple[int, bool, int]:
-        value = tensor.stride(dim)
-        hint = value if isinstance(value, int) else value.node.hint
-        return hint, size_of(tensor.shape[dim]) != 1, -dim
+        return hint_of(tensor.stride(dim)), size_of(tensor.shape[dim]) != 1, -dim
 
     return sorted(range(tensor.dim()), key=stride)
 

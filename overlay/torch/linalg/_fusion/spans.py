@@ -58,6 +58,11 @@ def size_of(size: int | torch.SymInt) -> Size:
     return int(expression) if expression.is_number else expression
 
 
+def hint_of(size: int | torch.SymInt) -> Any:
+    """The size in the call that is being compiled, or None if data decides it."""
+    return size if isinstance(size, int) else size.node.hint
+
+
 def shape_of(tensor: torch.Tensor) -> Shape:
     return tuple(map(size_of, tensor.shape))
 

@@ -188,7 +188,15 @@ void report_to(const std::string& folder) {
               {at::RecordScope::FUNCTION, at::RecordScope::BACKWARD_FUNCTION}));
 }
 
+// For a call that is timed in Python. The key is that of a Slot.
+void report_call(const std::string& key, int64_t nanoseconds) {
+  if (Totals* const totals = Totals::current.load()) {
+    totals->add(key, nanoseconds);
+  }
+}
+
 TORCH_LIBRARY_FRAGMENT(aten_overlay, m) {
+  m.def("report_call", &report_call);
   m.def("report_to", &report_to);
 }
 
