@@ -1,6 +1,7 @@
 # Owner(s): ["module: linear algebra"]
 """A fused region gives the results, errors and aliases that its ops give one by one."""
 
+import contextlib
 import math
 import os
 from unittest import mock
@@ -26,6 +27,15 @@ def chain(A, B):
     return linalg.cholesky_ex(A @ A.mT + torch.eye(3)).L @ B - B
 
 
+@contextlib.contextmanager
+def uncached():
+    with (
+        config.patch(fx_graph_cache=False),
+        torch._functorch.config.patch(enable_autograd_cache=False),
+    ):
+        yield
+
+
 def fused_nodes(function, *inputs):
     """How many regions the graphs of a step have. No kernel of Inductor's own is built."""
     from functorch.compile import make_boxed_func
@@ -39,7 +49,7 @@ def fused_nodes(function, *inputs):
             found.extend(part("regions").regions_of(module.graph, nodes, forced=False))
         return make_boxed_func(module.forward)
 
-    with torch._functorch.config.patch(enable_autograd_cache=False):
+    with uncached():
         step(compiled(function, backend=lambda *x: compile_fx(*x, inner_compile=count)), inputs)
     return len(found)
 
@@ -58,16 +68,17 @@ class TestFusedContract(TestCase):
 
     def test_an_error_names_its_matrix(self):
         def function(A, B):
-            return linalg.eigvalsh(linalg.cholesky(2 * A) @ B)
+            return linalg.eigvalsh(linalg.cholesky(A) @ B)
 
         A, B = positive(MANY), randn(MANY, 3, 3)
         A[917, 1, 1], A[917, 2, 0] = -1, math.nan
-        with self.assertRaises(linalg.LinAlgError) as eager:
-            function(A, B)
+        off = mock.patch.dict(os.environ, ATEN_OVERLAY_FUSION="0")
+        with off, self.assertRaises(linalg.LinAlgError) as unfused:
+            compiled(function)(A, B)
         with regions() as calls, self.assertRaises(linalg.LinAlgError) as fused:
             compiled(function)(A, B)
-        self.assertIn("element 917", str(eager.exception))
-        self.assertEqual((len(calls), str(fused.exception)), (1, str(eager.exception)))
+        self.assertIn("element 917", str(unfused.exception))
+        self.assertEqual((len(calls), str(fused.exception)), (1, str(unfused.exception)))
 
     def test_info_and_pivots(self):
         def function(A):
@@ -171,6 +182,29 @@ class TestFusedContract(TestCase):
 
         check(function, randn(19, 21, 3, 3)[:, 1:].requires_grad_())
 
+    def test_a_shared_matrix_in_a_solve(self):
+        def function(A, B):
+            X = linalg.solve(A, B @ B.mT, left=False)
+            columns = linalg.solve_triangular(A, X.sum(-1).mT, upper=True)
+            return torch.stack([columns.mT, X[:, 0]])
+
+        check(
+            function, positive().requires_grad_(), randn(COUNT, 3, 2).requires_grad_(), whole=False
+        )
+
+    def test_a_factorization_that_is_repeated(self):
+        def function(A):
+            linalg.cholesky(A @ A.mT + torch.eye(3))
+            return linalg.cholesky(A @ A.mT + torch.eye(3)) + 1
+
+        check(function, randn(COUNT, 3, 3, requires_grad=True))
+
+    def test_the_branches_of_a_condition(self):
+        def function(is_long, A):
+            return torch.cond(is_long, lambda A: A @ A @ A, lambda A: A @ (A + 1), (A,))
+
+        check(function, torch.tensor(True), randn(COUNT, 3, 3))
+
     def test_sums_over_a_long_batch_on_threads(self):
         def function(A, B):
             return (chain(A, B) + 100).sum(0)
@@ -194,12 +228,8 @@ class TestFusedContract(TestCase):
                 A = (A @ B).tanh()
             return A
 
-        with (
-            mock.patch.object(part("regions"), "MOST_CODE", 50),
-            config.patch(fx_graph_cache=False),
-        ):
-            with torch._functorch.config.patch(enable_autograd_cache=False):
-                calls = check(function, *randn(2, COUNT, 3, 3), whole=False)
+        with mock.patch.object(part("regions"), "MOST_CODE", 50), uncached():
+            calls = check(function, *randn(2, COUNT, 3, 3), whole=False)
         self.assertEqual(len(calls), 2)
         self.assertIn("as long as one may be", calls[0].ending)
 
@@ -254,8 +284,7 @@ class TestFusedContract(TestCase):
             policy("lanes"),
             mock.patch.object(build, "SOURCE", "#error The source is broken."),
             mock.patch.object(build, "failures", []),
-            config.patch(fx_graph_cache=False),
-            torch._functorch.config.patch(enable_autograd_cache=False),
+            uncached(),
             self.assertWarnsRegex(UserWarning, "failed to build") as warned,
             regions() as calls,
         ):

@@ -20,18 +20,20 @@ from fused_graphs import COUNT, check
 
 # The ops of a group are compiled together.
 QUICK_GROUPS = (
-    "add sub mul div neg abs reciprocal sqrt rsqrt maximum minimum clamp where sign square",
+    "div maximum where sqrt",
     "matmul linalg.cross sum mean amax cat stack diagonal tril flip",
     "linalg.cholesky linalg.solve linalg.det",
 )
 SLOW_GROUPS = (
+    "add sub mul neg abs reciprocal rsqrt minimum clamp sign square",
     "exp exp2 expm1 log log2 log10 log1p sin cos tan tanh sinh cosh erf erfc sigmoid",
     "acos asin atan atan2 acosh asinh atanh hypot pow floor ceil trunc round copysign",
     "eq ne gt ge lt le isnan isinf isfinite signbit logical_and logical_or logical_not",
-    "lerp addcmul addcdiv nan_to_num masked_fill nn.functional.softplus nn.functional.relu",
+    "lerp addcmul addcdiv nan_to_num nn.functional.softplus nn.functional.relu",
     "permute transpose reshape expand squeeze unsqueeze narrow select split unbind",
     "diag_embed triu repeat constant_pad_nd slice_scatter select_scatter diagonal_scatter",
     "amin argmax argmin any all var std cumsum softmax log_softmax logsumexp trace",
+    "max min sort gather",
     "mm bmm mv dot outer addmm baddbmm einsum tensordot linalg.vecdot",
     "linalg.vector_norm nn.functional.normalize",
     "linalg.cholesky_ex cholesky_solve cholesky_inverse",

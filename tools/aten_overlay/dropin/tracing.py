@@ -73,7 +73,7 @@ def _mark_before_partition(compile_fx: Any) -> None:
     @functools.wraps(partition)
     def mark_and_partition(module: Any, *args: Any, **kwargs: Any) -> Any:
         if _on:
-            fusion().before_partition(module.graph, kwargs["num_fwd_outputs"])
+            fusion().before_partition(module, kwargs["num_fwd_outputs"])
         return partition(module, *args, **kwargs)
 
     compile_fx.min_cut_rematerialization_partition = mark_and_partition

@@ -6,7 +6,8 @@ Inductor calls `before_partition` and `fuse`. The passes are, in their order:
     recompute   chooses what the backward graph computes again
     costs       finds the seeds of regions, and says whether a region pays
     regions     grows a region, by running its ops on one item
-    trace       does that, with the rules in views, pointwise, reductions, factors and gradients
+    trace       does that, with the rules in views, pointwise, reductions, choices, factors and
+                gradients
     program     folds the arithmetic that results
     schedule    puts it in order
     emit        writes it as C++, which build compiles
@@ -18,7 +19,7 @@ See also Note [Fused regions]. Importing this package registers that op, but not
 import os
 
 import torch
-from torch.fx import Graph
+from torch.fx import Graph, GraphModule
 from torch.utils._python_dispatch import _disable_current_modes
 
 from . import build, runtime
@@ -51,14 +52,14 @@ def cache_key() -> str:
     return build.digest() if _is_wanted() else ""
 
 
-def before_partition(graph: Graph, forward_outputs: int) -> None:
+def before_partition(module: GraphModule, forward_outputs: int) -> None:
     if _may_fuse():
         from .recompute import mark_recomputed
         from .sides import fix_sides
 
         with _disable_current_modes():
-            fix_sides(graph)
-            mark_recomputed(graph, forward_outputs, _is_forced())
+            fix_sides(module.graph)
+            mark_recomputed(module, forward_outputs, _is_forced())
 
 
 def fuse(graph: Graph) -> None:

@@ -2,18 +2,24 @@
 
 import math
 import operator
+from typing import Any
 
 import torch
 from torch.fx import Node
 from torch.fx.node import map_arg
 
-from .nodes import arguments, fake, is_random, is_tensor, mutates, name_of, shape
-from .spans import MOST_ENTRIES, size_of
+from .nodes import arguments, fake, is_random, is_tensor, mutates, name_of, results
+from .spans import MOST_ENTRIES, shape_of, size_of
+
+
+def _is_small(tensor: torch.Tensor) -> bool:
+    entries = math.prod(shape_of(tensor))
+    return tensor.device.type == "cpu" and isinstance(entries, int) and entries <= MOST_ENTRIES
 
 
 class Constants:
     def __init__(self) -> None:
-        self._known: dict[Node, torch.Tensor | int | None] = {}
+        self._known: dict[Node, Any] = {}
 
     def __call__(self, node: Node) -> torch.Tensor | None:
         """A tensor that broadcasts to the value of the node, if that is known."""
@@ -23,21 +29,21 @@ class Constants:
             return torch.full((), value, dtype=fake(node).dtype, device="cpu")
         return self._known.get(node)
 
+    def knows(self, node: Node) -> bool:
+        return self._known.get(node) is not None or self(node) is not None
+
     def visit(self, node: Node) -> None:
         """Has to be called for the nodes of a graph in their order."""
         if node not in self._known:
             self._known[node] = self._evaluate(node)
 
-    def _evaluate(self, node: Node) -> torch.Tensor | int | None:
+    def _evaluate(self, node: Node) -> Any:
         if isinstance(fake(node), (int, torch.SymInt)):
             size = size_of(fake(node))
             return size if isinstance(size, int) else None
-        if not is_tensor(node) or fake(node).device.type != "cpu":
+        if not results(node) or not all(map(_is_small, results(node))):
             return None
         if any(self._known.get(x) is None for x in node.all_input_nodes):
-            return None
-        sizes = shape(node)
-        if not all(isinstance(size, int) for size in sizes) or math.prod(sizes) > MOST_ENTRIES:
             return None
         if node.op == "get_attr":
             # Frozen parameters are no part of the cache's key, so no kernel may hold their values.

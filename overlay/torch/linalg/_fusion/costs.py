@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx import Node
 
-from .factors import FACTORIZATIONS, LONGEST_SIDE
+from .factors import FACTORIZATIONS, LONGEST_SIDE, SOLVES
 from .nodes import base_of, fake, is_tensor, name_of, readers_of, results, shape
 from .spans import Shape, Size, hint_of, ratio, shape_of, size_of
 from .trace import Trace
@@ -17,7 +17,7 @@ FEWEST_ITEMS = 32
 # Products with a shared matrix, stacks and sums also make up the last layers of networks, and
 # Inductor does fairly well on them. They start a region only in a large batch of tiny items.
 FEWEST_PLAIN_ITEMS, MOST_PLAIN_ENTRIES = 1000, 64
-MOST_MULTIPLICATIONS = 12**3
+MOST_MULTIPLICATIONS, NARROWEST_DENSE = 12**3, 8
 BATCHED_PRODUCTS = {"bmm", "baddbmm"}
 SHARED_PRODUCTS = {"mm", "addmm"}
 PLAIN = SHARED_PRODUCTS | {"cat", "sum", "mean", "index"}
@@ -43,6 +43,10 @@ class Seed(NamedTuple):
     count: Size
     dtype: torch.dtype
 
+    @property
+    def is_plain(self) -> bool:
+        return name_of(self.node) in PLAIN
+
 
 def _at_least(count: Size, fewest: int) -> bool:
     """A dynamic batch counts as large, unless data decides its size."""
@@ -67,6 +71,12 @@ def is_layer(node: Node) -> bool:
     return any(kind in str(node.target) for kind in LAYERS) and node.op == "call_function"
 
 
+def _is_dense(node: Node) -> bool:
+    """Whether it is a product with a shared matrix, and wide enough for BLAS to do well."""
+    sides = map(hint_of, _sides_of_product(node)) if name_of(node) in SHARED_PRODUCTS else [0]
+    return all(side is None or side >= NARROWEST_DENSE for side in sides)
+
+
 def _plain_batch(sizes: Shape, fewest: int) -> Size:
     """What is left of a shape without the last dimensions, as many as make a tiny item."""
     for end in range(1, len(sizes)):
@@ -80,10 +90,13 @@ def _batches(node: Node, takes_plain: bool, fewest_plain: int) -> Iterator[Size]
     name = name_of(node)
     tensors = [x for x in node.all_input_nodes if is_tensor(x)]
     if name in FACTORIZATIONS:
-        shapes = [*map(shape, tensors), *map(shape_of, results(node))]
+        shapes = [*map(shape_of, results(node)), *map(shape, tensors)]
         sizes = max(shapes, key=lambda sizes: (len(sizes), sum(size != 1 for size in sizes[:-2])))
         if _are_short(sizes[-2:]):
             yield math.prod(sizes[:-2])
+        elif name in SOLVES:
+            # The right-hand sides of a shared matrix are a batch too.
+            yield from (side for side in sizes[-2:] if not _are_short((side,)))
     elif name in BATCHED_PRODUCTS and shape(node)[0] != 1:
         sides = tuple(map(size_of, _sides_of_product(node)))
         if _are_short(sides, 2 * LONGEST_SIDE) and math.prod(sides) <= MOST_MULTIPLICATIONS:
@@ -99,7 +112,7 @@ def _batches(node: Node, takes_plain: bool, fewest_plain: int) -> Iterator[Size]
 
 def seeds_of(nodes: Collection[Node], forced: bool) -> list[Seed]:
     """Those with the smallest batch come first, since its items can hold those of a larger."""
-    takes_plain = forced or not any(map(is_layer, nodes))
+    takes_plain = forced or not any(is_layer(x) or _is_dense(x) for x in nodes)
     fewest, fewest_plain = (LONGEST_SIDE + 1,) * 2 if forced else (FEWEST_ITEMS, FEWEST_PLAIN_ITEMS)
     seeds = [
         Seed(node, count, result.dtype)
@@ -113,7 +126,7 @@ def seeds_of(nodes: Collection[Node], forced: bool) -> list[Seed]:
     def rank(seed: Seed) -> tuple[bool, int, int]:
         symbols = getattr(seed.count, "free_symbols", ())
         factor = seed.count.as_content_primitive()[0] if symbols else seed.count
-        return name_of(seed.node) in PLAIN, len(symbols), int(factor)
+        return seed.is_plain, len(symbols), int(factor)
 
     return sorted(seeds, key=rank)
 
@@ -150,7 +163,14 @@ def pays(trace: Trace, ops: Collection[Node], outputs: Collection[Node]) -> bool
     width = VECTOR_BYTES.get(torch.backends.cpu.get_cpu_capability(), 16)
     lanes = width // trace.dtype.itemsize
     moved = sum(terms.numel() for input, terms in trace.inputs.items() if input.span)
-    moved += sum(entries_of(trace, node) for node in outputs)
+    moved += sum(
+        part.terms.numel() for x in outputs if not isinstance(part := trace.values[x], list)
+    )
+    # Each group factors a shared matrix again.
+    repeated = [
+        x for x in calls if name_of(x) == "_linalg_solve_ex" and not entries_of(trace, x.args[0])
+    ]
+    moved += sum(shape(x.args[0])[-1] ** 3 // 4 for x in repeated)
     functions = [term.detail for term in trace.program.terms if term.op == "function"]
     by_lane = sum(width == 16 or name in BY_LANE for name in functions)
     fused = (moved * TRANSPOSE + GROUP) / lanes + by_lane * SCALAR_FUNCTION

@@ -14,8 +14,8 @@ from torch.fx import Node
 
 from .nodes import arguments, fake, name_of, results, shape
 from .program import ONE, UNREAD, ZERO
-from .spans import Unsupported, guess_span, shape_of
-from .trace import Batched, Read, Trace, Value, as_terms, each, listed, rule
+from .spans import Shape, Unsupported, guess_span, ratio, shape_of
+from .trace import Batched, Read, Total, Trace, Value, as_terms, each, listed, rule
 
 LONGEST_SIDE = 16
 # The drop-in's ops lack the prefix.
@@ -26,6 +26,9 @@ EIGH, SVD = (
 ITERATIVE = {*EIGH, *SVD, "linalg_matrix_exp"}
 # These return the factors of A or of its transpose, by the release and by the strides of A.
 HIDES_FACTORS = {"_linalg_solve_ex": 1, "_linalg_det": 1, "_linalg_slogdet": 2}
+# The right-hand sides of each solve.
+SOLVES = {"cholesky_solve": "self", "linalg_solve_triangular": "B"}
+SOLVES |= {"linalg_lu_solve": "B", "_linalg_solve_ex": "B"}
 FACTORIZATIONS: set[str] = set()
 
 
@@ -47,6 +50,11 @@ def is_row_major(node: Node) -> bool:
     return True
 
 
+def _check_sides(sides: Shape) -> None:
+    if not all(isinstance(side, int) and 0 < side <= LONGEST_SIDE for side in sides):
+        raise Unsupported(f"a side is dynamic, empty or longer than {LONGEST_SIDE}")
+
+
 class Call:
     """The operands of an op on matrices, each as a matrix, with one batch in front."""
 
@@ -55,10 +63,11 @@ class Call:
         if results(node)[0].dtype != trace.dtype:
             raise Unsupported(f"it computes with {results(node)[0].dtype}")
         operands = [(self.given[k], rank) for k, rank in ranks.items() if self.given[k] is not None]
+        self.sides = self._batched_sides()
+        if self.sides:
+            return
         for operand, rank in operands:
-            sides = shape(operand)[len(shape(operand)) - rank :]
-            if not all(isinstance(side, int) and 0 < side <= LONGEST_SIDE for side in sides):
-                raise Unsupported(f"a side is dynamic, empty or longer than {LONGEST_SIDE}")
+            _check_sides(shape(operand)[len(shape(operand)) - rank :])
         # The span is counted from the end of the batch.
         for operand, rank in operands:
             value = trace.values.get(operand)
@@ -72,24 +81,52 @@ class Call:
         if self.span.last >= 0:
             raise Unsupported("the batch lies within its matrices")
 
+    def _batched_sides(self) -> Batched | None:
+        """The right-hand sides of a solve, if the batch runs through them and shares the rest."""
+        name = SOLVES.get(name_of(self.node))
+        if name is None or self.ranks[name] < 2:
+            return None
+        B, dim = self.given[name], -1 if self.given.get("left", True) else -2
+        if not ratio(shape(B)[dim], self.trace.count):
+            return None
+        sides = self.trace.own(B)
+        if list(sides.span.dims) != [dim]:
+            return None
+        _check_sides(sides.terms.shape[-2:])
+        return sides
+
     def __getitem__(self, name: str) -> Any:
         operand, rank = self.given[name], self.ranks.get(name)
         if rank is None or operand is None:
             return operand
-        terms = self.trace.take(operand, self.span.shifted(-rank), converts="pivots" in name)
+        if not self.sides:
+            terms = self.trace.take(operand, self.span.shifted(-rank), converts="pivots" in name)
+        elif name == SOLVES[name_of(self.node)]:
+            terms = self.sides.terms
+        else:
+            terms = self.trace.shared(operand, converts="pivots" in name)
         return terms[(..., *[None] * (2 - rank))]
+
+    def _value(self, place: int, matrix: Tensor, rank: int, sizes: Shape) -> Batched | Total:
+        terms = matrix[(..., *[0] * (2 - rank))]
+        span = self.sides.span if self.sides else self.span.shifted(-rank)
+        # A solve also returns the factors of its matrix, which may be shared.
+        is_factor = place > 0 and name_of(self.node) in SOLVES
+        if is_factor and (self.sides or set(span.sizes_in(sizes)) == {1}):
+            while terms.dim() > len(sizes):
+                terms = terms[0]
+            return Total(terms[tuple(map(slice, sizes))], divisor=None)
+        return Batched(terms, span)
 
     def give(self, *outputs: tuple[Tensor, int] | None) -> Value:
         """Takes a matrix and a rank for each result, or None for one that is absent or empty."""
         fakes = fake(self.node)
         is_single = isinstance(fakes, Tensor)
-        values: list[Any] = []
-        for output, result in zip(outputs, [fakes] if is_single else fakes, strict=True):
-            if output is None or result is None:
-                values.append(None)
-                continue
-            terms, rank = output
-            values.append(Batched(terms[(..., *[0] * (2 - rank))], self.span.shifted(-rank)))
+        pairs = zip(outputs, [fakes] if is_single else fakes, strict=True)
+        values: list[Any] = [
+            None if output is None or result is None else self._value(k, *output, shape_of(result))
+            for k, (output, result) in enumerate(pairs)
+        ]
         return values[0] if is_single else values
 
     def raise_for(self, info: Tensor) -> None:

@@ -99,9 +99,10 @@ def describe(recipe: Recipe, layouts: list[Layout], symbols: dict[str, int]) -> 
     words = [count, recipe.slab_size + 1, recipe.work]
     words += moves(shared) + moves([load for load in recipe.loads if load.dims])
     words += moves([x.operand for x in recipe.outputs if x.operand.dims], are_written=True)
+    words += moves([x.operand for x in recipe.outputs if not x.operand.dims and x.divisor is None])
     summed, destinations = [], []
     for operand, _, _, divisor in recipe.outputs:
-        if not operand.dims:
+        if divisor is not None:
             summed += operand.slots
             for offset in _offsets(_split(operand, layouts[operand.tensor], symbols)[1]):
                 destinations += [operand.tensor, offset, evaluate(divisor, symbols)]

@@ -1,5 +1,6 @@
 """All that is needed to run a region. It is stored in the graph, and so in Inductor's caches."""
 
+import base64
 import json
 import zlib
 from typing import Any, NamedTuple
@@ -27,8 +28,8 @@ class Output(NamedTuple):
     dtype: str
     # Its dimensions, from that with the smallest stride on.
     order: list[int]
-    # What a sum over the batch is divided by.
-    divisor: Size
+    # What a sum over the batch is divided by. It is None for a result that is no such sum.
+    divisor: Size | None
 
 
 class Recipe(NamedTuple):
@@ -50,12 +51,12 @@ class Recipe(NamedTuple):
     ops: str
     ending: str
 
-    def encode(self) -> bytes:
-        return zlib.compress(json.dumps(self).encode())
+    def encode(self) -> str:
+        return base64.b64encode(zlib.compress(json.dumps(self).encode())).decode()
 
     @staticmethod
-    def decode(data: bytes) -> "Recipe":
-        recipe = Recipe(*json.loads(zlib.decompress(data)))
+    def decode(text: str) -> "Recipe":
+        recipe = Recipe(*json.loads(zlib.decompress(base64.b64decode(text))))
         return recipe._replace(
             loads=[Operand(*load) for load in recipe.loads],
             outputs=[Output(Operand(*operand), *rest) for operand, *rest in recipe.outputs],

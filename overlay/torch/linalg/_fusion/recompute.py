@@ -8,13 +8,15 @@ import math
 from collections.abc import Collection
 
 import torch
+from torch._functorch.compile_utils import fx_graph_cse
 from torch._inductor.virtualized import V
-from torch.fx import Graph, Node
+from torch.fx import Graph, GraphModule, Node
+from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import CheckpointPolicy
 
-from .costs import entries_of
+from .costs import entries_of, seeds_of
 from .factors import HIDES_FACTORS, ITERATIVE, is_row_major
-from .nodes import base_of, fake, is_tensor, is_view, mutates, name_of, readers_of, shape
+from .nodes import base_of, fake, is_tensor, is_view, mutates, name_of, readers_of, results, shape
 from .regions import MOST_CODE, Region, regions_of
 from .spans import ratio, size_of
 from .trace import Total
@@ -54,12 +56,7 @@ class _Choice:
 
     def __init__(self, region: Region, forward: set[Node], kept_ops: Collection[str]) -> None:
         self.trace, self.forward = region.trace, forward
-        able = {
-            node
-            for node, value in self.trace.values.items()
-            if name_of(node.args[0] if name_of(node) == "getitem" else node) not in kept_ops
-            and not isinstance(value, Total)
-        }
+        able = {node for node in region.nodes if self._is_cheap(node, kept_ops)}
         self.wanted = [x for x in region.nodes if is_tensor(x) and self.is_saved(x)]
         self.again = _ancestors(self.wanted, able) & able
         # A difference of two inputs is cheaper to save than they are.
@@ -69,6 +66,12 @@ class _Choice:
                 self.again.remove(node)
                 if self.cost() > before:
                     self.again.add(node)
+
+    def _is_cheap(self, node: Node, kept_ops: Collection[str]) -> bool:
+        op = node.args[0] if name_of(node) == "getitem" else node
+        value = self.trace.values[op]
+        parts = value if isinstance(value, list) else [value]
+        return name_of(op) not in kept_ops and not any(isinstance(x, Total) for x in parts)
 
     def is_saved(self, node: Node) -> bool:
         """Whether eager would keep it for the backward pass."""
@@ -94,7 +97,7 @@ class _Choice:
         return sum(ratio(math.prod(shape(x)), self.trace.count) or 0 for x in added)
 
 
-def _mark_region(graph: Graph, region: Region, forward: set[Node], results: set[Node]) -> None:
+def _mark_region(graph: Graph, region: Region, forward: set[Node], outputs: set[Node]) -> None:
     choice = _Choice(region, forward, ITERATIVE)
     # Inductor may change the strides of what it saves, and these ops would then factor the
     # transpose of what their gradients expect.
@@ -110,21 +113,32 @@ def _mark_region(graph: Graph, region: Region, forward: set[Node], results: set[
         _mark(node, CheckpointPolicy.MUST_RECOMPUTE)
     for node in [x for x in graph.nodes if x in unsaved]:
         # The user may write to an input or an output before the backward pass, if eager lets them.
-        if base_of(node).op == "placeholder" or base_of(node) in results:
+        if base_of(node).op == "placeholder" or base_of(node) in outputs:
             _save_a_copy(graph, node, choice.again)
         else:
             _mark(base_of(node), CheckpointPolicy.MUST_SAVE)
 
 
-def mark_recomputed(graph: Graph, forward_outputs: int, forced: bool) -> None:
+def mark_recomputed(module: GraphModule, forward_outputs: int, forced: bool) -> None:
     # The user's own checkpoints are left alone.
-    if any("recompute" in node.meta or mutates(node) for node in graph.nodes):
+    nodes = module.graph.nodes
+    if any("recompute" in node.meta or mutates(node) for node in nodes) or not seeds_of(
+        nodes, forced
+    ):
         return
+    # The partitioner does this too, and would then merge nodes that are marked differently.
+    if torch._functorch.config.cse:
+        module.graph = fx_graph_cse(module.graph)
+    graph = module.graph
     (output,) = graph.find_nodes(op="output")
-    outputs = torch.utils._pytree.tree_leaves(output.args)[:forward_outputs]
-    results = [x for x in outputs if isinstance(x, Node)]
-    forward = _ancestors(results)
+    outputs = [x for x in tree_leaves(output.args)[:forward_outputs] if isinstance(x, Node)]
+    forward = _ancestors(outputs)
     for region in list(regions_of(graph, [x for x in graph.nodes if x in forward], forced)):
+        # A constant that is saved would be no constant in the backward graph.
+        taken = [x for node in region.nodes for x in node.all_input_nodes]
+        for node in _ancestors([x for x in taken if region.trace.constants(x) is not None]):
+            if node.op == "call_function" and results(node) and region.trace.constants.knows(node):
+                _mark(node, CheckpointPolicy.MUST_RECOMPUTE)
         # The backward region would otherwise be split, and write more than it saves.
         if region.trace.program.code < MOST_CODE / 2:
-            _mark_region(graph, region, forward, set(map(base_of, results)))
+            _mark_region(graph, region, forward, set(map(base_of, outputs)))

@@ -80,10 +80,14 @@ def _product(trace: Trace, node: Node) -> Value:
     return Batched(terms, span)
 
 
-def _lines(terms: Tensor, dims: list[int]) -> list[list[int]]:
-    """For each entry of a reduction's result, the terms that go into it."""
+def lines_of(terms: Tensor, dims: list[int]) -> list[list[int]]:
+    """The terms along these dimensions, for each place in the others."""
     length = math.prod(terms.shape[dim] for dim in dims)
     return list(terms.movedim(dims, list(range(-len(dims), 0))).reshape(-1, length).tolist())
+
+
+def from_lines(lines: list[list[int]], like: Tensor, dim: int) -> Tensor:
+    return as_terms(lines, like.movedim(dim, -1).shape).movedim(-1, dim)
 
 
 def _reduced(node: Node) -> tuple[list[int], bool]:
@@ -106,7 +110,7 @@ def _within_item(trace: Trace, node: Node, *formulas: Callable[[list[int]], int]
         if keeps or dim not in dims
     ]
     span = follow(span, sizes, shape_of(results(node)[0]))
-    lines = _lines(terms, dims)
+    lines = lines_of(terms, dims)
     values: list[Any] = [Batched(as_terms(list(map(f, lines)), sizes), span) for f in formulas]
     return values if len(values) > 1 else values[0]
 
@@ -128,7 +132,7 @@ def _sum(trace: Trace, node: Node) -> Value:
     terms, span = trace.own(node.args[0])
     dims, _ = _reduced(node)
     if all(dim in dims or sizes[dim] == 1 for dim in span.dims):
-        sums = [p.fold(p.add, line) for line in _lines(terms, dims)]
+        sums = [p.fold(p.add, line) for line in lines_of(terms, dims)]
         divisor = math.prod(sizes[dim] for dim in dims) if is_mean else 1
         return Total(as_terms(sums, shape(node)), divisor)
     return _within_item(trace, node, lambda x: _mean(p, x) if is_mean else p.fold(p.add, x))
@@ -192,5 +196,5 @@ def _scan(trace: Trace, node: Node) -> Value:
     dim = arguments(node)["dim"]
     keep_off(span, [dim], terms.dim())
     combine = trace.program.add if name_of(node) == "cumsum" else trace.program.mul
-    lines = [list(itertools.accumulate(line, combine)) for line in _lines(terms, [dim])]
-    return Batched(as_terms(lines, terms.movedim(dim, -1).shape).movedim(-1, dim), span)
+    lines = [list(itertools.accumulate(line, combine)) for line in lines_of(terms, [dim])]
+    return Batched(from_lines(lines, terms, dim), span)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import torch
 from torch.fx import Graph, Node
 
-from . import gradients, pointwise, views  # noqa: F401 (They register their rules.)
+from . import choices, gradients, pointwise, views  # noqa: F401 (They register their rules.)
 from .constants import Constants
 from .costs import Seed, pays, seeds_of
 from .nodes import (
@@ -29,6 +29,7 @@ MOST_CODE = 8000
 # A product is straight code up to the first of these numbers of multiplications. In a region that
 # would be too long, the second holds.
 LONGEST_PRODUCTS = (400, 60)
+MOST_MATRICES = 3
 INTEGERS = (torch.int8, torch.int32, torch.int64)
 
 
@@ -68,13 +69,13 @@ class Region:
 def _checked(value: Value, node: Node, trace: Trace) -> Value:
     """Broadcasts what a rule gave to the shapes of the node's results."""
     if isinstance(value, Total):
-        if fake(node).dtype != trace.dtype:
+        if value.divisor is not None and fake(node).dtype != trace.dtype:
             raise Unsupported(f"it gives {fake(node).dtype}")
         return value
 
-    def check(part: Batched | Total | None, result: torch.Tensor) -> Batched | None:
+    def check(part: Batched | Total | None, result: torch.Tensor) -> Batched | Total | None:
         if not isinstance(part, Batched):
-            return None
+            return part
         if result.dtype in INTEGERS:
             largest = min(torch.iinfo(result.dtype).max, LARGEST_INTEGER)
             if any(trace.program.bound(x) > largest for x in listed(part.terms)):
@@ -128,6 +129,10 @@ def _add(region: Region, node: Node) -> None:
     except Unsupported:
         trace.doubts.pop(node, None)
         raise
+    except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        # A rule is found by its op's name, and releases keep adding overloads.
+        trace.doubts.pop(node, None)
+        raise Unsupported("its rule does not cover these arguments") from error
     if is_view(node) and base_of(node) not in trace.values:
         trace.borrowed.add(node)
     region.is_full = trace.program.code > MOST_CODE
@@ -162,6 +167,26 @@ def _grow(graph: Graph, reach: set[Node], trace: Trace) -> Region:
     return region
 
 
+def _largest(
+    graph: Graph, seed: Seed, reach: set[Node], seeds: list[Seed], constants: Constants
+) -> Region:
+    def grown(longest_product: int) -> Region:
+        return _grow(graph, reach, Trace(seed.count, seed.dtype, constants, longest_product))
+
+    region = grown(LONGEST_PRODUCTS[0])
+    if not region.is_full:
+        return region
+    # Items that hold many matrices each are left to the batch of those matrices.
+    for other in seeds:
+        if (
+            other.node in reach
+            and (ratio(other.count, seed.count) or 0) > MOST_MATRICES
+            and not other.is_plain
+        ):
+            reach = {x for x in reach if not _is_batched(x, other)}
+    return grown(LONGEST_PRODUCTS[1])
+
+
 def regions_of(graph: Graph, nodes: Collection[Node], forced: bool) -> Iterator[Region]:
     """The regions among these nodes that pay, or all if forced. Each may be replaced at once."""
     seeds = seeds_of(nodes, forced)
@@ -175,13 +200,7 @@ def regions_of(graph: Graph, nodes: Collection[Node], forced: bool) -> Iterator[
     for seed in seeds:
         tried = refused.setdefault((seed.count, seed.dtype), set())
         while seed.node in free and seed.node not in tried:
-            reach = _reach(seed, free - tried, constants)
-            for longest_product in LONGEST_PRODUCTS:
-                region = _grow(
-                    graph, reach, Trace(seed.count, seed.dtype, constants, longest_product)
-                )
-                if not region.is_full:
-                    break
+            region = _largest(graph, seed, _reach(seed, free - tried, constants), seeds, constants)
             taken = set(region.nodes) - region.trace.borrowed
             if region.exposed() and (forced or pays(region.trace, region.ops, region.exposed())):
                 free -= taken

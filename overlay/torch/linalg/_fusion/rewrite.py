@@ -46,7 +46,12 @@ def _unfused(region: Region, parameters: list[Node], outputs: list[Node]) -> str
     copies = {node: graph.placeholder(f"given_{k}") for k, node in enumerate(parameters)}
 
     def copy(node: Node) -> Node:
-        if node not in copies:
+        constant = region.trace.constants(node)
+        if node not in copies and constant is not None and name_of(node) != "full":
+            options = {"dtype": constant.dtype, "device": "cpu"}
+            entries = graph.call_function(torch.tensor, (constant.flatten().tolist(),), options)
+            copies[node] = graph.call_function(aten.view.default, (entries, list(constant.shape)))
+        elif node not in copies:
             args, kwargs = map_arg((node.args, node.kwargs), copy)
             if name_of(node) in HIDES_FACTORS:
                 # The gradient was traced for the factors that these strides give.
@@ -67,18 +72,6 @@ def _unfused(region: Region, parameters: list[Node], outputs: list[Node]) -> str
                 )
     graph.output([copies[node] for node in outputs])
     return str(graph.python_code("self").src)
-
-
-def _is_made_from_nothing(node: Node, region: Region) -> bool:
-    """Such constants are made again if the ops run one by one, and else not at all."""
-    return (
-        node.op == "call_function"
-        and region.trace.constants(node) is not None
-        and (
-            name_of(node) == "full"
-            or all(_is_made_from_nothing(x, region) for x in node.all_input_nodes)
-        )
-    )
 
 
 def _text(size: Size) -> int | str:
@@ -156,10 +149,12 @@ def _recipe(region: Region, parameters: list[Node], exposed: dict[Node, list[Nod
             )
     outputs = []
     for k, (node, value) in enumerate(zip(exposed, stored, strict=True), len(places)):
-        span, divisor = (value.span, 1) if isinstance(value, Batched) else (None, value.divisor)
+        span, divisor = (value.span, None) if isinstance(value, Batched) else (None, value.divisor)
         slots = [kernel.slots[x] for x in listed(value.terms)]
         operand = _operand(k, shape(node), value.terms, span, slots)
-        outputs.append(Output(operand, _name(fake(node).dtype), _order(fake(node)), _text(divisor)))
+        outputs.append(
+            Output(operand, _name(fake(node).dtype), _order(fake(node)), divisor and _text(divisor))
+        )
     return Recipe(
         *(kernel.body, _name(trace.dtype), kernel.slab_size, kernel.work, _text(trace.count)),
         [str(size_of(fake(node))) for node in parameters if not is_tensor(node)],
@@ -180,8 +175,9 @@ def _name(dtype: torch.dtype) -> str:
 def _parameters(graph: Graph, region: Region, last: Node) -> tuple[list[Node], list[Node]]:
     """The tensors that the call takes, and the sizes."""
     sources, loaded = _sources(region), {input.source for input in region.trace.inputs}
-    made = [x for x in sources if x not in loaded and _is_made_from_nothing(x, region)]
-    sources += [y for x in made for y in x.all_input_nodes if not is_tensor(y)]
+    # Constants are made again if the ops run one by one, and else not at all.
+    made = [x for x in sources if x not in loaded and region.trace.constants(x) is not None]
+    sources += [y for x in made if name_of(x) == "full" for y in x.all_input_nodes]
     sources = [x for x in dict.fromkeys(sources) if x not in made]
     tensors, sizes = [x for x in sources if is_tensor(x)], [x for x in sources if not is_tensor(x)]
     if not tensors or not all(isinstance(fake(x), (int, torch.SymInt)) for x in sizes):
@@ -192,20 +188,9 @@ def _parameters(graph: Graph, region: Region, last: Node) -> tuple[list[Node], l
     return tensors, sizes + [_size_node(graph, x, last) for x in sorted(symbols, key=str)]
 
 
-def _call(graph: Graph, tensors: list[Node], sizes: list[Node], key: str, data: bytes) -> Node:
-    name, recipe = f"_fused_{key}", torch.frombuffer(bytearray(data), dtype=torch.uint8)
-    graph.owning_module.register_buffer(name, recipe)
-    constant = graph.get_attr(name)
-    constant.meta["val"] = V.fake_mode.from_tensor(recipe, static_shapes=True)
-    call = graph.call_function(FUSED, (tensors, sizes, key, constant))
-    with V.fake_mode:
-        call.meta["val"] = FUSED(*map_arg(call.args, fake))
-    return call
-
-
 def _erase_unused(graph: Graph, region: Region) -> None:
     for node in reversed(graph.nodes):
-        is_constant = node.op == "call_function" and region.trace.constants(node) is not None
+        is_constant = node.op == "call_function" and region.trace.constants.knows(node)
         if not node.users and (node in region.nodes or is_constant):
             graph.erase_node(node)
 
@@ -218,13 +203,15 @@ def replace(graph: Graph, region: Region) -> None:
         recipe = _recipe(region, tensors + sizes, exposed)
     except Unsupported:
         return
-    data, runner = recipe.encode(), runtime.Runner(recipe)
+    text, runner = recipe.encode(), runtime.Runner(recipe)
     if not runner.kernel:
         return
-    key = hashlib.sha256(data).hexdigest()[:24]
+    key = hashlib.sha256(text.encode()).hexdigest()[:24]
     runtime.runners[key] = runner
     with graph.inserting_before(last.next):
-        call = _call(graph, tensors, sizes, key, data)
+        call = graph.call_function(FUSED, (tensors, sizes, key, text))
+        with V.fake_mode:
+            call.meta["val"] = FUSED(*map_arg(call.args, fake))
         for k, node in enumerate(exposed):
             result = graph.call_function(operator.getitem, (call, k))
             result.meta["val"] = fake(call)[k]

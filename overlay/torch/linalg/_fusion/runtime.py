@@ -101,14 +101,18 @@ class Runner:
 runners: dict[str, Runner] = {}
 
 
-def _run(inputs: list[Tensor], sizes: list[int], key: str, recipe: Tensor) -> list[Tensor]:
+def _runner(key: str, recipe: str) -> Runner:
     if key not in runners:
-        runners[key] = Runner(Recipe.decode(bytes(recipe.tolist())))
-    return runners[key](inputs, sizes)
+        runners[key] = Runner(Recipe.decode(recipe))
+    return runners[key]
 
 
-def _shapes(inputs: list[Tensor], sizes: list[Any], key: str, recipe: Tensor) -> list[Tensor]:
-    runner = runners[key]
+def _run(inputs: list[Tensor], sizes: list[int], key: str, recipe: str) -> list[Tensor]:
+    return _runner(key, recipe)(inputs, sizes)
+
+
+def _shapes(inputs: list[Tensor], sizes: list[Any], key: str, recipe: str) -> list[Tensor]:
+    runner = _runner(key, recipe)
     return [
         inputs[0].new_empty_strided(shape, strides, dtype=dtype)
         for shape, strides, dtype in output_layouts(runner.recipe, runner.symbols(sizes))
@@ -117,7 +121,7 @@ def _shapes(inputs: list[Tensor], sizes: list[Any], key: str, recipe: Tensor) ->
 
 _library = torch.library.Library("batched_linalg", "FRAGMENT")
 _library.define(
-    "fused(Tensor[] inputs, SymInt[] sizes, str key, Tensor recipe) -> Tensor[]",
+    "fused(Tensor[] inputs, SymInt[] sizes, str key, str recipe) -> Tensor[]",
     tags=(torch.Tag.flexible_layout,),
 )
 _library.impl("fused", _run, "CPU")

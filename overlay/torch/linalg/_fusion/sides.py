@@ -42,7 +42,7 @@ def _marked(mode: Any) -> Iterator[Any]:
 def fix_sides(graph: Graph) -> None:
     identity, context = CompileContext.current_compile_id(), TracingContext.try_get()
     # The guards of a graph that comes after the partition would be too late for some of its code.
-    kind = "".join(context and context.aot_graph_name or ())
+    kind = "".join((context and context.aot_graph_name) or ())
     if not kind.endswith(("inference", "joint")) or not identity or identity.frame_compile_id != 0:
         return
     if any(map(is_layer, graph.nodes)):

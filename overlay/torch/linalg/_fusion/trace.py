@@ -31,7 +31,8 @@ class Total(NamedTuple):
     """A sum of terms over the batch, which is known only once the kernel has ended."""
 
     terms: Tensor
-    divisor: Size = 1
+    # If this is None, all items have the same terms, and the result is those of any one.
+    divisor: Size | None = 1
 
 
 class Input(NamedTuple):
@@ -131,9 +132,9 @@ class Trace:
                 terms = self._load(Input(operand, span.replace_in(sizes, span.sizes), span))
         return terms.expand(item_shape(sizes, span))
 
-    def shared(self, node: Node) -> Tensor:
+    def shared(self, node: Node, converts: bool = False) -> Tensor:
         """The terms of a tensor that has no batch."""
-        return self.take(node, Span(-len(shape(node)) - 1, (self.count,), (1,), 1))[0]
+        return self.take(node, Span(-len(shape(node)) - 1, (self.count,), (1,), 1), converts)[0]
 
     def scalar(self, value: Any) -> Tensor:
         if isinstance(value, Node) and isinstance(fake(value), (int, torch.SymInt)):

@@ -121,9 +121,18 @@ def _repeat(trace: Trace, node: Node) -> Value:
 @rule("cat")
 def _cat(trace: Trace, node: Node) -> Value:
     parts = [part for part in node.args[0] if 0 not in shape(part)]
-    span = trace.span_among(parts, shape(node))
-    keep_off(span, _dims(arguments(node)), len(shape(node)))
-    return Batched(_call(node, [trace.take(part, span) for part in parts]), span)
+    (dim,) = from_end(_dims(arguments(node)), len(shape(node)))
+    span = joined = trace.span_among(parts, shape(node))
+    if dim in span.dims:
+        # Batches that follow one another, as the steps of a rollout do, make longer items.
+        span = trace.span_among(parts, shape(parts[0]))
+        if dim != span.dims[0] or any(shape(part) != shape(parts[0]) for part in parts):
+            raise Unsupported("it works across the batch")
+        joined = span._replace(
+            sizes=(shape(node)[dim], *span.sizes[1:]),
+            item=(len(parts) * span.item[0], *span.item[1:]),
+        )
+    return Batched(_call(node, [trace.take(part, span) for part in parts]), joined)
 
 
 @rule("constant_pad_nd")

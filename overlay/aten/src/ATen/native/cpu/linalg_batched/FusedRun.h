@@ -128,12 +128,13 @@ class FusedRun {
     read_moves(description, shared_);
     read_moves(description, loads_);
     read_moves(description, stores_);
+    read_moves(description, shared_stores_);
     summed_ = description.list();
     destinations_ = description.list();
   }
 
-  // Returns whether any item has to be computed again without fusion. The
-  // last of the summed slots counts those.
+  // Returns whether the ops have to run again without fusion. The last of the
+  // summed slots counts the items that need this.
   bool operator()(Work work) const {
     // Sums are added in the order of the items, whichever thread ends first.
     std::map<int64_t, Totals> shares;
@@ -161,7 +162,7 @@ class FusedRun {
       static_cast<T*>(tensors_[tensor])[offset] =
           static_cast<T>(total(k) / divisor);
     }
-    return total(summed_.size() - 1) > 0;
+    return count_ == 0 || total(summed_.size() - 1) > 0;
   }
 
  private:
@@ -180,7 +181,7 @@ class FusedRun {
         const IntArrayRef slots = description.list();
         batch.rows = slots.size();
         moves.emplace_back(batch, slots);
-        entries_moved_ += &moves == &shared_ ? 0 : batch.rows;
+        entries_moved_ += shape.empty() ? 0 : batch.rows;
       }
     }
   }
@@ -227,6 +228,11 @@ class FusedRun {
         totals[k] += sum;
       }
     }
+    if (end == count_) {
+      for (const auto& store : shared_stores_) {
+        store(Group{0, 1}, static_cast<const V*>(slab));
+      }
+    }
     return totals;
   }
 
@@ -240,7 +246,7 @@ class FusedRun {
 
   void* const* tensors_;
   int64_t count_, slab_size_, cost_, entries_moved_ = 0;
-  Moves shared_, loads_, stores_;
+  Moves shared_, loads_, stores_, shared_stores_;
   // For each summed slot but the last: a tensor, an offset and a divisor.
   IntArrayRef summed_, destinations_;
 };
