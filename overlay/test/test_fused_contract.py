@@ -222,6 +222,16 @@ class TestFusedContract(TestCase):
 
         check(function, *randn(2, COUNT, 12, 12))
 
+    def test_narrower_lanes(self):
+        def function(A, B):
+            C = linalg.solve(A @ A.mT + torch.eye(3), B.sin())
+            return torch.where(C > 0, C.abs().pow(1.3), C.floor()), C.argmax(-1), C.square().mean()
+
+        # These select AVX2 on x86, and the portable lanes.
+        for bits, dtype in ((256, torch.float32), (1, torch.float64)):
+            with config.patch({"cpp.simdlen": bits}):
+                check(function, *randn(2, COUNT, 3, 3, dtype=dtype))
+
     def test_a_long_chain_is_split(self):
         def function(A, B):
             for _ in range(4):

@@ -75,7 +75,9 @@ def test_forward_mode_without_requires_grad():
     assert_as_stock(tangent)
 
 
-def test_compile():
+def test_compile(monkeypatch):
+    monkeypatch.setenv("ATEN_OVERLAY_FUSION", "0")
+
     def step(A):
         return linalg.solve(A, A.mT) + linalg.inv(A) * linalg.det(A)[:, None, None]
 

@@ -140,11 +140,16 @@ def entries_of(trace: Trace, node: Node) -> int:
     )
 
 
+def _is_shared_solve(trace: Trace, node: Node) -> bool:
+    return name_of(node) == "_linalg_solve_ex" and not entries_of(trace, node.args[0])
+
+
 def _unfused_time(trace: Trace, node: Node, lanes: int, is_output: bool) -> float:
     name, written = name_of(node), entries_of(trace, node)
     read = sum(entries_of(trace, x) for x in node.all_input_nodes)
     if name in FACTORIZATIONS:
-        return (read + written) * TRANSPOSE / lanes
+        # To fold the systems of a shared matrix into one takes a copy in, and a copy out.
+        return (read + written) * TRANSPOSE / lanes * (3 if _is_shared_solve(trace, node) else 1)
     if name in PRODUCTS:
         return (read + written) * TILE + SHORT_LOOP
     streamed = STREAM * trace.dtype.itemsize
@@ -167,10 +172,7 @@ def pays(trace: Trace, ops: Collection[Node], outputs: Collection[Node]) -> bool
         part.terms.numel() for x in outputs if not isinstance(part := trace.values[x], list)
     )
     # Each group factors a shared matrix again.
-    repeated = [
-        x for x in calls if name_of(x) == "_linalg_solve_ex" and not entries_of(trace, x.args[0])
-    ]
-    moved += sum(shape(x.args[0])[-1] ** 3 // 4 for x in repeated)
+    moved += sum(shape(x.args[0])[-1] ** 3 // 4 for x in calls if _is_shared_solve(trace, x))
     functions = [term.detail for term in trace.program.terms if term.op == "function"]
     by_lane = sum(width == 16 or name in BY_LANE for name in functions)
     fused = (moved * TRANSPOSE + GROUP) / lanes + by_lane * SCALAR_FUNCTION

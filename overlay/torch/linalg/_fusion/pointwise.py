@@ -15,7 +15,20 @@ from .trace import LARGEST_INTEGER, Batched, Trace, Value, each, rule
 # FusedFunctions.h has these.
 FUNCTIONS = (
     *("acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "ceil", "cos", "cosh", "erf"),
-    *("erfc", "exp", "exp2", "expm1", "floor", "hypot", "lgamma", "log", "log10", "log1p", "log2"),
+    *(
+        "erfc",
+        "exp",
+        "exp2",
+        "expm1",
+        "floor",
+        "fmod",
+        "hypot",
+        "lgamma",
+        "log",
+        "log10",
+        "log1p",
+        "log2",
+    ),
     *("sin", "sinh", "tan", "tanh", "trunc"),
 )
 Formula = Callable[..., int]
@@ -35,6 +48,13 @@ def _power(p: Program, x: int, y: int) -> int:
     square = p.square(x)
     power = (ONE, x, square, p.mul(square, x), p.square(square))[abs(int(exponent))]
     return power if exponent >= 0 else p.div(ONE, power)
+
+
+def _remainder(p: Program, x: int, y: int) -> int:
+    """Unlike fmod, it has the sign of y."""
+    rest = _function("fmod", p, x, y)
+    signs = p.mul(_sign(p, rest), _sign(p, y))
+    return p.select(p.greater(ZERO, signs), p.add(rest, y), rest)
 
 
 def _sign(p: Program, x: int) -> int:
@@ -65,6 +85,7 @@ ARITHMETIC: dict[str, Formula] = {
     "sigmoid": lambda p, x: p.div(ONE, p.add(ONE, _function("exp", p, p.neg(x)))),
     "pow": _power,
     "sign": _sign,
+    "remainder": _remainder,
     "round": functools.partial(_function, "rint"),
     **{name: functools.partial(_function, name) for name in FUNCTIONS},
 }

@@ -173,11 +173,14 @@ class Program:
     def bound(self, x: int) -> float:
         """No integer that x stands for is larger in size. A tensor of integers is never loaded."""
         if x not in self._bounds:
-            op, args, _ = self.terms[x]
+            op, args, detail = self.terms[x]
             if op == "number":
                 bound = abs(self.value(x) or 0)
             elif op in ("load", "result"):
                 bound = 1 if op == "load" else LARGEST_INFO
+            elif op == "function" and detail == "fmod":
+                # A divisor of zero is an error for integers.
+                bound = abs(self.value(args[1]) or math.inf)
             elif op == "select":
                 bound = max(map(self.bound, args[1:]))
             elif op in ("mul", "fma"):

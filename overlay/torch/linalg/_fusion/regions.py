@@ -9,7 +9,7 @@ from torch.fx import Graph, Node
 
 from . import choices, gradients, pointwise, views  # noqa: F401 (They register their rules.)
 from .constants import Constants
-from .costs import Seed, pays, seeds_of
+from .costs import Seed, entries_of, pays, seeds_of
 from .nodes import (
     base_of,
     error_check,
@@ -19,13 +19,14 @@ from .nodes import (
     label_of,
     mutates,
     name_of,
+    readers_of,
     results,
 )
 from .spans import Unsupported, item_shape, ratio, shape_of
 from .trace import LARGEST_INTEGER, RULES, Batched, Total, Trace, Value, listed
 
 # A region ends once it has this much code, which takes about 3 seconds to compile.
-MOST_CODE = 8000
+MOST_CODE = 7000
 # A product is straight code up to the first of these numbers of multiplications. In a region that
 # would be too long, the second holds.
 LONGEST_PRODUCTS = (400, 60)
@@ -38,7 +39,12 @@ class Region:
     trace: Trace
     # Why each op that borders on the region is not in it.
     refusals: dict[Node, str] = field(default_factory=dict)
-    is_full: bool = False
+    # How many entries are known to be stored.
+    stores: int = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self.trace.program.code + self.stores > MOST_CODE
 
     @property
     def nodes(self) -> Collection[Node]:
@@ -118,10 +124,15 @@ def _keeps_its_place(node: Node) -> bool:
     return is_random(node) or (is_foreign and bool(results(node)))
 
 
-def _add(region: Region, node: Node) -> None:
+def _add(region: Region, node: Node, reach: set[Node]) -> None:
     trace = region.trace
+    if node not in reach:
+        is_known = name_of(node) in RULES
+        raise Unsupported("it has another batch" if is_known else "the compiler has no rule for it")
     if region.is_full and name_of(node) != "getitem":
         raise Unsupported("the region is as long as one may be")
+    if any("as_strided" in name_of(x) for x in readers_of(node)):
+        raise Unsupported("as_strided reads its memory")
     if any(x.device.type != "cpu" for x in results(node)):
         raise Unsupported("it is not on the CPU")
     try:
@@ -135,7 +146,8 @@ def _add(region: Region, node: Node) -> None:
         raise Unsupported("its rule does not cover these arguments") from error
     if is_view(node) and base_of(node) not in trace.values:
         trace.borrowed.add(node)
-    region.is_full = trace.program.code > MOST_CODE
+    if not is_view(node) and not all(x in reach for x in readers_of(node)):
+        region.stores += entries_of(trace, node)
 
 
 def _grow(graph: Graph, reach: set[Node], trace: Trace) -> Region:
@@ -156,9 +168,7 @@ def _grow(graph: Graph, reach: set[Node], trace: Trace) -> Region:
                 region.refusals[node] = "it needs a sum over the whole batch"
             continue
         try:
-            if node not in reach:
-                raise Unsupported("the compiler has no rule for it")
-            _add(region, node)
+            _add(region, node, reach)
         except Unsupported as refusal:
             if inside:
                 later.add(node)
