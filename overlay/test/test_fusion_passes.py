@@ -85,7 +85,7 @@ class TestFusionPasses(TestCase):
         (region,) = regions_in(function, (100, 10, 10))
         (result,) = region.exposed()
         roots = region.trace.values[result].terms.flatten().tolist()
-        self.assertEqual(part("emit").emit(region.trace.program, [100], roots).slab_size, 300)
+        self.assertEqual(part("emit").emit(region.trace.program, [100], roots).slab_size, 301)
 
     def test_runs_skip_what_is_not_read(self):
         runs_of = part("moves").runs_of

@@ -32,7 +32,7 @@ using namespace at::native::batched;
 using V = Simd<{type}>;
 extern "C" __attribute__((visibility("default"))) {function}
 """
-RUN = """bool run(const int64_t* description, void* const* tensors, void (*work)(V*)) {
+RUN = """bool run(const int64_t* description, void* const* tensors, void (*work)(V*, int)) {
 return FusedRun<V::value_type>(Description(description), tensors)(work);
 }"""
 failures: list[str] = []
@@ -64,7 +64,7 @@ def build(body: str, dtype: str) -> Callable[[int, int], bool] | None:
     """
     parts = {
         "FusedRun.h": RUN,
-        "FusedSteps.h": f"void work(V* s) {{\n{body}\n}}",
+        "FusedSteps.h": f"void work(V* slabs, int groups) {{\n{body}\n}}",
     }
     try:
         with ThreadPoolExecutor() as pool:

@@ -1,4 +1,4 @@
-"""Writes a program as C++ statements on a slab `s` of lanes `V`.
+"""Writes a program as C++ statements on `groups` slabs of lanes `V`.
 
 The statements work on bare registers, which compile four times as fast as lanes do. They call only
 what FusedFunctions.h and FusedSteps.h define, and know no instruction set.
@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from .program import UNREAD, Program
-from .schedule import schedule
+from .schedule import CALLS, schedule
 
 EXPRESSIONS = {
     "add": "{} + {}",
@@ -38,11 +38,16 @@ EXPRESSIONS = {
 SLOW = {"div": 8, "sqrt": 8, "function": 30}
 # From this many entries on, a loop over a table copies them.
 FEWEST_IN_LOOP = 20
+MASKS = {"equal", "greater", "not", "and", "or"}
+# The slabs of the groups in hand have to fit in the nearest cache.
+MOST_GROUPS, MOST_SLOTS = 4, 480
 
 
 class Kernel(NamedTuple):
     body: str
+    # The last slot is a spare one.
     slab_size: int
+    groups: int
     work: int
     # Where each input starts, which of its entries are read, and where each root ends up.
     starts: list[int]
@@ -97,7 +102,30 @@ class _Emitter:
         for x in self.order:
             self._place(x)
         self.outputs = {x: self._output(x) for x in dict.fromkeys(roots)}
-        self.slab_size = _allocate(self.areas)
+        self.slab_size = _allocate(self.areas) + 1
+        self.stages = self._stages()
+        # The terms that a later stage reads, which are kept for each group.
+        self.carried = {
+            arg
+            for x in self.order
+            if self.terms[x].op not in ("step", "result")
+            for arg in self.terms[x].args
+            if arg not in self.homes and self.terms[arg].args and self.stages[arg] != self.stages[x]
+        }
+        self.groups = max(1, min(MOST_GROUPS, MOST_SLOTS // (self.slab_size + len(self.carried))))
+        if self.groups == 1:
+            self.stages, self.carried = dict.fromkeys(self.order, 0), set()
+
+    def _stages(self) -> dict[int, int]:
+        """A call is a chain of waits. In a loop over groups of its own, those waits overlap."""
+        stages, stage, kind = {}, 0, ""
+        for x in self.order:
+            op, args, _ = self.terms[x]
+            if args and op != "result":
+                now = op if op in CALLS else "plain"
+                stage, kind = stage + (now != kind or op == "step"), now
+            stages[x] = stage
+        return stages
 
     def _new_area(self, size: int, time: int) -> _Area:
         self.areas.append(_Area(size, time, time))
@@ -145,7 +173,7 @@ class _Emitter:
     def _name(self, x: int) -> str:
         if x in self.homes:
             return f"s[{_slot(self.homes[x])}].reg"
-        return f"t{self.time[x]}"
+        return f"t{self.time[x]}{'[g]' * (x in self.carried)}"
 
     def _call(self, x: int) -> list[str]:
         step, copies, lines = self.terms[x].detail, self.copies[x], []
@@ -162,22 +190,30 @@ class _Emitter:
             f"Steps<V>::{step.name}<{', '.join(map(str, step.constants))}>({pointers});",
         ]
 
+    def _statements(self, x: int) -> list[str]:
+        op, args, detail = self.terms[x]
+        lines = self._call(x) if op == "step" else []
+        if args and op not in ("step", "result"):
+            names = list(map(self._name, args))
+            call = f"fused::{detail}({', '.join(names)})"
+            value = call if op == "function" else EXPRESSIONS[op].format(*names)
+            lines.append(f"{'const auto ' * (x not in self.carried)}{self._name(x)} = {value};")
+        return lines + [f"s[{_slot(to)}].reg = {self._name(x)};" for to in self.writes.get(x, ())]
+
     def lines(self) -> list[str]:
         lines = []
         for x in self.order:
-            op, args, detail = self.terms[x]
-            if op == "step":
-                lines += self._call(x)
-            elif op == "number":
+            op, _, detail = self.terms[x]
+            if op == "number":
                 lines.append(f"const auto {self._name(x)} = {_literal(float.fromhex(detail))};")
-            elif args and op != "result":
-                names = list(map(self._name, args))
-                call = f"fused::{detail}({', '.join(names)})"
-                value = call if op == "function" else EXPRESSIONS[op].format(*names)
-                lines.append(f"const auto {self._name(x)} = {value};")
-            lines += [
-                f"s[{_slot(place)}].reg = {self._name(x)};" for place in self.writes.get(x, ())
-            ]
+            elif x in self.carried:
+                kind = "decltype(V::Mask::bits)" if op in MASKS else "V::Reg"
+                lines.append(f"{kind} t{self.time[x]}[{self.groups}];")
+        for _, terms in itertools.groupby(self.order, self.stages.get):
+            count = "groups" if self.groups > 1 else "1"
+            lines.append(f"for (int g = 0; g < {count}; ++g) {{")
+            lines.append(f"V* const s = slabs + g * {self.slab_size};")
+            lines += [*itertools.chain.from_iterable(map(self._statements, terms)), "}"]
         return lines
 
 
@@ -200,6 +236,7 @@ def emit(program: Program, sizes: Sequence[int], roots: Sequence[int]) -> Kernel
     return Kernel(
         "\n".join(emitter.lines()),
         emitter.slab_size,
+        emitter.groups,
         work_of(program, roots),
         [area.start for area in emitter.areas[: len(sizes)]],
         {program.terms[x].detail for x in emitter.order if program.terms[x].op == "load"},

@@ -88,7 +88,7 @@ def describe(recipe: Recipe, layouts: list[Layout], symbols: dict[str, int]) -> 
         for operand in operands:
             layout = layouts[operand.tensor]
             batch, item = _split(operand, layout, symbols)
-            runs = runs_of(tuple(item), tuple(operand.slots), recipe.slab_size)
+            runs = runs_of(tuple(item), tuple(operand.slots), recipe.slab_size - 1)
             total += len(runs)
             words += [operand.tensor, DTYPES[layout.dtype]]
             words += _list([size for size, _ in batch]) + _list([stride for _, stride in batch])
@@ -96,7 +96,7 @@ def describe(recipe: Recipe, layouts: list[Layout], symbols: dict[str, int]) -> 
         return [total, len(operands), *words]
 
     shared = [load for load in recipe.loads if not load.dims]
-    words = [count, recipe.slab_size + 1, recipe.work]
+    words = [count, recipe.slab_size, recipe.groups, recipe.work]
     words += moves(shared) + moves([load for load in recipe.loads if load.dims])
     words += moves([x.operand for x in recipe.outputs if x.operand.dims], are_written=True)
     words += moves([x.operand for x in recipe.outputs if not x.operand.dims and x.divisor is None])

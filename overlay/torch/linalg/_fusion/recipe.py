@@ -36,6 +36,7 @@ class Recipe(NamedTuple):
     body: str
     dtype: str
     slab_size: int
+    groups: int
     work: int
     count: Size
     # The name of each size that the region is given, if it is a symbol.

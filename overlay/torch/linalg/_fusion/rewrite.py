@@ -156,7 +156,14 @@ def _recipe(region: Region, parameters: list[Node], exposed: dict[Node, list[Nod
             Output(operand, _name(fake(node).dtype), _order(fake(node)), divisor and _text(divisor))
         )
     return Recipe(
-        *(kernel.body, _name(trace.dtype), kernel.slab_size, kernel.work, _text(trace.count)),
+        *(
+            kernel.body,
+            _name(trace.dtype),
+            kernel.slab_size,
+            kernel.groups,
+            kernel.work,
+            _text(trace.count),
+        ),
         [str(size_of(fake(node))) for node in parameters if not is_tensor(node)],
         loads,
         outputs,

@@ -9,8 +9,8 @@
 
 // Note [Fused regions]
 // Under torch.compile, torch/linalg/_fusion turns a chain of ops on small items
-// into one function, which works on a slab that holds one group of items. That
-// function knows no tensor, stride or thread, and so compiles quickly.
+// into one function, which works on a few slabs, each with a group of items.
+// That function knows no tensor, stride or thread, and so compiles quickly.
 //
 // This file runs it over a batch. For each group it fills the slots of the
 // inputs, calls the function, stores the slots of the outputs, and adds up the
@@ -118,12 +118,13 @@ class FusedRun {
   using Totals = std::vector<long double>;
 
  public:
-  using Work = void (*)(V*);
+  using Work = void (*)(V* slabs, int groups);
 
   FusedRun(Description description, void* const* tensors)
       : tensors_(tensors),
         count_(description.number()),
         slab_size_(description.number()),
+        groups_(description.number()),
         cost_(description.number()) {
     read_moves(description, shared_);
     read_moves(description, loads_);
@@ -131,6 +132,9 @@ class FusedRun {
     read_moves(description, shared_stores_);
     summed_ = description.list();
     destinations_ = description.list();
+    for (int lane = 0; lane < V::kLanes; ++lane) {
+      lane_numbers_.reg[lane] = lane;
+    }
   }
 
   // Returns whether the ops have to run again without fusion. The last of the
@@ -141,7 +145,7 @@ class FusedRun {
     std::mutex mutex;
     for_each_share<V>(
         count_,
-        slab_size_ + summed_.size(),
+        groups_ * slab_size_ + summed_.size(),
         cost_ + 2 * entries_moved_,
         [&](int64_t first, int64_t end, V* slab) {
           Totals totals = run_share(work, first, end, slab);
@@ -186,40 +190,24 @@ class FusedRun {
     }
   }
 
-  Totals run_share(Work work, int64_t first, int64_t end, V* slab) const {
+  Totals run_share(Work work, int64_t first, int64_t end, V* slabs) const {
     // A lane adds up this many terms in T, and then passes its sum on.
     constexpr int64_t kBlock = 32 * V::kLanes;
-    constexpr int64_t kCacheBytes = 16 << 20, kAhead = 2 * V::kLanes;
-    const bool prefetches = count_ * entries_moved_ * sizeof(T) > kCacheBytes;
-    V* const sums = slab + slab_size_;
+    V* const sums = slabs + groups_ * slab_size_;
     Totals totals(summed_.size());
-    V lane_numbers;
-    for (int lane = 0; lane < V::kLanes; ++lane) {
-      lane_numbers.reg[lane] = lane;
-    }
     for (const auto& load : shared_) {
-      load(Group{0, 1}, slab);
+      for (int64_t k = 0; k < groups_; ++k) {
+        load(Group{0, 1}, slabs + k * slab_size_);
+      }
     }
-    for (; first < end; first += kBlock) {
+    while (first < end) {
       std::fill_n(sums, summed_.size(), V(0));
       const int64_t last = std::min(first + kBlock, end);
-      for_each_group(first, last, slab, /*stride=*/0, [&](Group group, V*) {
-        for (const auto& load : loads_) {
-          load(group, slab);
-        }
-        if (prefetches) {
-          prefetch(loads_, group.first + kAhead);
-          prefetch(stores_, group.first + kAhead);
-        }
-        work(slab);
-        for (const auto& store : stores_) {
-          store(group, static_cast<const V*>(slab));
-        }
-        const auto is_used = V(group.count) > lane_numbers;
-        for (size_t k = 0; k < summed_.size(); ++k) {
-          sums[k] = sums[k] + select(is_used, slab[summed_[k]], V(0));
-        }
-      });
+      while (first < last) {
+        const int64_t next = std::min(first + groups_ * V::kLanes, last);
+        run_groups(work, first, next, slabs, sums);
+        first = next;
+      }
       for (size_t k = 0; k < summed_.size(); ++k) {
         double sum = 0;
         for (int lane = 0; lane < V::kLanes; ++lane) {
@@ -230,10 +218,37 @@ class FusedRun {
     }
     if (end == count_) {
       for (const auto& store : shared_stores_) {
-        store(Group{0, 1}, static_cast<const V*>(slab));
+        store(Group{0, 1}, static_cast<const V*>(slabs));
       }
     }
     return totals;
+  }
+
+  void run_groups(Work work, int64_t first, int64_t end, V* slabs, V* sums)
+      const {
+    constexpr int64_t kCacheBytes = 16 << 20;
+    const auto for_each = [&](const auto& f) {
+      for_each_group(first, end, slabs, slab_size_, f);
+    };
+    for (const auto& load : loads_) {
+      for_each(load);
+    }
+    if (count_ * entries_moved_ * int64_t{sizeof(T)} > kCacheBytes) {
+      for_each([&](Group group, V*) {
+        prefetch(loads_, group.first + groups_ * V::kLanes);
+        prefetch(stores_, group.first);
+      });
+    }
+    work(slabs, at::divup(end - first, V::kLanes));
+    for (const auto& store : stores_) {
+      for_each([&](Group group, const V* slab) { store(group, slab); });
+    }
+    for_each([&](Group group, const V* slab) {
+      const auto is_used = V(group.count) > lane_numbers_;
+      for (size_t k = 0; k < summed_.size(); ++k) {
+        sums[k] = sums[k] + select(is_used, slab[summed_[k]], V(0));
+      }
+    });
   }
 
   static void prefetch(const Moves& moves, int64_t first) {
@@ -245,7 +260,8 @@ class FusedRun {
   }
 
   void* const* tensors_;
-  int64_t count_, slab_size_, cost_, entries_moved_ = 0;
+  int64_t count_, slab_size_, groups_, cost_, entries_moved_ = 0;
+  V lane_numbers_;
   Moves shared_, loads_, stores_, shared_stores_;
   // For each summed slot but the last: a tensor, an offset and a divisor.
   IntArrayRef summed_, destinations_;
