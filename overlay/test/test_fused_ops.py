@@ -27,7 +27,8 @@ QUICK_GROUPS = (
 SLOW_GROUPS = (
     "add sub mul neg abs reciprocal rsqrt minimum clamp sign square",
     "exp exp2 expm1 log log2 log10 log1p sin cos tan tanh sinh cosh erf erfc sigmoid",
-    "acos asin atan atan2 acosh asinh atanh hypot pow floor ceil trunc round copysign fmod remainder",
+    "acos asin atan atan2 acosh asinh atanh hypot pow floor ceil trunc round",
+    "copysign fmod remainder",
     "eq ne gt ge lt le isnan isinf isfinite signbit logical_and logical_or logical_not",
     "lerp addcmul addcdiv nan_to_num nn.functional.softplus nn.functional.relu",
     "permute transpose reshape expand squeeze unsqueeze narrow select split unbind",

@@ -18,10 +18,10 @@ INCLUDE = next(
 )
 TYPES = {"float32": "float", "float64": "double"}
 # The algorithms need IEEE arithmetic, whatever Inductor has been told to allow.
-FLAGS = ("-fno-unsafe-math-optimizations", "-fno-finite-math-only", "-fsigned-zeros")
-FLAGS += ("-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden", "-g0")
-# GCC leaves the lambdas of the algorithms out of a flattened step, where they lose its sizes.
-FLAGS += ("-finline-limit=20000",)
+FLAGS = ["-fno-unsafe-math-optimizations", "-fno-finite-math-only", "-fsigned-zeros"]
+FLAGS += ["-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden", "-g0"]
+# Without this, GCC leaves the algorithms' lambdas out of a flattened step, and they lose its sizes.
+FLAGS += ["-finline-limit=20000"]
 SOURCE = """\
 // {digest}
 #ifndef CPU_CAPABILITY

@@ -6,6 +6,7 @@ hook does, and says which entries are read.
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,7 +16,7 @@ from torch.fx import Node
 from .nodes import arguments, fake, name_of, results, shape
 from .program import ONE, UNREAD, ZERO
 from .spans import Shape, Unsupported, guess_span, ratio, shape_of
-from .trace import Batched, Read, Total, Trace, Value, as_terms, each, listed, rule
+from .trace import Batched, Read, Rule, Total, Trace, Value, as_terms, each, listed, rule
 
 LONGEST_SIDE = 16
 # The drop-in's ops lack the prefix.
@@ -134,7 +135,7 @@ class Call:
             self.trace.doubt(self.node, each(self.trace.program.truth, info))
 
 
-def factorization(*names: str) -> Any:
+def factorization(*names: str) -> Callable[[Rule], Rule]:
     FACTORIZATIONS.update(names)
     return rule(*names)
 

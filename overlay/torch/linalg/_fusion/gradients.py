@@ -142,8 +142,10 @@ def _eigh(trace: Trace, node: Node) -> Value:
 def _svd(trace: Trace, node: Node) -> Value:
     call = Call(trace, node, gU=2, gS=1, gVh=2, U=2, S=1, Vh=2)
     wide = call["U"].shape[-2] < call["Vh"].shape[-1]
-    names = ("Vh", "U", "gVh", "gU") if wide else ("U", "Vh", "gU", "gVh")
-    U, Vh, gU, gVh = (None if call[name] is None else turned(call[name], wide) for name in names)
+    U, Vh, gU, gVh = call["U"], call["Vh"], call["gU"], call["gVh"]
+    if wide:
+        U, Vh = Vh.mT, U.mT
+        gU, gVh = (None if x is None else x.mT for x in (gVh, gU))
     (m, n), gradients = U.shape[-2:], (gU, call["gS"], gVh)
     G, *_ = trace.step(
         "svd_gradient",

@@ -81,7 +81,7 @@ def _split(
 
 
 def describe(recipe: Recipe, layouts: list[Layout], symbols: dict[str, int]) -> "array.array[int]":
-    count = evaluate(recipe.count, symbols)
+    count = evaluate(recipe.batch, symbols)
 
     def moves(operands: list[Operand], are_written: bool = False) -> list[int]:
         words, total = [], 0

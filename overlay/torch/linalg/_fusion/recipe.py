@@ -38,7 +38,7 @@ class Recipe(NamedTuple):
     slab_size: int
     groups: int
     work: int
-    count: Size
+    batch: Size
     # The name of each size that the region is given, if it is a symbol.
     symbols: list[str]
     loads: list[Operand]
@@ -60,7 +60,7 @@ class Recipe(NamedTuple):
         recipe = Recipe(*json.loads(zlib.decompress(base64.b64decode(text))))
         return recipe._replace(
             loads=[Operand(*load) for load in recipe.loads],
-            outputs=[Output(Operand(*operand), *rest) for operand, *rest in recipe.outputs],
+            outputs=[Output(Operand(*output[0]), *output[1:]) for output in recipe.outputs],
         )
 
 

@@ -86,7 +86,7 @@ class Runner:
         counts[f"region.{route}"] += 1
         if observers:
             batch, spent = (
-                evaluate(recipe.count, self.symbols(sizes)),
+                evaluate(recipe.batch, self.symbols(sizes)),
                 time.perf_counter_ns() - start,
             )
             for observer in tuple(observers):
