@@ -3,6 +3,7 @@
 
 import contextlib
 import importlib
+from unittest import mock
 
 import torch
 from torch.utils._pytree import tree_leaves
@@ -70,8 +71,14 @@ def check(function, *inputs, whole=True, route="fused", **options):
     """Fuses all that can be, and returns the regions. Unless `whole` is false, no op ends one."""
     with policy("lanes"):
         eager, right = step(function, inputs), step(function, in_double(inputs))
+        function = compiled(function, **options)
         with regions() as calls:
-            found = step(compiled(function, **options), inputs)
+            found = step(function, inputs)
+        # This is how the regions run when a lane fails.
+        with contextlib.ExitStack() as stack:
+            for runner in part("runtime").runners.values():
+                stack.enter_context(mock.patch.object(runner, "kernel", None))
+            assert_as_accurate(step(function, inputs), eager, right)
     assert calls and calls[0].route == route, calls
     assert not whole or all(call.ending == WHOLE for call in calls), calls
     assert_as_accurate(found, eager, right)

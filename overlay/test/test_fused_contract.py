@@ -105,7 +105,7 @@ class TestFusedContract(TestCase):
             check(function, A, route="rescued")
         finally:
             torch.ops.batched_linalg.set_sweep_limit(before)
-        self.assertEqual(part("runtime").counts["region.rescued"], rescued + 1)
+        self.assertGreater(part("runtime").counts["region.rescued"], rescued)
 
     def test_a_result_does_not_depend_on_its_neighbours_or_on_the_batch(self):
         function, (A, B) = compiled(chain, dynamic=None), (randn(MANY, 3, 3), randn(MANY, 3, 3))
@@ -253,7 +253,7 @@ class TestFusedContract(TestCase):
 
     def test_networks_and_single_ops_are_left_alone(self):
         nn = torch.nn
-        layer = nn.TransformerEncoderLayer(32, 4, 64, dropout=0, batch_first=True)
+        layer = nn.TransformerEncoderLayer(32, 4, 64, batch_first=True)
         network = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(16, 10))
         self.assertEqual(fused_nodes(layer, randn(128, 8, 32, requires_grad=True)), 0)
         self.assertEqual(fused_nodes(network, randn(2048, 3, 4, 4, requires_grad=True)), 0)

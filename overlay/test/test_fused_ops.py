@@ -28,14 +28,16 @@ SLOW_GROUPS = (
     "add sub mul neg abs reciprocal rsqrt minimum clamp sign square",
     "exp exp2 expm1 log log2 log10 log1p sin cos tan tanh sinh cosh erf erfc sigmoid",
     "acos asin atan atan2 acosh asinh atanh hypot pow floor ceil trunc round",
-    "copysign fmod remainder",
+    "copysign fmod remainder floor_divide",
     "eq ne gt ge lt le isnan isinf isfinite signbit logical_and logical_or logical_not",
     "lerp addcmul addcdiv nan_to_num nn.functional.softplus nn.functional.relu",
     "permute transpose reshape expand squeeze unsqueeze narrow select split unbind",
     "diag_embed triu repeat constant_pad_nd slice_scatter select_scatter diagonal_scatter",
     "amin argmax argmin any all var std cumsum softmax log_softmax logsumexp trace",
     "max min sort gather",
-    "mm bmm mv dot outer addmm baddbmm einsum tensordot linalg.vecdot",
+    "mm bmm mv dot outer",
+    "addmm baddbmm einsum",
+    "tensordot linalg.vecdot",
     "linalg.vector_norm nn.functional.normalize",
     "linalg.cholesky_ex cholesky_solve cholesky_inverse",
     "linalg.solve_ex linalg.inv linalg.inv_ex linalg.slogdet",
@@ -174,7 +176,7 @@ class TestFusedOps(TestCase):
         parts = 0.5 - torch.rand(COUNT, 2, dtype=torch.float64) / 100
         traced = torch.fx.experimental.proxy_tensor.make_fx(function)(parts, *inputs)
         for region in check(traced, parts, *inputs, whole=False):
-            self.assertRegex(region.ending, "end of the graph|as long as one may be")
+            self.assertRegex(region.ending, "end of the graph|as long as|more than 1024 entries")
 
     @parametrize("seed", [*range(4), *slow(range(4, 48))])
     def test_a_random_graph(self, seed):

@@ -18,6 +18,8 @@ FEWEST_ITEMS = 32
 # Inductor does fairly well on them. They start a region only in a large batch of tiny items.
 FEWEST_PLAIN_ITEMS, MOST_PLAIN_ENTRIES = 1000, 64
 MOST_MULTIPLICATIONS, NARROWEST_DENSE = 12**3, 8
+# In a network, a batched product with two sides this long is taken for attention.
+NARROWEST_HEAD = 7
 BATCHED_PRODUCTS = {"bmm", "baddbmm"}
 SHARED_PRODUCTS = {"mm", "addmm"}
 PLAIN = SHARED_PRODUCTS | {"cat", "sum", "mean", "index"}
@@ -86,7 +88,7 @@ def _plain_batch(sizes: Shape, fewest: int) -> Size:
     return 0
 
 
-def _batches(node: Node, takes_plain: bool, fewest_plain: int) -> Iterator[Size]:
+def _batches(node: Node, in_network: bool, fewest_plain: int | None) -> Iterator[Size]:
     name = name_of(node)
     tensors = [x for x in node.all_input_nodes if is_tensor(x)]
     if name in FACTORIZATIONS:
@@ -99,9 +101,10 @@ def _batches(node: Node, takes_plain: bool, fewest_plain: int) -> Iterator[Size]
             yield from (side for side in sizes[-2:] if not _are_short((side,)))
     elif name in BATCHED_PRODUCTS and shape(node)[0] != 1:
         sides = tuple(map(size_of, _sides_of_product(node)))
-        if _are_short(sides, 2 * LONGEST_SIDE) and math.prod(sides) <= MOST_MULTIPLICATIONS:
+        is_small = _are_short(sides, 2 * LONGEST_SIDE) and math.prod(sides) <= MOST_MULTIPLICATIONS
+        if is_small and not (in_network and sorted(sides)[1] >= NARROWEST_HEAD):
             yield shape(node)[0]
-    elif takes_plain and name in PLAIN | BATCHED_PRODUCTS:
+    elif fewest_plain and name in PLAIN | BATCHED_PRODUCTS:
         # A product has had the batch folded into its rows.
         is_product = name in PRODUCTS
         for x in [*(map(base_of, tensors) if is_product else ()), *tensors, node]:
@@ -112,14 +115,15 @@ def _batches(node: Node, takes_plain: bool, fewest_plain: int) -> Iterator[Size]
 
 def seeds_of(nodes: Collection[Node], forced: bool) -> list[Seed]:
     """Those with the smallest batch come first, since its items can hold those of a larger."""
-    takes_plain = forced or not any(is_layer(x) or _is_dense(x) for x in nodes)
+    in_network = not forced and any(map(is_layer, nodes))
+    takes_plain = forced or not (in_network or any(map(_is_dense, nodes)))
     fewest, fewest_plain = (LONGEST_SIDE + 1,) * 2 if forced else (FEWEST_ITEMS, FEWEST_PLAIN_ITEMS)
     seeds = [
         Seed(node, count, result.dtype)
         for node in nodes
         for result in results(node)[:1]
         if result.device.type == "cpu" and result.dtype in (torch.float32, torch.float64)
-        for count in _batches(node, takes_plain, fewest_plain)
+        for count in _batches(node, in_network, fewest_plain if takes_plain else None)
         if _at_least(count, fewest)
     ]
 

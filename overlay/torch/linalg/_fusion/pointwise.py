@@ -50,11 +50,22 @@ def _power(p: Program, x: int, y: int) -> int:
     return power if exponent >= 0 else p.div(ONE, power)
 
 
+def _has_other_sign(p: Program, rest: int, y: int) -> int:
+    return p.greater(ZERO, p.mul(_sign(p, rest), _sign(p, y)))
+
+
 def _remainder(p: Program, x: int, y: int) -> int:
     """Unlike fmod, it has the sign of y."""
     rest = _function("fmod", p, x, y)
-    signs = p.mul(_sign(p, rest), _sign(p, y))
-    return p.select(p.greater(ZERO, signs), p.add(rest, y), rest)
+    return p.select(_has_other_sign(p, rest, y), p.add(rest, y), rest)
+
+
+def _floor_of_quotient(p: Program, x: int, y: int) -> int:
+    """The quotient itself may have been rounded up to an integer, so this goes by the rest."""
+    rest = _function("fmod", p, x, y)
+    whole = _function("rint", p, p.div(p.sub(x, rest), y))
+    floor = p.sub(whole, p.flag(_has_other_sign(p, rest, y)))
+    return p.select(p.equal(y, ZERO), p.div(x, y), floor)
 
 
 def _sign(p: Program, x: int) -> int:
@@ -67,6 +78,8 @@ ARITHMETIC: dict[str, Formula] = {
     "sub": lambda p, a, b, alpha=ONE: p.sub(a, p.mul(b, alpha)),
     "mul": Program.mul,
     "div": Program.div,
+    "div_floor": _floor_of_quotient,
+    "div_trunc": lambda p, x, y: _function("trunc", p, p.div(x, y)),
     "true_divide": Program.div,
     "neg": Program.neg,
     "fma": Program.fma,
@@ -123,8 +136,10 @@ def _apply(
 @rule(*ARITHMETIC)
 def _arithmetic(trace: Trace, node: Node) -> Value:
     name, given, dtype = name_of(node), arguments(node), fake(node).dtype
-    if given.pop("rounding_mode", None) or given.pop("decimals", None):
-        raise Unsupported("it rounds")
+    if mode := given.pop("rounding_mode", None):
+        name = f"div_{mode}"
+    if given.pop("decimals", None):
+        raise Unsupported("it rounds to decimals")
     if dtype == torch.bool and name in AS_LOGIC and given.get("alpha", 1) == 1:
         return _logic(trace, node)
     if dtype == torch.bool or (name == "pow" and dtype != trace.dtype):

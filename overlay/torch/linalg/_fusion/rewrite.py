@@ -6,6 +6,7 @@ from collections import Counter
 from typing import Any
 from unittest import mock
 
+import sympy
 import torch
 from torch._inductor.lowering import fallback_handler, register_lowering
 from torch._inductor.pattern_matcher import stable_topological_sort
@@ -75,8 +76,6 @@ def _unfused(region: Region, parameters: list[Node], outputs: list[Node]) -> str
 
 
 def _text(size: Size) -> int | str:
-    import sympy
-
     if not isinstance(size, int) and any(
         type(call).__name__ != "FloorDiv"
         for call in size.atoms(sympy.Function, sympy.Max, sympy.Min)
@@ -156,14 +155,12 @@ def _recipe(region: Region, parameters: list[Node], exposed: dict[Node, list[Nod
             Output(operand, _name(fake(node).dtype), _order(fake(node)), divisor and _text(divisor))
         )
     return Recipe(
-        *(
-            kernel.body,
-            _name(trace.dtype),
-            kernel.slab_size,
-            kernel.groups,
-            kernel.work,
-            _text(trace.count),
-        ),
+        kernel.body,
+        _name(trace.dtype),
+        kernel.slab_size,
+        kernel.groups,
+        kernel.work,
+        _text(trace.count),
         [str(size_of(fake(node))) for node in parameters if not is_tensor(node)],
         loads,
         outputs,
