@@ -176,7 +176,7 @@ class TestFusedOps(TestCase):
         parts = 0.5 - torch.rand(COUNT, 2, dtype=torch.float64) / 100
         traced = torch.fx.experimental.proxy_tensor.make_fx(function)(parts, *inputs)
         for region in check(traced, parts, *inputs, whole=False):
-            self.assertRegex(region.ending, "end of the graph|as long as|more than 1024 entries")
+            self.assertRegex(region.ending, "end of the graph|as long as|1024 entries|by fused")
 
     @parametrize("seed", [*range(4), *slow(range(4, 48))])
     def test_a_random_graph(self, seed):

@@ -127,7 +127,7 @@ def _keeps_its_place(node: Node) -> bool:
 def _add(region: Region, node: Node, reach: set[Node]) -> None:
     trace = region.trace
     if node not in reach:
-        is_known = name_of(node) in RULES
+        is_known = name_of(node) in RULES or name_of(node) == "fused"
         raise Unsupported("it has another batch" if is_known else "the compiler has no rule for it")
     if region.is_full and name_of(node) != "getitem":
         raise Unsupported("the region is as long as one may be")
