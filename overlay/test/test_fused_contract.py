@@ -49,7 +49,7 @@ def fused_nodes(function, *inputs):
             found.extend(part("regions").regions_of(module.graph, nodes, forced=False))
         return make_boxed_func(module.forward)
 
-    with uncached():
+    with uncached(), config.patch(fallback_random=True):
         step(compiled(function, backend=lambda *x: compile_fx(*x, inner_compile=count)), inputs)
     return len(found)
 
