@@ -1,6 +1,6 @@
 """eigh_ex and svd_ex, which a stock torch lacks. A wheel from the series has them in linalg."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .switch import import_torch, prepare_hooks
@@ -22,32 +22,41 @@ class SvdResult(NamedTuple):
     info: "Tensor"
 
 
-def _with_info(name: str, values: int, check_errors: bool, *args: Any, **kwargs: Any) -> Any:
-    """The results of torch.linalg's op, then info, which is read off the result `values`."""
-    torch = import_torch()
-    if built_in := getattr(torch.linalg, f"{name}_ex", None):
-        return built_in(*args, **kwargs, check_errors=check_errors)
-
-    def call(function: Callable[..., Any]) -> Any:
-        prepare_hooks()
-        torch.ops.aten_overlay.set_next_call_is_ex(True)
-        try:
-            return function(*args, **kwargs)
-        finally:
-            torch.ops.aten_overlay.set_next_call_is_ex(False)
-
-    # A compiled graph would keep the op and drop what surrounds it.
-    run = torch.compiler.disable(call) if torch.compiler.is_compiling() else call
-    results = run(getattr(torch.linalg, name))
-    info = results[values].isnan().any(-1).int().contiguous()
+def with_info(name: str, results: Sequence["Tensor"], check_errors: bool) -> tuple["Tensor", ...]:
+    """The results of eigh or svd, and then info, which is read off the values."""
+    values = results[0 if name == "eigh" else 1]
+    info = values.isnan().any(-1).int().contiguous()
     if check_errors:
-        torch.ops.aten._linalg_check_errors(info, f"linalg.{name}_ex", is_matrix=info.dim() == 0)
+        check = import_torch().ops.aten._linalg_check_errors
+        check(info, f"linalg.{name}_ex", is_matrix=info.dim() == 0)
     return (*results, info)
+
+
+def run(name: str, A: "Tensor", check_errors: bool, **options: Any) -> tuple["Tensor", ...]:
+    torch = import_torch()
+    prepare_hooks()
+    torch.ops.aten_overlay.set_next_call_is_ex(True)
+    try:
+        results = getattr(torch.linalg, name)(A, **options)
+    finally:
+        torch.ops.aten_overlay.set_next_call_is_ex(False)
+    return with_info(name, results, check_errors)
+
+
+def _call(name: str, A: "Tensor", check_errors: bool, **options: Any) -> Any:
+    torch = import_torch()
+    if hasattr(torch.linalg, f"{name}_ex"):
+        return getattr(torch.linalg, f"{name}_ex")(A, **options, check_errors=check_errors)
+    if torch.compiler.is_compiling():
+        from .traced_ex import trace
+
+        return trace(name, A, check_errors, **options)
+    return run(name, A, check_errors, **options)
 
 
 def eigh_ex(A: "Tensor", UPLO: str = "L", *, check_errors: bool = False) -> EighResult:
     """As torch.linalg.eigh, but a matrix that fails gets NaN and an `info` of 1, not an error."""
-    return EighResult(*_with_info("eigh", 0, check_errors, A, UPLO))
+    return EighResult(*_call("eigh", A, check_errors, UPLO=UPLO))
 
 
 def svd_ex(
@@ -58,4 +67,4 @@ def svd_ex(
     check_errors: bool = False,
 ) -> SvdResult:
     """As torch.linalg.svd, but a matrix that fails gets NaN and an `info` of 1, not an error."""
-    return SvdResult(*_with_info("svd", 1, check_errors, A, full_matrices, driver=driver))
+    return SvdResult(*_call("svd", A, check_errors, full_matrices=full_matrices, driver=driver))
