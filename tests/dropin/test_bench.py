@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import aten_overlay
-from aten_overlay.bench import gpu_page, options, page, programs, thresholds, whole
+from aten_overlay.bench import chains, fused, gpu_page, options, page, programs, thresholds, whole
 from aten_overlay.bench.measure import Case, measure
 from aten_overlay.bench.ops import OPS, tensors_of
 from aten_overlay.cli import main
@@ -93,8 +93,65 @@ def test_a_wrong_gradient_stops_the_whole_programs(program, monkeypatch):
 
 
 @pytest.fixture
+def graphs(monkeypatch):
+    """Stands in for Inductor, and notes for each graph whether the overlay was on."""
+    states = []
+
+    def backend(graph, inputs):
+        states.append(aten_overlay.is_enabled())
+        return graph
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    return states
+
+
+def peer_of_rubber(*inputs):
+    return fused._step(chains.rubber(0)[0], inputs)
+
+
+def test_chains(graphs, capsys, monkeypatch):
+    def made_up_times(contenders, *settings, **options):
+        return dict(zip(contenders, (24, 12, 6, 2, 8), strict=False))
+
+    monkeypatch.setattr(fused, "interleaved", made_up_times)
+    monkeypatch.setattr(fused, "_peers", lambda: {"rubber": peer_of_rubber})
+    assert main([*QUICK, "--chains", "--batches", "70", "1000"]) == 0
+    header, _, *rows, mean, peer = capsys.readouterr().out.splitlines()
+    assert header.startswith("| Chain | 70 | 1,000 |")
+    assert rows == [
+        f"| {f.__name__} | 6.0 / 3.0 | 6.0 / 3.0 | {f.__doc__} |" for f in chains.CHAINS
+    ]
+    assert mean.startswith("| Geometric mean | 6.0 / 3.0 |")
+    assert peer.startswith("| rubber, over Warp | 4.0 | 4.0 |")
+    # Stock and the overlay each compile a chain of their own, once for all batches.
+    assert graphs == [False, True] * len(chains.CHAINS)
+
+
+@pytest.mark.parametrize("factor", [1.001, torch.nan])
+def test_a_wrong_gradient_stops_the_chains(factor, graphs, monkeypatch, capsys):
+    def spoiled_peer(*inputs):
+        energy, force = peer_of_rubber(*inputs)()
+        return lambda: [energy, factor * force]
+
+    monkeypatch.setattr(fused, "CHAINS", [chains.rubber])
+    monkeypatch.setattr(fused, "_peers", lambda: {"rubber": spoiled_peer})
+    assert main([*QUICK, "--chains", "--batches", "70"]) == 1
+    assert "rubber with a batch of 70: Warp gave a wrong result" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("chain", [chains.kalman, chains.rubber, chains.damped_step])
+def test_the_peer_computes_the_chains(chain):
+    pytest.importorskip("warp")
+    torch.manual_seed(0)
+    function, inputs = chain(37)
+    found = fused._peers()[chain.__name__](*inputs)()
+    torch.testing.assert_close(found, fused._step(function, inputs)(), rtol=1e-4, atol=1e-5)
+
+
+@pytest.fixture
 def small_page(monkeypatch, tmp_path):
     monkeypatch.setattr(whole, "PROGRAMS", (programs.riccati,))
+    monkeypatch.setattr(fused, "table", lambda batches, rounds: [f"| chains at {batches} |"])
     monkeypatch.setattr(page, "SIZES", (2, 8))
     monkeypatch.setattr(page, "MEGABYTE", options.Batch(20))
     monkeypatch.setattr(page, "STEPS", ["inv_backward"])
@@ -112,7 +169,9 @@ def test_the_page(small_page, monkeypatch, capsys):
     assert main([*QUICK, "--page", str(small_page)]) == 0
     text = small_page.read_text()
     assert text == capsys.readouterr().out
-    top, whole_programs, calls, gradients, other_sizes, shared, method = text.split("\n## ")
+    top, whole_programs, compiled, *sections = text.split("\n## ")
+    calls, gradients, other_sizes, shared, method = sections
+    assert "| chains at (100, 1000, 10000, 100000, 1000000) |" in compiled
     assert f"--threads {torch.get_num_threads()} --rounds 1" in top and torch.__version__ in top
     assert "| riccati |" in whole_programs and programs.riccati.__doc__ in whole_programs
     assert all(f"| {op} | 4.0 | 8.0 | 8.0 | 16.0 |" in calls for op in page.CALLS)
@@ -213,6 +272,7 @@ def test_a_wrong_result_stops_the_run(op, factor, monkeypatch, capsys):
         (["--json", "no/such/folder.json"], "cannot write"),
         (["--page", "no/such/folder.md"], "cannot write"),
         (["--page", "page.md", "--sizes", "3"], "--page chooses its own rows"),
+        (["--chains", "--batches", "1MB"], "--chains takes --batches as counts"),
         (["--plot", "picture.doc"], "--plot writes .png"),
     ],
 )

@@ -121,6 +121,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--programs", action="store_true", help="instead, time whole programs")
     instead.add_argument(
+        "--chains",
+        action="store_true",
+        help="instead, time chains of ops under torch.compile (default: batches of 100 to 1000000)",
+    )
+    instead.add_argument(
         "--compiled",
         action="store_true",
         help="instead, time the steps, such as solve_backward, under torch.compile and without it",

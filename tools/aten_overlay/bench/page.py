@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from . import shared, whole
+from . import fused, shared, whole
 from .families.steps import OPS as STEPS
 from .measure import Case, Row, measure
 from .ops import OPS, WORST_RATIO
@@ -35,7 +35,7 @@ INTRODUCTION = """\
 This page comes from one run on one machine. This command writes it, in a few minutes:
 
 ```sh
-pip install ".[programs]"
+pip install ".[programs]" warp-lang
 aten-overlay bench --page docs/benchmarks.md --threads {threads} --rounds {rounds}
 ```
 
@@ -50,6 +50,15 @@ Intel's, so expect smaller gains on Intel's.
 
 These [programs](../tools/aten_overlay/bench/programs.py) were chosen because they use batched
 linear algebra. An ordinary neural network does not, and gains nothing.
+"""
+CHAINS = """
+## Chains under `torch.compile`
+
+These [chains](../tools/aten_overlay/bench/chains.py) run in float32, with their gradients where
+they train. Each column is a batch, and the batch is dynamic. A cell has the speed-up of our
+compiled code over the better of stock's eager and compiled times, and then that over our own eager
+time. The last rows compare it with [kernels](../tools/aten_overlay/bench/peer_chains.py) written by
+hand in NVIDIA Warp, which use one thread and check nothing.
 """
 SINGLE_CALLS = """
 ## Single calls
@@ -81,6 +90,8 @@ METHOD = """
   the overlay take turns in one process, and the median counts. Stock's calls pass through the
   disabled hooks. Between runs a mean moves by about 10%, and a single figure by up to 30%.
 - A program's results and first gradients must agree with stock's, or the run stops.
+- A chain's results and gradients are compared with float64, and may have four times stock's error.
+  A step of a chain that takes over 0.1 s is timed once.
 - A single call's result must pass LAPACK's accuracy test, with an error ratio under {limit}. The
   worst ratio in this run was {error:.1f}.
 - Of the {count} single calls and gradients, {losses} lost more than 5% to stock. The lowest
@@ -88,9 +99,10 @@ METHOD = """
   n = {worst.case.n} and a batch of {worst.case.batch}.
 
 For other measurements, `aten-overlay bench` takes `--ops`, `--sizes`, `--batches`, `--dtypes`,
-`--rhs`, `--out` and `--device`, and writes `--json` or a `--plot`. `--programs` and `--shared`
-print one table each, and `--compiled` times gradients under `torch.compile`. `--peers` also times
-NumPy, JAX and MKL's compact routines, which the extra `.[peers]` installs, and LIBXSMM."""
+`--rhs`, `--out` and `--device`, and writes `--json` or a `--plot`. `--programs`, `--chains` and
+`--shared` print one table each, and `--compiled` times single gradients under `torch.compile`.
+`--peers` also times NumPy, JAX and MKL's compact routines, which the extra `.[peers]` installs, and
+LIBXSMM."""
 
 # For each column of a table: the dtype, the sides to average over, and the batch.
 Columns = Mapping[str, tuple[str, Sequence[int], Batch]]
@@ -121,6 +133,8 @@ def lines(machine: dict[str, Any], rounds: int) -> Iterator[str]:
     by_shape = {title: ("float32", [n], batch) for title, (n, batch) in OTHER_SHAPES.items()}
     yield INTRODUCTION.format(**machine, rounds=rounds)
     yield from whole.table(rounds)
+    yield CHAINS
+    yield from fused.table(fused.BATCHES, rounds)
     yield SINGLE_CALLS.format(sizes=", ".join(map(str, SIZES)))
     yield from speedups(CALLS, by_dtype, rounds, rows)
     yield GRADIENTS

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from .. import OverlayError, enabled
-from . import compiled, gpu_page, page, report, shared, thresholds, whole
+from . import compiled, fused, gpu_page, page, report, shared, thresholds, whole
 from .measure import Case, measure
 from .ops import OPS
 from .options import (
@@ -66,6 +66,8 @@ def _check_before_running(args: argparse.Namespace) -> None:
         raise OverlayError("--plot needs matplotlib: pip install matplotlib")
     if args.plot and args.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise OverlayError(f"--plot writes .png, .svg or .pdf, not {args.plot}")
+    if args.chains and any(batch.in_bytes or batch.amount > 10**6 for batch in args.batches or ()):
+        raise OverlayError("--chains takes --batches as counts, up to 1000000")
     if args.page:
         choices = [args.ops, args.sizes, args.batches, args.dtypes, args.peers, args.rhs > 1]
         choices += [args.route != "auto", args.json, args.plot, args.out]
@@ -107,10 +109,13 @@ def _write_page(path: Path, rounds: int, device: str) -> None:
 def run(args: argparse.Namespace) -> None:
     _check_before_running(args)
     warnings.filterwarnings("ignore", "torch.triangular_solve is deprecated")
+    warnings.filterwarnings("ignore", category=FutureWarning, module="torch._inductor")
     ops, dtypes = args.ops or list(OP_NAMES), args.dtypes or list(DTYPES)
     if args.shared:  # Stock copies A for each system, so the limit on inputs applies to that.
         ops, dtypes = ["solve"], ["float32"]
         args.sizes, args.batches = args.sizes or [256], args.batches or [Batch(1024)]
+    if args.chains:  # They have sizes of their own, so the limit on inputs is not for them.
+        dtypes = []
     cases = _cases(args, ops, dtypes, args.sizes or DEFAULT_SIZES, args.batches or [MEGABYTE])
     sweep = []
     if not (args.sizes or args.batches or args.rhs > 1):
@@ -130,6 +135,9 @@ def run(args: argparse.Namespace) -> None:
         return
     if args.programs:
         return _print(whole.table(args.rounds, args.device))
+    if args.chains:
+        counts = [batch.amount for batch in args.batches or ()]
+        return _print(fused.table(counts or fused.BATCHES, args.rounds))
     if args.compiled:
         return _print(compiled.table(cases, args.rounds))
     if args.thresholds:

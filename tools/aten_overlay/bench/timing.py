@@ -1,6 +1,7 @@
 """Measures time and memory of calls, and the limits of the machine."""
 
 import functools
+import math
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -34,10 +35,18 @@ def _seconds(call: Callable[[], Any], repeats: int, device: str) -> float:
 
 
 def interleaved(
-    contenders: Mapping[str, Contender], rounds: int, device: str, slow_samples: int = 3
+    contenders: Mapping[str, Contender],
+    rounds: int,
+    device: str,
+    slow_samples: int = 3,
+    once_above: float = math.inf,
 ) -> dict[str, float]:
-    """The median seconds of a call. Contenders take turns, so that drift hits all alike."""
-    repeats, slow = {}, set()
+    """The median seconds of a call. Contenders take turns, so that drift hits all alike.
+
+    A call that takes more than `once_above` seconds is made only once.
+    """
+    repeats, slow, turns = {}, set(), []
+    samples: dict[str, list[float]] = {name: [] for name in contenders}
     for name, contender in contenders.items():
         with contender.setting():
             first = _seconds(contender.call, 1, device)
@@ -45,8 +54,10 @@ def interleaved(
         repeats[name] = max(1, round(SAMPLE_SECONDS / warm))
         if warm > SLOW_SECONDS:
             slow.add(name)
-    samples: dict[str, list[float]] = {name: [] for name in contenders}
-    turns = list(contenders.items())
+        if first > once_above:
+            samples[name].append(first)
+        else:
+            turns.append((name, contender))
     for _ in range(rounds):
         turns.reverse()
         for name, contender in turns:
