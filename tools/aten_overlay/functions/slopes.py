@@ -42,7 +42,7 @@ def survey(f: Map, x: Tensor) -> tuple[Points, Tensor]:
     with torch.no_grad():
         rises = [f(x * (1 + step)).detach() - y for step in (short, long)]
     # With the batch last, every op below runs along long rows.
-    x, y, *rises = torch.stack([x, y, *rises]).movedim(-1, 1).contiguous().unbind()
+    x, y, *rises = (field.movedim(-1, 0).contiguous() for field in (x, y, *rises))
     jacobian = jacobian.movedim(-1, 1).contiguous()
     terms = jacobian * x
     rate, reach, height = terms.sum(1), terms.abs().sum(1), y.abs()
