@@ -11,6 +11,7 @@ from torch.testing import assert_close
 
 import aten_overlay
 from aten_overlay import eigh_ex, svd_ex
+from fused_graphs import check
 from scenario import REPOSITORY
 
 FACTORIZATIONS = {
@@ -150,7 +151,12 @@ def test_an_exported_graph_names_no_op_of_ours(f, strict):
 
 
 @pytest.mark.parametrize("f", MATRIX_FUNCTIONS.values(), ids=MATRIX_FUNCTIONS)
-def test_matrix_functions_under_inductor(f):
+def test_a_matrix_function_is_one_region_in_each_pass(f):
     with aten_overlay.enabled():
-        found = with_gradient(compiled(f, "inductor"), matrices())
-        assert_close(found, with_gradient(f, matrices()))
+        assert len(check(f, matrices().requires_grad_())) == 2
+
+
+@each_op
+def test_bad_matrices_pass_through_a_region(f):
+    with aten_overlay.enabled():
+        assert len(check(lambda A: f(2 * A), broken().requires_grad_())) == 2
