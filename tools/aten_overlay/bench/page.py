@@ -58,7 +58,7 @@ These [chains](../tools/aten_overlay/bench/chains.py) run in float32, with their
 they train. Each column is a batch, and the batch is dynamic. A cell has the speed-up of our
 compiled code over the better of stock's eager and compiled times, and then that over our own eager
 time. The last rows compare it with [kernels](../tools/aten_overlay/bench/peer_chains.py) written by
-hand in NVIDIA Warp, which use one thread and check nothing.
+hand in NVIDIA Warp, which use one thread, check nothing and allocate nothing.
 """
 SINGLE_CALLS = """
 ## Single calls
