@@ -5,7 +5,6 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/native/linalg_batched/products/Bmm.h>
-#include <ATen/native/linalg_batched/routing/Problem.h>
 #include <ATen/ops/baddbmm_meta.h>
 #include <ATen/ops/bmm_meta.h>
 #include <c10/core/DeviceGuard.h>
@@ -26,8 +25,8 @@ std::optional<Tensor> try_cuda_product(c10::ArrayRef<c10::IValue> arguments) {
          value.toTensor().dtype() == A.dtype());
   };
   if (A.dim() != 3 || B.dim() != 3 ||
-      !at::native::batched::has_kernels(A.scalar_type()) ||
       !at::native::batched::may_take_bmm(A, B) ||
+      !at::native::batched::takes_bmm(A, B, A.size(0)) ||
       !std::all_of(arguments.begin(), arguments.end(), is_usual)) {
     return std::nullopt;
   }
