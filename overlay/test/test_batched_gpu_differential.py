@@ -24,7 +24,7 @@ import test_batched_differential as results
 import test_batched_differential_gradients as gradients
 from batched_linalg_losses import DECOMPOSITIONS, LOSSES, READINGS
 from batched_linalg_measures import OPS
-from batched_linalg_samples import MATRICES
+from batched_linalg_samples import MATRICES, assert_found, in_last_matrix
 from batched_linalg_utils import DTYPES, policy
 
 WITHOUT_KERNELS = ("lstsq", "lstsq_of_full_rank")
@@ -62,6 +62,12 @@ def within_the_kernels(name, dtype):
 class TestAgainstLapack(GpuTestCase):
     def assert_none(self, faults):
         self.assertFalse(faults, "\n" + "\n".join(faults))
+
+    def test_a_fault_on_the_device_is_found(self, device):
+        op = results.with_fault("inv", lambda A, X, info: (in_last_matrix(X, 0), info))
+        op = replace(op, call=on(device, op.call))
+        found = results.faults_on_structured_matrices("inv", op, torch.float32, 1000, longest=4)
+        assert_found(found, "an error of")
 
     @onlyCUDA
     @dtypes(*DTYPES)
