@@ -59,7 +59,9 @@ class TestPages(TestCase):
         in_heap = [out for out in outs if out.data_ptr() % mmap.PAGESIZE != 64]
         self.assertTrue(in_heap)
         for out in in_heap:
-            self.assertFalse(is_advised(multiply_into(out)))
+            # NumPy advises its large arrays, and so may have advised this part of the heap.
+            before = is_advised(out.data_ptr() + out.nbytes // 2)
+            self.assertEqual(is_advised(multiply_into(out)), before)
 
     def test_a_part_of_a_larger_tensor_is_not_advised(self):
         whole = torch.empty(16 * MB)

@@ -121,11 +121,9 @@ def test_the_units_include_each_source_once():
     assert sorted(included) == sorted(f.name for f in files if f.parent.parent.name != "cuda")
 
 
-def test_the_cuda_unit_includes_each_source():
+def test_each_cuda_source_is_compiled():
     files = [*toolchain.NATIVE.glob("cuda/**/*.cu"), *toolchain.NATIVE.glob("cuda/**/*.cpp")]
-    assert sorted(re.findall(r"([\w.]+)>", cuda.cuda_unit().read_text())) == sorted(
-        f.name for f in files
-    )
+    assert sorted(files) == cuda.SOURCES
 
 
 def test_no_compiler(monkeypatch, tmp_path):

@@ -1,6 +1,7 @@
 """What the drop-in shows of fused regions, and the graphs that it leaves without them."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import torch
 from torch import linalg
 
 import aten_overlay
+from scenario import REPOSITORY
 
 PROGRAM = """
 import torch
@@ -40,8 +42,13 @@ def test_explain_shows_a_region_and_the_switch_removes_it():
 
 def test_the_report_shows_a_region(tmp_path):
     launcher = [sys.executable, "-m", "aten_overlay", "run", "--report", "--json", "r.json", "--"]
+    env = {**os.environ, "PYTHONPATH": str(REPOSITORY / "tools")}
     done = subprocess.run(
-        [*launcher, sys.executable, "-c", PROGRAM], cwd=tmp_path, capture_output=True, text=True
+        [*launcher, sys.executable, "-c", PROGRAM],
+        cwd=tmp_path,
+        env=env,
+        capture_output=True,
+        text=True,
     )
     assert f"3 calls, fused, float32, batch 1,000: 2 bmm, inv_ex\n  It {ENDING}." in done.stderr
     report = json.loads((tmp_path / "r.json").read_text())

@@ -20,10 +20,11 @@ CUDA_NAME = re.compile(
     re.VERBOSE,
 )
 COMMENT_OR_STRING = re.compile(r'//.*|/\*[\s\S]*?\*/|"(?:\\.|[^"\\\n])*"')
+ONLY_FOR_NVIDIA = re.compile(r"#if defined\(__CUDA_ARCH__\).*?#e(?:lse|ndif)", re.S)
 
 
 def cuda_names(path):
-    text = path.read_text() if path.exists() else ""
+    text = ONLY_FOR_NVIDIA.sub("", path.read_text()) if path.exists() else ""
     return Counter(CUDA_NAME.findall(COMMENT_OR_STRING.sub("", text)))
 
 

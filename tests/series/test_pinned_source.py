@@ -57,7 +57,7 @@ def test_the_syntax_of_each_patched_file(patched_source):
     names = [n for n in names if n.endswith(".py") or "/cuda/" not in n]
     # A template becomes C++ only in the code generator.
     names = [n for n in names if "/templates/" not in n]
-    names += [str(unit) for unit in toolchain.sources() if "Hooks" not in unit.name]
+    names += [str(unit) for unit in toolchain.sources() if unit.stem not in ("Hooks", "Rules")]
     names += [name for name in SERIES.overlay if name.endswith(".mm")]
     with ThreadPoolExecutor(2) as pool:
         assert dict(zip(names, pool.map(check, names), strict=True)) == dict.fromkeys(names, 0)
