@@ -10,7 +10,6 @@ import torch
 from torch import linalg
 
 import aten_overlay
-from scenario import REPOSITORY
 
 PROGRAM = """
 import torch
@@ -40,9 +39,9 @@ def test_explain_shows_a_region_and_the_switch_removes_it():
     assert aten_overlay.route_counts()["region.fused"] == before + 1
 
 
-def test_the_report_shows_a_region(tmp_path):
+def test_the_report_shows_a_region(site, tmp_path):
     launcher = [sys.executable, "-m", "aten_overlay", "run", "--report", "--json", "r.json", "--"]
-    env = {**os.environ, "PYTHONPATH": str(REPOSITORY / "tools")}
+    env = {**os.environ, "PYTHONPATH": str(site)}
     done = subprocess.run(
         [*launcher, sys.executable, "-c", PROGRAM],
         cwd=tmp_path,

@@ -10,7 +10,8 @@ from gpu_sources import cuda_files, gpu_config, hip_name, hipify
 
 KERNELS = cuda_files(".cu")
 BLAS = "aten/src/ATen/cuda/CUDABlas.cpp"
-HOST_FILES = [name for name in cuda_files(".cpp") if name != BLAS]
+# Debian lacks the hipBLASLt that both files named Blas.cpp need.
+HOST_FILES = [name for name in cuda_files(".cpp") if not name.endswith("Blas.cpp")]
 # By the size of a wavefront.
 TARGETS = {64: "gfx90a", 32: "gfx1030"}
 STANDINS = Path(__file__).with_name("rocm_standins")

@@ -102,7 +102,8 @@ inline BlockShape block_shape(const Job& job) {
   const int64_t wanted = power_of_two_within(fit * bytes / kBytesForEachThread);
   return {
       std::min(fit, power_of_two_within(job.count / kFewestBlocks)),
-      std::max<int64_t>({std::min({wanted, most, kMostThreads}), fit, 32})};
+      std::max<int64_t>(
+          {std::min<int64_t>({wanted, most, kMostThreads}), fit, 32})};
 }
 
 // A GPU's plan: see Note [Kernels and plans].
