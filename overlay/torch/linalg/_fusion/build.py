@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import hashlib
+import shlex
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -72,7 +73,7 @@ def build(body: str, dtype: str) -> Callable[[int, int], bool] | None:
                 _cache().load_async(
                     SOURCE.format(digest=digest(), header=header, type=TYPES[dtype], function=text),
                     submit_fn=pool.submit,
-                    extra_flags=(*FLAGS, f"-I{INCLUDE}"),
+                    extra_flags=(*FLAGS, shlex.quote(f"-I{INCLUDE}")),
                 )
                 for header, text in parts.items()
             ]
