@@ -115,6 +115,7 @@ def main():
         assert_close(
             second_derivative_of_det(sharded).full_tensor(), second_derivative_of_det(whole)
         )
+    torch.distributed.barrier()
     torch.distributed.destroy_process_group()
 
 
