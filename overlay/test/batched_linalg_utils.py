@@ -12,6 +12,7 @@ import mmap
 
 import torch
 from torch.profiler import profile
+from torch.utils.checkpoint import checkpoint
 
 DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
 DOUBLES = (torch.float64, torch.complex128)
@@ -238,3 +239,19 @@ def assert_neighbours_do_not_matter(op, function, *batches, bad=(0, math.nan, ma
     for result, first in zip(results, expected, strict=True):
         if first.numel() and not bits(result[~spoiled]).equal(bits(first[order][~spoiled])):
             raise AssertionError(f"{op}: a result depends on the other matrices")
+
+
+def check_recomputed_signs(test, A):
+    """A checkpoint gets its own eigenvectors back, although the policy has changed since."""
+
+    def step(A):
+        return torch.linalg.eigh(A + A.mT).eigenvectors.sin().sum()
+
+    A.requires_grad_()
+    for first, second in itertools.permutations(("auto", "stock")):
+        with policy(first):
+            expected = torch.autograd.grad(step(A), A)
+            loss = checkpoint(step, A, use_reentrant=False)
+        with policy(second):
+            test.assertEqual(torch.autograd.grad(loss, A), expected)
+            test.assertNotEqual(torch.autograd.grad(step(A), A), expected)

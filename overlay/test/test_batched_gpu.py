@@ -27,13 +27,13 @@ from torch.testing._internal.common_device_type import (
     onlyCUDA,
 )
 from torch.testing._internal.common_utils import TestCase, run_tests
-from torch.utils.checkpoint import checkpoint
 
 from batched_linalg_utils import (
     DTYPES,
     as_tuple,
     assert_accurate,
     bits,
+    check_recomputed_signs,
     full_rank_matrices,
     inverse_ratio,
     lu_ratio,
@@ -251,18 +251,8 @@ class TestOnCuda(GpuTestCase):
 
     @onlyCUDA
     def test_recomputed_eigenvectors_keep_their_signs(self, device):
-        def step(A):
-            return linalg.eigh(A + A.mT).eigenvectors.sin().sum()
-
         # A GPU's backward pass runs in another thread than the one that sets the policy.
-        A = self.matrices(device).double().requires_grad_()
-        for first, second in itertools.permutations(("auto", "stock")):
-            with policy(first):
-                expected = torch.autograd.grad(step(A), A)
-                loss = checkpoint(step, A, use_reentrant=False)
-            with policy(second):
-                self.assertEqual(torch.autograd.grad(loss, A), expected)
-                self.assertNotEqual(torch.autograd.grad(step(A), A), expected)
+        check_recomputed_signs(self, self.matrices(device).double())
 
     @onlyCUDA
     @dtypes(torch.complex128)

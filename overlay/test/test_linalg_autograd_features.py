@@ -15,7 +15,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from batched_linalg_gradients import leaves
 from batched_linalg_steps import FUSED, STEPS, gradients, loss_of, saved_by, system
-from batched_linalg_utils import policy, taking
+from batched_linalg_utils import check_recomputed_signs, policy, taking
 
 SETTINGS = (contextlib.nullcontext, partial(FlopCounterMode, display=False))
 
@@ -57,17 +57,7 @@ class TestAutogradFeatures(TestCase):
 
     @onlyCPU
     def test_recomputed_eigenvectors_keep_their_signs(self, device):
-        def step(A):
-            return torch.linalg.eigh(A + A.mT).eigenvectors.sin().sum()
-
-        A = self.inputs[0].requires_grad_()
-        for first, second in itertools.permutations(("auto", "stock")):
-            with policy(first):
-                expected = torch.autograd.grad(step(A), A)
-                loss = checkpoint(step, A, use_reentrant=False)
-            with policy(second):
-                self.assertEqual(torch.autograd.grad(loss, A), expected)
-                self.assertNotEqual(torch.autograd.grad(step(A), A), expected)
+        check_recomputed_signs(self, self.inputs[0])
 
     @onlyCPU
     @parametrize("op", STEPS)

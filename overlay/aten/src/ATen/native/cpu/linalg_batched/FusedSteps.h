@@ -107,15 +107,7 @@ struct Steps {
     }
     V opinion;
     lu_factor<N, N>(other, spare, &opinion);
-    const auto singular = doubtful & (opinion > V(0));
-    const auto missed = singular & (*info == V(0));
-    for (Index j = 0; j < N; ++j) {
-      LU(j, j) = select(missed & may_be_zero(LU, j), V(0), LU(j, j));
-    }
-    *info = first_zero_on_diagonal(LU);
-    if (ForInverse) {
-      *info = select(singular, opinion, *info);
-    }
+    *info = heed_the_transpose(LU, doubtful, *info, opinion, ForInverse);
   }
 
   template <int N, int K, bool Transpose>

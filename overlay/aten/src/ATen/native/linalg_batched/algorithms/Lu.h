@@ -268,6 +268,26 @@ BATCHED_INLINE mask_t<E> may_be_singular(Matrix<E> LU) {
   return doubtful;
 }
 
+// Takes in `opinion`, the info of the transpose's LU: see Note [A second
+// opinion on singularity]. `info` is that of LU, and the new one is returned.
+template <typename E, typename V>
+BATCHED_INLINE V heed_the_transpose(
+    Matrix<E> LU,
+    mask_t<E> doubtful,
+    V info,
+    V opinion,
+    bool for_inverse) {
+  const auto singular = doubtful & (opinion > V(0));
+  const auto missed = singular & (info == V(0));
+  for (Index j = 0; j < LU.cols; ++j) {
+    LU(j, j) = select(missed & may_be_zero(LU, j), E(V(0)), LU(j, j));
+  }
+  // solve returns the factors, so its info names their first zero. inv names
+  // the zero that its own kernel finds, which is in the transpose.
+  const V first_zero = first_zero_on_diagonal(LU);
+  return for_inverse ? select(singular, opinion, first_zero) : first_zero;
+}
+
 // order[i] := the number, from 0, of the row that the swaps bring to row i.
 template <typename V>
 BATCHED_INLINE void swaps_as_order(RowSwaps<V> swaps, V* order, Index rows) {

@@ -126,17 +126,8 @@ struct LuWork {
       factor_lu(team.alone(), LU, pivots.reals_in(slab), pivoting);
     }
     V& status = *info.reals_in(slab);
-    const auto singular = doubtful & (opinion > V(0));
-    const auto missed = singular & (status == V(0));
-    for (Index j = 0; j < LU.cols; ++j) {
-      LU(j, j) = select(missed & may_be_zero(LU, j), E(V(0)), LU(j, j));
-    }
-    // solve returns the factors, so its info names their first zero. inv names
-    // the zero that its own kernel finds, which is in the transpose.
-    status = first_zero_on_diagonal(LU);
-    if (inverse.rows) {
-      status = select(singular, opinion, status);
-    }
+    status =
+        heed_the_transpose(LU, doubtful, status, opinion, inverse.rows > 0);
   }
 };
 
