@@ -273,6 +273,8 @@ def test_a_wrong_result_stops_the_run(op, factor, monkeypatch, capsys):
         (["--page", "no/such/folder.md"], "cannot write"),
         (["--page", "page.md", "--sizes", "3"], "--page chooses its own rows"),
         (["--chains", "--batches", "1MB"], "--chains takes --batches as counts"),
+        (["--sweep", "1", "--sizes", "3"], "--sweep draws its own sizes"),
+        (["--sweep", "1", "--ops", "inv", "polar"], "stock torch, which has no polar"),
         (["--plot", "picture.doc"], "--plot writes .png"),
     ],
 )

@@ -84,7 +84,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--batches",
         _batch,
         "counts, or sizes of A, such as 1 100 8MB (default: 1MB; with no --sizes either, "
-        "also 64MB for the ops that wait for memory, and a sweep from 1 matrix to 256 MB)",
+        "also 64MB for the ops that wait for memory, and one op from 1 matrix to 256 MB)",
     )
     add_list("--dtypes", _one_of(DTYPES), f"from {', '.join(DTYPES)} (default: all)")
     add_list("--peers", _one_of(PEERS), f"also time these, where installed: {', '.join(PEERS)}")
@@ -92,6 +92,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="cpu", help="default: cpu")
     parser.add_argument("--threads", type=positive, help="default: torch's own choice")
     parser.add_argument("--rounds", type=positive, default=9, help="samples a row (default: 9)")
+    parser.add_argument(
+        "--draws", type=positive, default=8, help="draws of each op in a --sweep (default: 8)"
+    )
     parser.add_argument(
         "--route",
         choices=("auto", "lanes", "tiled", "lapack"),
@@ -139,6 +142,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--thresholds",
         action="store_true",
         help="instead, fit the costs by which ops are routed, and judge the declared ones",
+    )
+    instead.add_argument(
+        "--sweep",
+        type=positive,
+        metavar="SEED",
+        help="instead, time calls of drawn shapes, dtypes, layouts and batches, and rank the worst",
     )
     instead.add_argument(
         "--page",

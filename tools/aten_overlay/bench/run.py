@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from .. import OverlayError, enabled
-from . import compiled, fused, gpu_page, page, report, shared, thresholds, whole
+from . import compiled, fused, gpu_page, page, report, shared, sweep, thresholds, whole
 from .measure import Case, measure
 from .ops import OPS
 from .options import (
@@ -32,7 +32,7 @@ from .timing import copy_bandwidth, fma_rate
 # The rows of a matrix of this size fit no register.
 ODD_SIZE = 7
 # At n = 8 in float32 the last is 256 MB.
-SWEEP = [Batch(10**power) for power in range(7)]
+ALL_BATCHES = [Batch(10**power) for power in range(7)]
 
 
 def _cases(
@@ -68,6 +68,10 @@ def _check_before_running(args: argparse.Namespace) -> None:
         raise OverlayError(f"--plot writes .png, .svg or .pdf, not {args.plot}")
     if args.chains and any(batch.in_bytes or batch.amount > 10**6 for batch in args.batches or ()):
         raise OverlayError("--chains takes --batches as counts, up to 1000000")
+    if args.sweep and (args.sizes or args.batches or args.rhs > 1 or args.device != "cpu"):
+        raise OverlayError("--sweep draws its own sizes and batches, and runs on the CPU")
+    if args.sweep and (lacking := [op for op in args.ops or () if op not in sweep.SWEPT]):
+        raise OverlayError(f"--sweep compares with stock torch, which has no {lacking[0]}")
     if args.page:
         choices = [args.ops, args.sizes, args.batches, args.dtypes, args.peers, args.rhs > 1]
         choices += [args.route != "auto", args.json, args.plot, args.out]
@@ -117,12 +121,14 @@ def run(args: argparse.Namespace) -> None:
     if args.chains:  # They have sizes of their own, so the limit on inputs is not for them.
         dtypes = []
     cases = _cases(args, ops, dtypes, args.sizes or DEFAULT_SIZES, args.batches or [MEGABYTE])
-    sweep = []
+    extra = []
     if not (args.sizes or args.batches or args.rhs > 1):
         # With more arithmetic than this, an op waits for that and not for memory.
         light = [op for op in ops if OPS[op].fmas(ODD_SIZE, 1) <= ODD_SIZE**3]
-        sweep = _cases(args, light, ["float32"], [ODD_SIZE], [OUT_OF_CACHE])
-        sweep += _cases(args, ["solve" if "solve" in ops else ops[0]], ["float32"], [8], SWEEP)
+        extra = _cases(args, light, ["float32"], [ODD_SIZE], [OUT_OF_CACHE])
+        extra += _cases(
+            args, ["solve" if "solve" in ops else ops[0]], ["float32"], [8], ALL_BATCHES
+        )
     if args.threads:
         torch.set_num_threads(args.threads)
     with enabled():  # Compiles now, and not in the middle of the table.
@@ -138,6 +144,11 @@ def run(args: argparse.Namespace) -> None:
     if args.chains:
         counts = [batch.amount for batch in args.batches or ()]
         return _print(fused.table(counts or fused.BATCHES, args.rounds))
+    if args.sweep:
+        drawn = sweep.measure(
+            args.ops or sweep.SWEPT, args.dtypes, args.sweep, args.draws, args.rounds
+        )
+        return _print(sweep.tables(list(drawn)))
     if args.compiled:
         return _print(compiled.table(cases, args.rounds))
     if args.thresholds:
@@ -151,11 +162,11 @@ def run(args: argparse.Namespace) -> None:
         "copy {copy_gb_per_s_at_2mb:.0f} GB/s at 2 MB, {float32_gfma_per_s:.0f} G float32 FMA/s"
     )
     print(title, limits.format(**machine), "Times are for one matrix.", sep="\n", file=out)
-    total = len(cases + sweep)
+    total = len(cases + extra)
     width = len(f"{total}/{total}")
     print(f"\n{'row':{width}} {report.HEADER}", file=out)
     rows = []
-    for number, case in enumerate(cases + sweep, 1):
+    for number, case in enumerate(cases + extra, 1):
         rows.append(measure(case, args.route, args.peers or (), args.rounds))
         print(f"{f'{number}/{total}':>{width}} {report.line(rows[-1])}", file=out, flush=True)
     print(report.summary(rows[: len(cases)], rows), file=out)

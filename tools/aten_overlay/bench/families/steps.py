@@ -18,9 +18,10 @@ class Step:
     forward: Callable[..., Any]
 
     def __call__(self, *inputs: Tensor) -> Tensor:
-        """Every input has a gradient. Each result is its own cotangent, which costs no time."""
-        leaves = [x.detach().requires_grad_() for x in inputs]
-        results = self.forward(*leaves)
+        """All inputs but pivots have a gradient. To save time, a result is its own cotangent."""
+        copies = [x.detach().requires_grad_(x.dtype != torch.int32) for x in inputs]
+        leaves = [x for x in copies if x.requires_grad]
+        results = self.forward(*copies)
         results = [results] if isinstance(results, Tensor) else results
         results = [x for x in results if x.requires_grad]
         return torch.autograd.grad(results, leaves, [x.detach() for x in results])[0]
