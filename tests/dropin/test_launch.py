@@ -168,8 +168,27 @@ def test_the_report(run, tmp_path):
         ("solve", "float32", "4x4, 4x4", 500, "lanes", 3),
     ]
     assert all(row["seconds"] > 0 for row in report["rows"])
+    ours = sum(row["seconds"] for row in report["rows"] if row["route"] != "stock")
+    assert f"the program ran for {report['seconds'] * 1e3:,.0f} ms" in done.stderr
+    assert f"routes took {ours * 1e3:,.1f} ms, or {ours / report['seconds']:.1%}" in done.stderr
     last = done.stderr.splitlines()[-1]
     assert last.startswith("eigvals") and last.endswith("lanes take sides up to 64")
+
+
+def test_the_report_lists_other_ops_only_where_they_gain(run, tmp_path):
+    program = """
+import torch
+A = torch.ones(5000, 3, 3)
+A + A, A + A.mT, A.sum(-2), A[:, None] @ A.view(5000, 3, 3, 1)
+"""
+    assert run(*launcher("--json", "r.json"), "-c", program).returncode == 0
+    rows = json.loads((tmp_path / "r.json").read_text())["rows"]
+    assert sorted((row["op"], row["calls"]) for row in rows) == [
+        ("add", 1),
+        ("matmul", 1),
+        ("sum", 1),
+    ]
+    assert all(row["route"] != "stock" for row in rows)
 
 
 def test_a_report_without_room_lacks_calls_and_says_so(run, tmp_path):

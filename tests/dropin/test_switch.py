@@ -162,9 +162,27 @@ lu_factor: stock (a batch of 0, 3x3: there is nothing to compute)
 lu_solve: stock (a batch of 0, 3x3: there is nothing to compute)
 
 stock
-inv: stock (the overlay has no route for this op on this device)
+inv: stock (the overlay has no route for this call)
 
 """,
+    )
+
+
+def test_explain_prints_a_repeated_step_once():
+    def work():
+        for _ in range(3):
+            linalg.cholesky(linalg.det(A)[:, None, None].exp())
+        linalg.det(A[:99])
+
+    with aten_overlay.forced("lanes"):
+        explanation = aten_overlay.explain(work)
+    assert len(explanation.steps) == 7
+    assert_expected_inline(
+        repr(explanation),
+        """\
+det: lanes (a batch of 500, 3x3: the route is forced), 3 times
+cholesky: lanes (a batch of 500, 1x1: the route is forced), 3 times
+det: lanes (a batch of 99, 3x3: the route is forced)""",
     )
 
 

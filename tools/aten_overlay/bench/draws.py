@@ -16,8 +16,8 @@ from .systems import System
 LONGEST_SIDE, LONGEST_THIN_SIDE, MOST_BYTES = 128, 4096, 2 * 10**6
 PRODUCTS = ("bmm", "baddbmm", "mm", "matmul")
 # These take matrices of any shape.
-RECTANGULAR = ("qr", "geqrf", "svdvals", "pinv", "lstsq", "lstsq_gels", "lstsq_gelsd", "tril")
-RECTANGULAR += ("sum", "transposed_copy", "qr_backward", "svd_backward", "lstsq_backward")
+RECTANGULAR = ["qr", "geqrf", "svdvals", "pinv", "lstsq", "lstsq_gels", "lstsq_gelsd", "tril"]
+RECTANGULAR += ["sum", "transposed_copy", "qr_backward", "svd_backward", "lstsq_backward"]
 SIXTEEN_BITS = ("bfloat16", "float16")
 
 

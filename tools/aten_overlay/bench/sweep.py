@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import prod
 from random import Random
 from statistics import geometric_mean
 from typing import Any
@@ -53,7 +54,7 @@ class Timed:
 
 def _stored_bytes(x: Tensor) -> int:
     """An entry that is expanded counts once."""
-    return x[tuple(slice(None) if stride else slice(1) for stride in x.stride())].nbytes
+    return x.itemsize * prod(size for size, step in zip(x.shape, x.stride(), strict=True) if step)
 
 
 def _time(drawn: Draw, backward: bool, rounds: int) -> Timed:

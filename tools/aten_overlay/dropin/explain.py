@@ -1,9 +1,11 @@
 """Says which route a call takes, by running it under the router's trace."""
 
 import threading
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from statistics import mean
 from typing import Any
 
 from .report import REGION
@@ -27,7 +29,8 @@ class Step:
 class Explanation:
     """The decisions of one call, in order, after any fused regions.
 
-    An op left to stock may call others that we take.
+    An op left to stock may call others that we take. A step that repeats is printed once, with its
+    count.
     """
 
     steps: tuple[Step, ...]
@@ -46,7 +49,8 @@ class Explanation:
         return min(self.steps, key=lambda step: (step.route != "folded", step.route == "stock"))
 
     def __repr__(self) -> str:
-        return "\n".join(map(str, self.steps))
+        counts = Counter(self.steps).items()
+        return "\n".join(f"{step}" + f", {count:,} times" * (count > 1) for step, count in counts)
 
 
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
@@ -59,12 +63,12 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
         return Explanation((Step(name, "stock", "the overlay is not enabled"),))
     import torch
 
-    regions, thread = [], threading.get_ident()
+    calls: defaultdict[tuple[str, int, str, str], list[int]] = defaultdict(list)
+    thread = threading.get_ident()
 
     def note_region(call: Any) -> None:
         if threading.get_ident() == thread:
-            what = f"a batch of {call.batch} in {call.nanoseconds / 1e6:.2f} ms: {call.ops}"
-            regions.append(Step(REGION, call.route, f"{what}; it {call.ending}"))
+            calls[call.route, call.batch, call.ops, call.ending].append(call.nanoseconds)
 
     observers = fusion().runtime.observers
     observers.append(note_region)
@@ -75,6 +79,10 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     finally:
         words = torch.ops.batched_linalg.stop_trace()
         observers.remove(note_region)
+    regions = []
+    for (route, batch, ops, ending), nanoseconds in calls.items():
+        reason = f"a batch of {batch} in {mean(nanoseconds) / 1e6:.2f} ms: {ops}; it {ending}"
+        regions += [Step(REGION, route, reason)] * len(nanoseconds)
     steps = (*regions, *(Step(*words[i : i + 3]) for i in range(0, len(words), 3)))
-    nothing = Step(name, "stock", "the overlay has no route for this op on this device")
+    nothing = Step(name, "stock", "the overlay has no route for this call")
     return Explanation(steps or (nothing,))

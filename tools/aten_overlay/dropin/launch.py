@@ -3,6 +3,7 @@
 import importlib.metadata
 import os
 import tempfile
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -42,8 +43,9 @@ def launch(command: Sequence[str], strict: bool, table: bool, json_file: Path | 
         _say(f"aten-overlay: running without a report ({error}). Set TMPDIR to a folder with room.")
         become(command, env)
     with temporary as folder:
+        start = time.monotonic()
         status = stand_in_for(command, env | {autoload.REPORT_FOLDER: folder}, temporary.cleanup)
-        totals = report.read(Path(folder))
+        totals = report.read(Path(folder), time.monotonic() - start)
     if table:
         _say(totals.as_text())
     if not totals.complete:

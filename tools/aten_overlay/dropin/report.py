@@ -62,6 +62,8 @@ def _regions(rows: Sequence[Row]) -> list[str]:
 
 @dataclass(frozen=True)
 class Report:
+    # From the program's start to its end.
+    seconds: float
     # Those that made a call.
     processes: int
     # The costliest come first.
@@ -71,16 +73,22 @@ class Report:
     def as_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=1)
 
+    def _share(self, rows: Sequence[Row]) -> str:
+        seconds = sum(row.seconds for row in rows)
+        return f"{seconds * 1e3:,.1f} ms, or {seconds / self.seconds:.1%}"
+
     def as_text(self) -> str:
         if not self.rows and self.complete:
             return "aten-overlay: no process did linear algebra with the drop-in loaded."
         stock = [row for row in self.rows if row.route == "stock"]
-        total, left = (sum(row.seconds for row in rows) * 1e3 for rows in (self.rows, stock))
-        processes = f"{self.processes} process{'es' * (self.processes != 1)}"
+        ours = [row for row in self.rows if row.route != "stock"]
         lines = [
-            f"aten-overlay: {total:,.1f} ms of linear algebra in {processes}, "
-            f"of which {left:,.1f} ms stayed on stock.",
+            f"aten-overlay: the program ran for {self.seconds * 1e3:,.0f} ms.",
+            f"The overlay's routes took {self._share(ours)}.",
+            f"Linear algebra that stayed on stock took {self._share(stock)}.",
         ]
+        if self.processes > 1:
+            lines.append(f"Those two are sums over {self.processes} processes.")
         if single := [row for row in self.rows if row.op != REGION]:
             lines += ["", *_table(single, LONGEST_TABLE, "route")]
         if regions := [row for row in self.rows if row.op == REGION]:
@@ -102,7 +110,7 @@ def add_region(call: Any) -> None:
     torch.ops.aten_overlay.report_call(key, call.nanoseconds)
 
 
-def read(folder: Path) -> Report:
+def read(folder: Path, seconds: float) -> Report:
     calls: Counter[bytes] = Counter()
     nanoseconds: Counter[bytes] = Counter()
     files = list(folder.glob("totals-*"))
@@ -116,4 +124,4 @@ def read(folder: Path) -> Report:
     for key, time in nanoseconds.most_common():
         op, dtype, shapes, batch, route, reason = key.rstrip(b"\0").decode().split("\t")
         rows.append(Row(op, dtype, shapes, int(batch), route, reason, calls[key], time / 1e9))
-    return Report(len(files), rows, (folder / COMPLETE).exists())
+    return Report(seconds, len(files), rows, (folder / COMPLETE).exists())

@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <chrono>
 #include <mutex>
+#include <optional>
 #include <string_view>
 #include <unordered_map>
 
@@ -78,14 +79,25 @@ class Totals {
   bool has_failed_ = false;
 };
 
-// The outermost op of linear algebra that a thread is in.
-struct Call : at::ObserverContext {
-  std::string what, route = "stock",
-                    reason = "the overlay has no route for this call";
+// The call that a thread is timing. That is the outermost op of linear algebra
+// that it is in, or else any op that has taken one of our routes.
+struct Call {
+  // The op's name comes before this in the key.
+  std::string what;
+  int depth;
+  std::string route = "stock",
+              reason = "the overlay has no route for this call";
   int weight = 0;
-  Clock::time_point start;
+  Clock::time_point start = Clock::now();
 };
-thread_local Call* current_call = nullptr;
+thread_local std::optional<Call> call;
+// The number of ops and autograd nodes that this thread is in.
+thread_local int depth = 0;
+
+void start_call(at::ScalarType dtype, std::string_view shapes, int64_t batch) {
+  const std::string name(c10::getDtypeNames(dtype).first);
+  call = Call{c10::str(name, "\t", shapes.substr(0, 200), "\t", batch), depth};
+}
 
 // As in explain(): a fold counts most, then the first route other than stock.
 void note_route(
@@ -94,46 +106,57 @@ void note_route(
     const char* reason,
     int64_t threshold) {
   const bool is_stock = route == batched::Route::Stock;
+  if (!call && !is_stock && depth > 0) {
+    start_call(
+        problem.dtype,
+        c10::str(problem.rows, "x", problem.cols),
+        problem.batch);
+  } else if (!call || problem.op->is_minor) {
+    return;
+  }
   const int weight = route == batched::Route::Folded ? 3 : is_stock ? 1 : 2;
-  if (current_call && !problem.op->is_minor && weight > current_call->weight) {
-    current_call->weight = weight;
-    current_call->route = batched::kRouteNames[static_cast<int>(route)];
-    current_call->reason =
+  if (weight > call->weight) {
+    call->weight = weight;
+    call->route = batched::kRouteNames[static_cast<int>(route)];
+    call->reason =
         reason + (threshold ? std::to_string(threshold) : std::string());
   }
 }
 
-// The name under which an op or an autograd node is listed, or nothing.
-std::string_view listed_name(std::string_view name) {
-  const auto drop = [&](std::string_view prefix) {
-    const bool found = name.substr(0, prefix.size()) == prefix;
-    name.remove_prefix(found ? prefix.size() : 0);
-    return found;
-  };
-  const std::string_view whole = name;
-  if (!drop("aten::")) {
-    return drop("Linalg") || drop("Cholesky") ? whole : "";
+// Removes the prefix, and says whether it was there.
+bool drop(std::string_view& name, std::string_view prefix) {
+  const bool found = name.substr(0, prefix.size()) == prefix;
+  name.remove_prefix(found ? prefix.size() : 0);
+  return found;
+}
+
+bool drop_linalg(std::string_view& name) {
+  return drop(name, "linalg_") || drop(name, "_linalg_");
+}
+
+// Whether an op or an autograd node is listed even if it stays on stock.
+bool is_linear_algebra(std::string_view name) {
+  if (!drop(name, "aten::")) {
+    return drop(name, "Linalg") || drop(name, "Cholesky");
   }
-  if (drop("linalg_") || drop("_linalg_")) {
+  if (drop_linalg(name)) {
     // The last of these passes its matrices on to ops that are listed.
-    const bool is_other = name == "vector_norm" || name == "diagonal" ||
-        name == "check_errors" || name == "norm";
-    return is_other ? "" : name;
+    return name != "vector_norm" && name != "diagonal" &&
+        name != "check_errors" && name != "norm";
   }
   const auto& ops = batched::declared_ops();
-  const bool is_declared =
-      std::any_of(ops.begin(), ops.end(), [&](const batched::Op& op) {
-        return !op.is_minor && (name == op.name || name == op.alias);
-      });
-  return is_declared ? name : "";
+  return std::any_of(ops.begin(), ops.end(), [&](const batched::Op& op) {
+    return !op.is_minor && (name == op.name || name == op.alias);
+  });
 }
 
 std::unique_ptr<at::ObserverContext> enter(const at::RecordFunction& function) {
-  const auto name = current_call ? "" : listed_name(function.name());
-  if (name.empty()) {
+  ++depth;
+  if (call || !is_linear_algebra(function.name())) {
     return nullptr;
   }
-  std::string dtype, shapes;
+  std::optional<at::ScalarType> dtype;
+  std::string shapes;
   int64_t batch = 1;
   for (const c10::IValue& value : function.inputs()) {
     if (!value.isTensor() || !value.toTensor().defined()) {
@@ -150,26 +173,27 @@ std::unique_ptr<at::ObserverContext> enter(const at::RecordFunction& function) {
     batch = std::max(batch, c10::multiply_integers(sizes.slice(0, batch_dims)));
     shapes +=
         (shapes.empty() ? "" : ", ") + c10::Join("x", sizes.slice(batch_dims));
-    if (dtype.empty()) {
-      dtype = c10::getDtypeNames(tensor.scalar_type()).first;
-    }
+    dtype = dtype.value_or(tensor.scalar_type());
   }
-  auto call = std::make_unique<Call>();
-  call->what =
-      c10::str(name, "\t", dtype, "\t", shapes.substr(0, 200), "\t", batch);
-  current_call = call.get();
-  call->start = Clock::now();
-  return call;
+  if (dtype) {
+    start_call(*dtype, shapes, batch);
+  }
+  return nullptr;
 }
 
-void leave(const at::RecordFunction&, at::ObserverContext* context) {
-  if (const auto* call = static_cast<Call*>(context)) {
+void leave(const at::RecordFunction& function, at::ObserverContext*) {
+  if (call && call->depth == depth) {
     const std::chrono::nanoseconds time = Clock::now() - call->start;
-    current_call = nullptr;
+    std::string_view name = function.name();
+    drop(name, "aten::");
+    drop(name, "batched_linalg::");
+    drop_linalg(name);
     Totals::current.load()->add(
-        c10::str(call->what, "\t", call->route, "\t", call->reason),
+        c10::str(name, "\t", call->what, "\t", call->route, "\t", call->reason),
         time.count());
+    call.reset();
   }
+  --depth;
 }
 
 void report_to(const std::string& folder) {
