@@ -24,7 +24,7 @@ bool try_flat_ldl_solve(
     bool hermitian,
     const Tensor& X) {
   const IntArrayRef shape = batched::batch_shape(X);
-  if (LD.dim() == 2 || X.numel() == 0 ||
+  if (LD.dim() == 2 || X.numel() == 0 || c10::multiply_integers(shape) == 1 ||
       (LD.size(-3) > 1 && batched::batch_shape(LD) == shape)) {
     return false;
   }

@@ -88,15 +88,18 @@ void solve_range(
     const auto load = [&](bool transposed) {
       copy_column_major<scalar_t>(
           A.transposed(transposed), i, copy, transposed ? n : m);
+      std::fill_n(X, m < n ? ld * k : 0, scalar_t(0));
       copy_column_major(job.B, i, X, ld);
       finite = is_finite<scalar_t>(copy, int64_t{m} * n);
       spoiled.clear();
+      if (finite && is_finite(X, ld * k)) {
+        return;
+      }
       for (const auto j : c10::irange(k)) {
         if (!finite || !is_finite(column(j), m)) {
           std::fill_n(column(j), m, scalar_t(0));
           spoiled.push_back(j);
         }
-        std::fill(column(j) + m, column(j + 1), scalar_t(0));
       }
     };
     const auto solve = [&](int rows) {
@@ -124,12 +127,9 @@ void solve_range(
     for (const int64_t j : spoiled) {
       std::fill(column(j), column(j + 1), scalar_t(kNaN));
     }
-    for (int64_t j = 0; job.residuals && j < k; ++j) {
-      double sum = 0;
-      std::for_each(column(j) + n, column(j + 1), [&](scalar_t x) {
-        sum += std::norm(x);
-      });
-      job.residuals->matrix<T>(i)[j] = static_cast<T>(sum);
+    T* const squares = job.residuals ? job.residuals->matrix<T>(i) : nullptr;
+    for (int64_t j = 0; squares && j < k; ++j) {
+      squares[j] = static_cast<T>(squared_length(column(j) + n, ld - n));
     }
   }
 }

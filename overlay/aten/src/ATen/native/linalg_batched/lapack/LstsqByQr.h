@@ -10,6 +10,19 @@
 
 namespace at::native::batched {
 
+template <typename scalar_t>
+double squared_length(const scalar_t* x, int64_t count) {
+  // Separate sums can be added at the same time.
+  double sums[4] = {};
+  for_each_tile<4>(0, count, [&](int64_t start, auto width) {
+    for (int t = 0; t < decltype(width)::value; ++t) {
+      const double re = std::real(x[start + t]), im = std::imag(x[start + t]);
+      sums[t] += re * re + im * im;
+    }
+  });
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
 // Gives the results of gelsy for one matrix at a time, but mostly avoids its
 // pivoting, which takes longer than all the rest. A plain QR factorization
 // shows the rank if R is well conditioned up to a last block that is
@@ -119,15 +132,6 @@ class LstsqByQr {
     }
   }
 
-  static double sum_of_squares(const scalar_t* x, int64_t count) {
-    double sum = 0;
-    for (const auto i : c10::irange(count)) {
-      const double re = std::real(x[i]), im = std::imag(x[i]);
-      sum += re * re + im * im;
-    }
-    return sum;
-  }
-
   scalar_t* column(int64_t j) const {
     return QR_ + j * long_;
   }
@@ -141,7 +145,7 @@ class LstsqByQr {
   Lengths lengths_from(int first) const {
     double longest = 0, all = 0;
     for (const auto j : c10::irange(first, short_)) {
-      const double square = sum_of_squares(column(j) + first, j + 1 - first);
+      const double square = squared_length(column(j) + first, j + 1 - first);
       longest = std::max(longest, square);
       all += square;
     }
@@ -197,13 +201,13 @@ class LstsqByQr {
       state = state * 1664525u + 1013904223u;
       probe_[i] = static_cast<T>(state / 4294967296.0 - 0.5);
     }
-    double length = std::sqrt(sum_of_squares(probe_.data(), rank));
+    double length = std::sqrt(squared_length(probe_.data(), rank));
     for (const char trans : {kAdjoint, 'N', kAdjoint, 'N'}) {
       const auto factor = static_cast<T>(1 / length);
       std::for_each(
           probe_.begin(), probe_.end(), [=](scalar_t& x) { x *= factor; });
       apply(trans, probe_.data());
-      length = std::sqrt(sum_of_squares(probe_.data(), rank));
+      length = std::sqrt(squared_length(probe_.data(), rank));
     }
     return length;
   }

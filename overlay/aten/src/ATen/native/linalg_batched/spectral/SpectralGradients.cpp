@@ -13,6 +13,7 @@
 #include <ATen/ops/imag.h>
 #include <ATen/ops/linalg_solve.h>
 #include <ATen/ops/real.h>
+#include <ATen/ops/view_as_real.h>
 #endif
 
 namespace at::native {
@@ -34,6 +35,12 @@ Tensor skew(const Tensor& M) {
 // W with these values on its diagonal, or with zeros if they are undefined.
 // What a complex W has there is the rounding error of a phase.
 Tensor with_diagonal(const Tensor& W, const Tensor& values) {
+  // Writing into W saves a copy, but only plain constants allow it.
+  if (values.defined() && !areAnyTensorSubclassLike({W, values}) &&
+      !transformed::is_tracked(W) && !transformed::is_tracked(values)) {
+    diagonal_of(W).copy_(values);
+    return W;
+  }
   if (values.defined()) {
     return W.diagonal_scatter(values.to(W.scalar_type()), 0, -2, -1);
   }
@@ -56,12 +63,15 @@ bool shows_phase(const Tensor& products, Operands cotangents) {
   Tensor largest;
   for (const Tensor& G : cotangents) {
     if (G.defined()) {
-      const Tensor own = G.abs().amax({-2, -1});
+      // The moduli would take longer than a product does.
+      const Tensor own =
+          at::view_as_real(G.is_conj() ? G.conj() : G).abs().amax({-3, -2, -1});
       largest = largest.defined() ? largest.maximum(own) : own;
     }
   }
-  const Tensor turn = at::imag(products).abs().amax(-1);
-  return at::_is_any_true(depends_on_phase<double>(turn, largest, ulp_of(turn)))
+  const Tensor turn = at::imag(products).abs().amax(-1),
+               bound = largest.mul(std::sqrt(2.0));
+  return at::_is_any_true(depends_on_phase<double>(turn, bound, ulp_of(turn)))
       .item<bool>();
 }
 
