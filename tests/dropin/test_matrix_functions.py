@@ -6,6 +6,7 @@ from itertools import product
 from unittest.mock import Mock
 
 import pytest
+import scipy.linalg
 import torch
 from torch import linalg
 from torch.autograd import gradcheck, gradgradcheck
@@ -224,6 +225,64 @@ def test_one_compiled_graph(name):
     assert_close(*(torch.autograd.grad(f(A), A, G) for f in (compiled, EACH_RESULT[name])))
 
 
+@pytest.mark.parametrize("dtype", DOUBLES, ids=str)
+@pytest.mark.parametrize("values", SPECTRA, ids=str)
+def test_polar_of_a_wide_matrix(values, dtype):
+    A = with_values(values, dtype, rows=5).mH.resolve_conj()
+    expected = scipy.linalg.polar(A[0].numpy())
+    assert_close([x[0] for x in polar(A)], list(map(torch.tensor, expected)))
+    options = {"fast_mode": True, "check_batched_grad": False}
+    assert gradcheck(polar, A.requires_grad_(), check_forward_ad=True, **options)
+    assert gradgradcheck(polar, A, check_fwd_over_rev=True, **options)
+
+
+def test_a_tensor_of_exponents_broadcasts():
+    A, exponents = with_values([0.5, 2, 2], torch.float32), [-0.3, 0, 1, 2.5]
+    expected = torch.stack([matrix_powh(A, p) for p in exponents])
+    p = torch.tensor(exponents, dtype=torch.float64)
+    torch.compiler.reset()
+    compiled = torch.compile(matrix_powh, fullgraph=True, backend="aot_eager")
+    for function in (matrix_powh, compiled):
+        assert_close(function(A, p[:, None]), expected)
+    assert_close(vmap(matrix_powh, (None, 0))(A, p), expected)
+    assert_close(vmap(matrix_powh, (0, None), 1)(A, p), expected)
+    assert_close(matrix_powh(A, torch.tensor(2)), A @ A)
+
+
+@pytest.mark.parametrize("dtype", DOUBLES, ids=str)
+@pytest.mark.parametrize("values", SPECTRA, ids=str)
+def test_derivatives_by_the_exponent(values, dtype):
+    def function(A, p):
+        return matrix_powh((A + A.mH) / 2, p)
+
+    p = torch.tensor([[-0.3], [0], [1], [2]], dtype=torch.float64, requires_grad=True)
+    point = with_values(values, dtype).requires_grad_(), p
+    options = {"fast_mode": True, "check_batched_grad": False}
+    assert gradcheck(function, point, check_forward_ad=True, **options)
+    assert gradgradcheck(function, point, check_fwd_over_rev=True, **options)
+
+
+@pytest.mark.parametrize("mode", [jacrev, jacfwd])
+def test_a_tensor_of_exponents_at_the_edge_of_the_domain(mode):
+    indefinite, singular = torch.tensor([[1.0, 2], [2, 1]]), torch.tensor([0.0, 4]).diag()
+    two, half = torch.tensor(2.0), torch.tensor(0.5)
+    assert_close(mode(matrix_powh)(indefinite, two), mode(matrix_powh)(indefinite, 2))
+    assert matrix_powh(indefinite, half).isnan().all()
+    assert mode(matrix_powh, 1)(indefinite, two).isnan().all()
+    assert_close(mode(matrix_powh, 1)(singular, half), singular / 2 * math.log(4))
+
+
+def test_no_third_derivative_that_mixes_in_the_exponent_is_wrong():
+    point = torch.tensor([[2.0, 1], [1, 3]]), torch.tensor(0.7)
+    for mode, order in product((jacrev, jacfwd), ((0, 0, 1), (0, 1, 0), (1, 0, 0))):
+        with pytest.raises(NotImplementedError, match="no third derivative"):
+            reduce(mode, order, matrix_powh)(*point)
+    log = matrix_logh(point[0])
+    assert_close(
+        reduce(jacrev, (1, 1, 1), matrix_powh)(*point), matrix_powh(*point) @ log @ log @ log
+    )
+
+
 def test_out():
     A, out = torch.randn(4, 3, 2), (torch.empty(0), torch.empty(4, 2, 2))
     assert all(x is y for x, y in zip(polar(A, out=out), out, strict=True))
@@ -233,11 +292,12 @@ def test_out():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: polar(torch.ones(2, 3)), "at least as many rows"),
+        (lambda: polar(torch.ones(3)), "expected matrices"),
         (lambda: matrix_sqrth(torch.ones(3, 2)), "square matrices"),
         (lambda: matrix_logh(torch.ones(3)), "square matrices"),
         (lambda: matrix_logh(torch.eye(3).long()), "floating point or complex"),
-        (lambda: matrix_powh(torch.eye(3), torch.ones(1)), "a number as the exponent"),
+        (lambda: matrix_powh(torch.eye(3), "2"), "a number or a tensor as the exponent"),
+        (lambda: matrix_powh(torch.eye(3), torch.tensor(1j)), "a real exponent"),
     ],
 )
 def test_bad_input(call, message):

@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 ANY, SQUARE = "matrices", "square matrices"
-NOT_WIDE = "matrices with at least as many rows as columns"
 
 
 class PolarResult(NamedTuple):
@@ -28,11 +27,7 @@ def _admit(name: str, A: "Tensor", shapes: str = SQUARE) -> None:
         raise TypeError(f"{name}: expected a tensor, got {type(A).__name__}")
     if not (A.is_floating_point() or A.is_complex()):
         raise RuntimeError(f"{name}: expected a floating point or complex tensor, got {A.dtype}")
-    if (
-        A.dim() < 2
-        or (shapes == SQUARE and A.size(-2) != A.size(-1))
-        or (shapes == NOT_WIDE and A.size(-2) < A.size(-1))
-    ):
+    if A.dim() < 2 or (shapes == SQUARE and A.size(-2) != A.size(-1)):
         raise RuntimeError(f"{name}: expected {shapes}, got the shape {tuple(A.shape)}")
 
 
@@ -62,10 +57,10 @@ def map_singular_values(A: "Tensor", f: "Callable[[Tensor], Tensor]") -> "Tensor
 
 
 def polar(A: "Tensor", *, out: "tuple[Tensor, Tensor] | None" = None) -> PolarResult:
-    """A = U H, where U has orthonormal columns and H is positive semidefinite."""
+    """A = U H, where U has orthonormal columns, or rows if A is wide, and H is semidefinite."""
     from . import roots
 
-    _admit("polar", A, NOT_WIDE)
+    _admit("polar", A, ANY)
     result = roots.polar(A)
     return PolarResult(*(result if out is None else roots.deliver(result, out)))
 
@@ -86,13 +81,22 @@ def matrix_logh(A: "Tensor") -> "Tensor":
     return powers.logarithm(A)
 
 
-def matrix_powh(A: "Tensor", exponent: float) -> "Tensor":
-    """A real power of a Hermitian matrix, of which the lower triangle is read."""
+def matrix_powh(A: "Tensor", exponent: "float | Tensor") -> "Tensor":
+    """A real power of a Hermitian matrix, of which the lower triangle is read.
+
+    A tensor of exponents broadcasts with the batch of A, and may need a gradient.
+    """
+    import torch
+
     from . import powers
 
     _admit("matrix_powh", A)
-    if not isinstance(exponent, (int, float)):
+    if isinstance(exponent, torch.Tensor):
+        if exponent.is_complex():
+            raise RuntimeError(f"matrix_powh: expected a real exponent, got {exponent.dtype}")
+    elif not isinstance(exponent, (int, float)):
         raise TypeError(
-            f"matrix_powh: expected a number as the exponent, got {type(exponent).__name__}"
+            f"matrix_powh: expected a number or a tensor as the exponent, "
+            f"got {type(exponent).__name__}"
         )
     return powers.power(A, exponent)

@@ -4,11 +4,22 @@ In the basis of the eigenvectors, the derivative multiplies entry (i, j) by the 
 of the function between the values i and j. The second derivative does likewise with three values.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor, linalg
 
-from .differences import Curve, Logarithm, Power, first_differences, second_differences
+from .differences import (
+    NO_THIRD_DERIVATIVE,
+    Curve,
+    Logarithm,
+    Power,
+    TimesLogarithm,
+    first_differences,
+    second_differences,
+)
 from .spectrum import (
     Function,
     compose,
@@ -23,12 +34,25 @@ from .spectrum import (
     without_rounded_negatives,
 )
 
+# Makes a curve, from the tensor of exponents if there is one. Such a tensor has to be an argument
+# of the classes below, where it follows A, its values and its vectors. Those are called the point.
+Family = Callable[..., Curve]
+
+
+def _by_exponent(family: Family) -> Family:
+    return lambda exponent: TimesLogarithm(family(exponent))
+
+
+def _inner(X: Tensor, Y: Tensor) -> Tensor:
+    return (X.conj() * Y).real.sum((-2, -1))
+
 
 def _second_derivative(
-    curve: Curve, G: Tensor, E: Tensor, A: Tensor, values: Tensor, vectors: Tensor
+    G: Tensor, E: Tensor, family: Family, A: Tensor, values: Tensor, vectors: Tensor, *p: Tensor
 ) -> Tensor:
     """In the Hermitian directions G and E. One term at a time keeps the memory at that of A."""
-    V = without_derivative(vectors, A, "matrix_logh and matrix_powh have no third derivative")
+    V = without_derivative(vectors, A, NO_THIRD_DERIVATIVE)
+    curve = family(*(without_derivative(x, x, NO_THIRD_DERIVATIVE) for x in p))
     G, E = V.mH @ G @ V, V.mH @ E @ V
     half = G.new_zeros(G.shape)
     for k, bends in enumerate(second_differences(curve, values, first_differences(curve, values))):
@@ -37,68 +61,104 @@ def _second_derivative(
     return result
 
 
-class _Derivative(Function):
+class _OfFamily(Function):
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        first, ctx.family, *others = inputs
+        save(ctx, first, *others)
+        # The derivative by one argument may not be finite, and has to stay out of the other's.
+        ctx.set_materialize_grads(False)
+
+
+class _Derivative(_OfFamily):
     """In the Hermitian direction E. Both it and its derivative in A are their own adjoints."""
 
     @staticmethod
-    def forward(E: Tensor, A: Tensor, values: Tensor, vectors: Tensor, curve: Curve) -> Tensor:
-        return weigh(E, first_differences(curve, values), vectors)
+    def forward(E: Tensor, family: Family, *point: Tensor) -> Tensor:
+        _, values, vectors, *p = point
+        return weigh(E, first_differences(family(*p), values), vectors)
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        save(ctx, *inputs[:4])
-        ctx.curve = inputs[4]
+    def backward(ctx: Any, gY: Tensor | None) -> tuple[Tensor | None, ...]:
+        needs = ctx.needs_input_grad
+        gradients: list[Tensor | None] = [None] * len(needs)
+        if gY is not None:
+            with saved_for_backward(ctx) as (E, *point):
+                gY = hermitian_part(gY)
+                if needs[0]:
+                    gradients[0] = _Derivative.apply(gY, ctx.family, *point)
+                if needs[2]:
+                    gradients[2] = _second_derivative(gY, E, ctx.family, *point)
+                if any(needs[5:]):
+                    slope = _Derivative.apply(E, _by_exponent(ctx.family), *point)
+                    gradients[5] = _inner(gY, slope)
+        return tuple(gradients)
 
     @staticmethod
-    def backward(ctx: Any, gY: Tensor) -> tuple[Tensor | None, ...]:
-        with saved_for_backward(ctx) as (E, *point):
-            gY = hermitian_part(gY)
-            gE = _Derivative.apply(gY, *point, ctx.curve) if ctx.needs_input_grad[0] else None
-            gA = _second_derivative(ctx.curve, gY, E, *point) if ctx.needs_input_grad[1] else None
-        return gE, gA, None, None, None
-
-    @staticmethod
-    def jvp(ctx: Any, dE: Tensor, dA: Tensor, *_: Any) -> Tensor:
+    def jvp(ctx: Any, *tangents: Tensor | None) -> Tensor:
+        dE, _, dA, _, _, *dp = tangents
         with saved_for_jvp(ctx) as (E, *point):
-            first: Tensor = _Derivative.apply(dE, *point, ctx.curve)
-            return first + _second_derivative(ctx.curve, hermitian_part(dA), E, *point)
+            dY = torch.zeros_like(E) if dE is None else _Derivative.apply(dE, ctx.family, *point)
+            if dA is not None:
+                dY = dY + _second_derivative(hermitian_part(dA), E, ctx.family, *point)
+            if dp and dp[0] is not None:
+                slope = _Derivative.apply(E, _by_exponent(ctx.family), *point)
+                dY = dY + dp[0][..., None, None] * slope
+        return dY
 
 
-class _OfValues(Function):
+class _OfValues(_OfFamily):
     @staticmethod
-    def forward(A: Tensor, values: Tensor, vectors: Tensor, curve: Curve) -> Tensor:
-        return compose(curve(values), vectors)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        save(ctx, *inputs[:3])
-        ctx.curve = inputs[3]
-
-    @staticmethod
-    def jvp(ctx: Any, dA: Tensor, *_: Any) -> Tensor:
-        with saved_for_jvp(ctx) as point:
-            result: Tensor = _Derivative.apply(hermitian_part(dA), *point, ctx.curve)
-        return result
+    def forward(A: Tensor, family: Family, values: Tensor, vectors: Tensor, *p: Tensor) -> Tensor:
+        return compose(family(*p)(values), vectors)
 
     @staticmethod
-    def backward(ctx: Any, gF: Tensor) -> tuple[Tensor | None, ...]:
-        """The derivative is its own adjoint."""
-        with saved_for_backward(ctx) as point:
-            return _Derivative.apply(hermitian_part(gF), *point, ctx.curve), None, None, None
+    def backward(ctx: Any, gF: Tensor | None) -> tuple[Tensor | None, ...]:
+        """The derivative in A is its own adjoint."""
+        needs = ctx.needs_input_grad
+        gradients: list[Tensor | None] = [None] * len(needs)
+        if gF is not None:
+            with saved_for_backward(ctx) as (A, *others):
+                if needs[0]:
+                    gradients[0] = _Derivative.apply(hermitian_part(gF), ctx.family, A, *others)
+                if any(needs[4:]):
+                    gradients[4] = _inner(gF, _OfValues.apply(A, _by_exponent(ctx.family), *others))
+        return tuple(gradients)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor | None) -> Tensor:
+        dA, _, _, _, *dp = tangents
+        with saved_for_jvp(ctx) as (A, *others):
+            dF = torch.zeros_like(A)
+            if dA is not None:
+                dF = _Derivative.apply(hermitian_part(dA), ctx.family, A, *others)
+            if dp and dp[0] is not None:
+                slope = _OfValues.apply(A, _by_exponent(ctx.family), *others)
+                dF = dF + dp[0][..., None, None] * slope
+        return dF
 
 
 def logarithm(A: Tensor) -> Tensor:
     with without_autocast(A):
         wide = widened(A)
-        result: Tensor = _OfValues.apply(wide, *linalg.eigh(wide.detach()), Logarithm())
+        result: Tensor = _OfValues.apply(wide, Logarithm, *linalg.eigh(wide.detach()))
     return result.to(A.dtype)
 
 
-def power(A: Tensor, exponent: float) -> Tensor:
+def power(A: Tensor, exponent: float | Tensor) -> Tensor:
     with without_autocast(A):
         wide = widened(A)
         values, vectors = linalg.eigh(wide.detach())
-        if not float(exponent).is_integer():
-            values = without_rounded_negatives(values, A.dtype)
-        result: Tensor = _OfValues.apply(wide, values, vectors, Power(exponent))
+        result: Tensor
+        if isinstance(exponent, Tensor):
+            p = exponent.to(values)
+            is_whole = (p == p.round()).unsqueeze(-1)
+            values = values.where(is_whole, without_rounded_negatives(values, A.dtype))
+            batch = values.shape[:-1]
+            wide, vectors = (x.expand(*batch, -1, -1) for x in (wide, vectors))
+            result = _OfValues.apply(wide, Power, values, vectors, p.expand(batch))
+        else:
+            if not float(exponent).is_integer():
+                values = without_rounded_negatives(values, A.dtype)
+            result = _OfValues.apply(wide, partial(Power, exponent), values, vectors)
     return result.to(A.dtype)

@@ -24,32 +24,36 @@ from .spectrum import (
 )
 
 
-class _Sylvester(Function):
+class Sylvester(Function):
     @staticmethod
-    def forward(C: Tensor, H: Tensor, values: Tensor, vectors: Tensor) -> Tensor:
-        sums = values.unsqueeze(-1) + values.unsqueeze(-2)
-        # A singular H has no derivative, and the result is then not finite.
-        return weigh(C, sums.reciprocal(), vectors)
+    def weights(values: Tensor) -> Tensor:
+        """A singular H has no derivative, and the result is then not finite."""
+        return (values.unsqueeze(-1) + values.unsqueeze(-2)).reciprocal()
+
+    @classmethod
+    def forward(cls, C: Tensor, H: Tensor, values: Tensor, vectors: Tensor) -> Tensor:
+        return weigh(C, cls.weights(values), vectors)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         save(ctx, output, *inputs[1:])
 
-    @staticmethod
-    def backward(ctx: Any, gX: Tensor) -> tuple[Tensor | None, ...]:
+    @classmethod
+    def backward(cls, ctx: Any, gX: Tensor) -> tuple[Tensor | None, ...]:
         with saved_for_backward(ctx) as (X, *root):
-            gC = _solve(gX, root)
+            gC = cls.apply(gX, *root)
             return gC, -(gC @ X.mH + X.mH @ gC), None, None
 
-    @staticmethod
-    def jvp(ctx: Any, dC: Tensor, dH: Tensor, *_: Tensor) -> Tensor:
+    @classmethod
+    def jvp(cls, ctx: Any, dC: Tensor, dH: Tensor, *_: Tensor) -> Tensor:
         with saved_for_jvp(ctx) as (X, *root):
-            return _solve(dC - dH @ X - X @ dH, root)
+            dX: Tensor = cls.apply(dC - dH @ X - X @ dH, *root)
+        return dX
 
 
 def _solve(C: Tensor, root: Sequence[Tensor]) -> Tensor:
     """`root` is H, its values and its vectors."""
-    X: Tensor = _Sylvester.apply(C, *root)
+    X: Tensor = Sylvester.apply(C, *root)
     return X
 
 
@@ -120,11 +124,22 @@ def square_root(A: Tensor) -> Tensor:
     return H.to(A.dtype)
 
 
+def _polar_of_tall(A: Tensor) -> tuple[Tensor, Tensor]:
+    left, values, adjoint = linalg.svd(A.detach(), full_matrices=False)
+    factors: tuple[Tensor, Tensor] = _Polar.apply(A, left, values, adjoint.mH)
+    return factors
+
+
+def _polar_of_wide(A: Tensor) -> tuple[Tensor, Tensor]:
+    """H is singular here. As a product it still has derivatives, wherever U has them."""
+    U = _polar_of_tall(A.mT)[0].mT
+    half = U.mH @ A / 2
+    return U, half + half.mH
+
+
 def polar(A: Tensor) -> tuple[Tensor, Tensor]:
     with without_autocast(A):
-        wide = widened(A)
-        left, values, adjoint = linalg.svd(wide.detach(), full_matrices=False)
-        U, H = _Polar.apply(wide, left, values, adjoint.mH)
+        U, H = (_polar_of_wide if A.size(-2) < A.size(-1) else _polar_of_tall)(widened(A))
     return U.to(A.dtype), H.to(A.dtype)
 
 
