@@ -23,6 +23,7 @@ FAMILIES = ("lu", "cholesky", "ldl", "triangular", "qr", "exponential", "product
 MAY_INCLUDE |= dict.fromkeys(FAMILIES, SHARED)
 # These two start from the QR of a long matrix.
 MAY_INCLUDE |= dict.fromkeys(("lstsq", "spectral"), SHARED | {"qr"})
+MAY_INCLUDE["functions"] = SHARED | {"spectral"}
 SOURCES = [path for path in NATIVE.rglob("*.*") if "linalg_batched" in path.parts[-3:]]
 
 

@@ -9,7 +9,17 @@ import pytest
 import torch
 
 import aten_overlay
-from aten_overlay.bench import chains, fused, gpu_page, options, page, programs, thresholds, whole
+from aten_overlay.bench import (
+    chains,
+    fused,
+    gpu_page,
+    options,
+    page,
+    programs,
+    rivals,
+    thresholds,
+    whole,
+)
 from aten_overlay.bench.measure import Case, measure
 from aten_overlay.bench.ops import OPS, tensors_of
 from aten_overlay.cli import main
@@ -24,7 +34,8 @@ def test_the_flags_offer_every_op():
 def test_each_declared_op_is_benchmarked():
     with aten_overlay.enabled():
         declared = {key.split(".")[0] for key in dict(torch.ops.batched_linalg.route_counts())}
-    assert len(declared) > 20 and declared <= set(OPS)
+    public = {name for name in declared if not name.startswith("_")}
+    assert len(public) > 20 and public <= {*OPS, *rivals.comparisons()}
 
 
 def test_thresholds_has_a_row_for_each_kind_of_dtype(capsys):
@@ -152,6 +163,7 @@ def test_the_peer_computes_the_chains(chain):
 def small_page(monkeypatch, tmp_path):
     monkeypatch.setattr(whole, "PROGRAMS", (programs.riccati,))
     monkeypatch.setattr(fused, "table", lambda batches, rounds: [f"| chains at {batches} |"])
+    monkeypatch.setattr(rivals, "table", lambda rounds: ["| rivals |"])
     monkeypatch.setattr(page, "SIZES", (2, 8))
     monkeypatch.setattr(page, "MEGABYTE", options.Batch(20))
     monkeypatch.setattr(page, "STEPS", ["inv_backward"])
@@ -170,7 +182,8 @@ def test_the_page(small_page, monkeypatch, capsys):
     text = small_page.read_text()
     assert text == capsys.readouterr().out
     top, whole_programs, compiled, *sections = text.split("\n## ")
-    calls, gradients, other_sizes, shared, method = sections
+    calls, gradients, other_sizes, against_scipy, shared, method = sections
+    assert "| rivals |" in against_scipy
     assert "| chains at (100, 1000, 10000, 100000, 1000000) |" in compiled
     assert f"--threads {torch.get_num_threads()} --rounds 1" in top and torch.__version__ in top
     assert "| riccati |" in whole_programs and programs.riccati.__doc__ in whole_programs
@@ -199,6 +212,30 @@ def test_a_wrong_result_leaves_the_old_page(small_page, monkeypatch, capsys):
     small_page.write_text("old")
     assert main([*QUICK, "--page", str(small_page)]) == 1
     assert "gave a wrong result" in capsys.readouterr().err and small_page.read_text() == "old"
+
+
+def made_up_seconds(contenders, *settings):
+    for contender in contenders.values():
+        with contender.setting():
+            contender.call()
+    return {name: {"ours": 1, "scipy": 9, "stock": 4}[name] for name in contenders}
+
+
+def test_the_functions_against_scipy(monkeypatch, capsys):
+    monkeypatch.setattr(rivals, "MEGABYTE", options.Batch(20))
+    monkeypatch.setattr(rivals, "interleaved", made_up_seconds)
+    assert main([*QUICK, "--scipy", "--sizes", "3"]) == 0
+    rows = capsys.readouterr().out.splitlines()[2:]
+    assert len(rows) == len(rivals.comparisons())
+    assert "| pivoted_qr | 9.0 | 4.0 | 4.0 | 9.0 |" in rows
+
+
+def test_a_wrong_function_stops_the_comparison(monkeypatch, capsys):
+    wrong = dataclasses.replace(rivals.comparisons()["nearest_rotation"], ours=torch.clone)
+    monkeypatch.setattr(rivals, "comparisons", lambda: {"wrong": wrong})
+    for name, message in (("wrong", "relative error"), ("unknown", "is not one of wrong")):
+        assert main([*QUICK, "--scipy", name]) != 0
+        assert message in capsys.readouterr().err
 
 
 def test_compiled_steps(capsys):

@@ -9,6 +9,7 @@ from torch.testing import assert_close
 from torch.testing._internal.common_methods_invocations import op_db
 
 import aten_overlay
+from aten_overlay.build.scope import own_lane_kernels
 from aten_overlay.series.model import load_series
 from batched_linalg_utils import DTYPES, taking
 from scenario import REPOSITORY
@@ -106,7 +107,7 @@ def test_the_patches_name_an_opinfo_for_each_lane_kernel():
     reached = {f"{kernel}.lanes" for name in OPS for kernel in kernels(name)}
     # test_gradients reaches the kernel of each gradient.
     reached |= {f"{kernel}.lanes" for name in OPS for kernel in backward_kernels(name)}
-    assert reached == {key for key in aten_overlay.route_counts() if key.endswith(".lanes")}
+    assert reached == {f"{kernel}.lanes" for kernel in own_lane_kernels()}
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

@@ -16,6 +16,13 @@ from .functions import (
     matrix_sqrth,
     polar,
 )
+from .functions.factorizations import (
+    cholesky_update,
+    generalized_eigh,
+    nearest_rotation,
+    pivoted_qr,
+    solve_tridiagonal,
+)
 from .sharding import register_sharding_rules
 
 __version__ = "0.2.0"
@@ -24,20 +31,25 @@ __all__ = [
     "Explanation",
     "OverlayError",
     "Step",
+    "cholesky_update",
     "disable",
     "eigh_ex",
     "enable",
     "enabled",
     "explain",
     "forced",
+    "generalized_eigh",
     "is_enabled",
     "map_eigenvalues",
     "map_singular_values",
     "matrix_logh",
     "matrix_powh",
     "matrix_sqrth",
+    "nearest_rotation",
+    "pivoted_qr",
     "polar",
     "register_sharding_rules",
     "route_counts",
+    "solve_tridiagonal",
     "svd_ex",
 ]

@@ -139,6 +139,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="instead, time one matrix with many right-hand sides (default: n = 256, 1024 systems)",
     )
     instead.add_argument(
+        "--scipy",
+        nargs="*",
+        metavar="FUNCTION",
+        help="instead, compare the functions that torch lacks with SciPy (default: all, n = 2-16)",
+    )
+    instead.add_argument(
         "--thresholds",
         action="store_true",
         help="instead, fit the costs by which ops are routed, and judge the declared ones",

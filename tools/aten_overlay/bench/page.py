@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from . import fused, shared, whole
+from . import fused, rivals, shared, whole
 from .families.steps import OPS as STEPS
 from .measure import Case, Row, measure
 from .ops import OPS, WORST_RATIO
@@ -35,7 +35,7 @@ INTRODUCTION = """\
 This page comes from one run on one machine. This command writes it, in a few minutes:
 
 ```sh
-pip install ".[programs]" warp-lang
+pip install ".[programs]" scipy warp-lang
 aten-overlay bench --page docs/benchmarks.md --threads {threads} --rounds {rounds}
 ```
 
@@ -77,6 +77,12 @@ OTHER_SIZES = """
 
 These speed-ups are in float32. A batch of 64 MB does not fit the cache of most processors.
 """
+AGAINST_SCIPY = """
+## Functions that torch lacks
+
+Each figure is a speed-up in float32. On batches of 1 MB it is the geometric mean over n = 2 to 16,
+and "both" takes the faster rival at each size.
+"""
 SHARED_MATRIX = """
 ## One matrix for many systems
 
@@ -99,8 +105,9 @@ METHOD = """
   n = {worst.case.n} and a batch of {worst.case.batch}.
 
 For other measurements, `aten-overlay bench` takes `--ops`, `--sizes`, `--batches`, `--dtypes`,
-`--rhs`, `--out` and `--device`, and writes `--json` or a `--plot`. `--programs`, `--chains` and
-`--shared` print one table each, and `--compiled` times single gradients under `torch.compile`.
+`--rhs`, `--out` and `--device`, and writes `--json` or a `--plot`. `--programs`, `--chains`,
+`--scipy` and `--shared` print one table each, and `--compiled` times single gradients under
+`torch.compile`.
 `--peers` also times NumPy, JAX and MKL's compact routines, which the extra `.[peers]` installs, and
 LIBXSMM."""
 
@@ -141,6 +148,8 @@ def lines(machine: dict[str, Any], rounds: int) -> Iterator[str]:
     yield from speedups(list(STEPS), by_dtype, rounds, rows)
     yield OTHER_SIZES
     yield from speedups(CALLS_OF_OTHER_SHAPES, by_shape, rounds, rows)
+    yield AGAINST_SCIPY
+    yield from rivals.table(rounds)
     yield SHARED_MATRIX
     yield from shared.table(SHARED_SIDE, SHARED_SYSTEMS, 2, rounds, "cpu")
     yield METHOD.format(

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from .. import OverlayError, enabled
-from . import compiled, fused, gpu_page, page, report, shared, sweep, thresholds, whole
+from . import compiled, fused, gpu_page, page, report, rivals, shared, sweep, thresholds, whole
 from .measure import Case, measure
 from .ops import OPS
 from .options import (
@@ -64,6 +64,9 @@ def _check_before_running(args: argparse.Namespace) -> None:
             raise OverlayError(f"cannot write {path}: name a file in a folder that you can write")
     if args.plot and not importlib.util.find_spec("matplotlib"):
         raise OverlayError("--plot needs matplotlib: pip install matplotlib")
+    needs_scipy = args.scipy is not None or (args.page and args.device == "cpu")
+    if needs_scipy and not importlib.util.find_spec("scipy"):
+        raise OverlayError("--scipy and --page need SciPy: pip install scipy")
     if args.plot and args.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise OverlayError(f"--plot writes .png, .svg or .pdf, not {args.plot}")
     if args.chains and any(batch.in_bytes or batch.amount > 10**6 for batch in args.batches or ()):
@@ -151,6 +154,8 @@ def run(args: argparse.Namespace) -> None:
         return _print(sweep.tables(list(drawn)))
     if args.compiled:
         return _print(compiled.table(cases, args.rounds))
+    if args.scipy is not None:
+        return _print(rivals.table(args.rounds, args.scipy, args.sizes or rivals.SIZES))
     if args.thresholds:
         sizes = args.sizes or thresholds.SIZE_TIERS
         return _print(thresholds.table(ops, dtypes, args.rounds, sizes, args.rhs))

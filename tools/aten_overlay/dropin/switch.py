@@ -130,6 +130,12 @@ def _turn(on: bool) -> bool:
         return before
 
 
+def load_library() -> None:
+    """Makes the ops in torch.ops.batched_linalg available, and changes none of torch's own."""
+    with _locked():
+        _backend()
+
+
 def prepare_hooks() -> None:
     """Loads and registers the drop-in's hooks, and leaves the switch as it is."""
     with _locked():

@@ -6,10 +6,11 @@ calls to the back end. That loads the compiler, which eager programs should not 
 
 import torch
 
-from . import maps, powers, roots
+from . import calls, maps, powers, roots
 
 torch.compiler.allow_in_graph(
     [
+        calls.run,
         maps.recompose,
         maps.track_values,
         powers.logarithm,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ATen/native/linalg_batched/algorithms/Lu.h>
+#include <ATen/native/linalg_batched/algorithms/ColumnPivoting.h>
 #include <ATen/native/linalg_batched/algorithms/Product.h>
 #include <ATen/native/linalg_batched/algorithms/Svd.h>
 
@@ -110,10 +110,7 @@ class PivotedQr {
         tau_T_(work + T.cols),
         pivots_(reinterpret_cast<V*>(work + 2 * T.cols)) {
     const Index steps = T.cols;
-    for (Index k = 0; k < steps; ++k) {
-      pivots_[k] = bring_longest_column(k);
-      tau_[k] = reduce_column(A, k);
-    }
+    qr_factor_with_pivoting(A, tau_, pivots_);
 
     const V corner = real_part(A(0, 0));
     ExtremeValue<E> high(true, work + 3 * steps, corner),
@@ -153,24 +150,6 @@ class PivotedQr {
   V rank;
 
  private:
-  // Exchanges column k with the longest of the remaining columns, and returns
-  // the number of that column, counted from 1.
-  BATCHED_INLINE V bring_longest_column(Index k) const {
-    const auto length = [&](Index j) {
-      return sum_of_squares(&A_(k, j), A_.rows - k);
-    };
-    PivotSearch<V> search(length(k), V(k + 1));
-    for (Index j = k + 1; j < A_.cols; ++j) {
-      search.consider(length(j), V(j + 1));
-    }
-    for (Index j = k + 1; j < A_.cols; ++j) {
-      if (const auto here = search.row == V(j + 1); any(here)) {
-        swap_columns(here, A_, k, j);
-      }
-    }
-    return search.row;
-  }
-
   Matrix<E> A_, T_;
   E *tau_, *tau_T_;
   V* pivots_;
