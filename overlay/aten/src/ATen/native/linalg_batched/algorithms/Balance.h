@@ -119,19 +119,30 @@ C10_HOST_DEVICE void balance_norms(
   }
 }
 
-// gebal: A := inv(D) P^T A P D. Row i then came from row origin[i], and D holds
-// `scales`. No entry of A may exceed kLarge. `inside` becomes 0 for the rows
-// whose eigenvalues lie bare on the diagonal, and 1 for the others.
+// A := P^T A P. Row i then came from row origin[i]. `inside` becomes 0 for the
+// rows whose eigenvalues lie bare on the diagonal, and 1 for the others.
+template <typename E>
+C10_HOST_DEVICE void
+isolate_values(Matrix<E> A, real_t<E>* origin, real_t<E>* inside) {
+  using V = real_t<E>;
+  for (Index i = 0; i < A.rows; ++i) {
+    origin[i] = V(i);
+    inside[i] = V(1);
+  }
+  detail::isolate(A, /*columns=*/false, inside, origin);
+  detail::isolate(A, /*columns=*/true, inside, origin);
+}
+
+// gebal: A := inv(D) P^T A P D, where P is that of isolate_values and D holds
+// `scales`. No entry of A may exceed kLarge.
 template <typename E>
 C10_HOST_DEVICE void
 balance(Matrix<E> A, real_t<E>* origin, real_t<E>* scales, real_t<E>* inside) {
   using V = real_t<E>;
+  isolate_values(A, origin, inside);
   for (Index i = 0; i < A.rows; ++i) {
-    origin[i] = V(i);
-    scales[i] = inside[i] = V(1);
+    scales[i] = V(1);
   }
-  detail::isolate(A, /*columns=*/false, inside, origin);
-  detail::isolate(A, /*columns=*/true, inside, origin);
   // With scales up to this, the entries beside the block stay finite.
   const V limit(Precision<E>::kLarge * Precision<E>::kLarge);
   balance_norms(A, inside, scales, limit, /*least=*/V(0), /*sweeps=*/INT64_MAX);

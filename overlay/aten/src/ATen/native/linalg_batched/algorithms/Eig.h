@@ -68,23 +68,13 @@ BATCHED_INLINE void split_pairs(
       continue;
     }
     const V a = H(k, k), b = H(k, k + 1), c = H(k + 1, k), d = H(k + 1, k + 1);
-    const V scale =
-                scale_for(binade(abs1(a - d) + sqrt(abs1(b)) * sqrt(abs1(c)))),
-            factor = V(1) / scale;
-    const V half_gap = (a - d) * (factor * V(0.5));
-    const V product =
-        select(b == V(0), b, rounded_product(b * factor, c * factor));
-    const V square = rounded_product(half_gap, half_gap) + product;
-    const V root = sqrt(abs1(square));
-    const auto is_real = !(V(0) > square);
-    // The first eigenvalue is d + z, and its vector is (z, c).
-    const V sum = half_gap + select(V(0) > half_gap, -root, root);
-    const C z = select(is_real, C(sum), C(half_gap, root)) * scale;
+    const BlockValues<V> block(a, b, c, d);
+    const auto is_real = block.are_real;
+    const C z = block.z;
     const C first = select(is_real, C(d) + z, C((a + d) * V(0.5), z.im));
-    const V offset = select(sum == V(0), sum, product / sum * scale);
     values[k] = select(pair, first, values[k]);
     values[k + 1] = select(
-        pair, select(is_real, C(d - offset), conj(first)), values[k + 1]);
+        pair, select(is_real, C(d - block.offset), conj(first)), values[k + 1]);
     if (Q.rows == 0) {
       continue;
     }

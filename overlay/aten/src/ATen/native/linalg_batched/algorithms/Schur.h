@@ -45,6 +45,31 @@ BATCHED_INLINE Complex<V> square_root(Complex<V> z) {
       Complex<V>(big, small));
 }
 
+// The eigenvalues of the real block [[a, b], [c, d]].
+template <typename V>
+struct BlockValues {
+  mask_t<V> are_real;
+  // The first is d + z, and its vector is (z, c).
+  Complex<V> z;
+  // If they are real, they are also a + offset and d - offset.
+  V offset;
+
+  BATCHED_INLINE BlockValues(V a, V b, V c, V d) {
+    const V scale =
+                scale_for(binade(abs1(a - d) + sqrt(abs1(b)) * sqrt(abs1(c)))),
+            factor = V(1) / scale;
+    const V half_gap = (a - d) * (factor * V(0.5));
+    const V product =
+        select(b == V(0), b, rounded_product(b * factor, c * factor));
+    const V square = rounded_product(half_gap, half_gap) + product;
+    const V root = sqrt(abs1(square));
+    const V sum = half_gap + select(V(0) > half_gap, -root, root);
+    are_real = !(V(0) > square);
+    z = select(are_real, Complex<V>(sum), Complex<V>(half_gap, root)) * scale;
+    offset = select(sum == V(0), sum, product / sum * scale);
+  }
+};
+
 namespace detail {
 
 template <typename E>
@@ -148,6 +173,32 @@ first_column(Matrix<E> H, Index k, Complex<real_t<E>> shift, E* v) {
   }
 }
 
+// make_reflector for Size real entries. Each step of a sweep waits for this, so
+// the usual case stays in registers.
+template <int Size, typename V>
+BATCHED_INLINE V make_short_reflector(V (&v)[3]) {
+  using P = Precision<V>;
+  const V first = add_square(v[1], V(0)),
+          rest = Size == 3 ? add_square(v[2], first) : first,
+          all = add_square(v[0], rest);
+  const auto in_range =
+      (rest > V(P::kSmallSquare)) & (V(P::kLargeSquare) > all);
+  if (C10_UNLIKELY(any(!in_range))) {
+    V copy[3] = {v[0], v[1], v[2]};
+    const V tau = make_reflector(copy, Size);
+    v[0] = copy[0];
+    v[1] = copy[1];
+    v[2] = copy[2];
+    return tau;
+  }
+  const V beta = -with_sign_of(sqrt(all), v[0]), gap = v[0] - beta,
+          reciprocal = V(1) / gap;
+  v[0] = beta;
+  v[1] = v[1] * reciprocal;
+  v[2] = v[2] * reciprocal;
+  return gap / -beta;
+}
+
 // Applies the real I - tau v v^T to `count` vectors of Size entries.
 template <int Size, typename E>
 BATCHED_INLINE void reflect_short(
@@ -241,7 +292,7 @@ BATCHED_INLINE void chase(
       G.apply(Z.column(k), Z.ld, 1, Z.rows);
     }
   } else {
-    const E tau = select(active, make_reflector(v, Size), E(V(0)));
+    const E tau = select(active, make_short_reflector<Size>(v), E(V(0)));
     reflect_short<Size>(v, tau, &H(k, k), 1, H.ld, end - k);
     reflect_short<Size>(v, tau, &H(top, k), H.ld, 1, bottom - top);
     if (Z.rows > 0) {
