@@ -23,6 +23,12 @@ def test_example(name, quality, bound, monkeypatch, capsys):
     assert float(re.search(quality, output)[1]) < bound
 
 
+def test_the_costs_of_a_controller_are_learned(capsys):
+    with aten_overlay.enabled(False):
+        runpy.run_path(str(REPOSITORY / "examples/learn_costs.py"))
+    assert float(re.search(r"relative error: (\S+)", capsys.readouterr().out)[1]) < 0.02
+
+
 def test_the_functions_print_what_the_manual_says(capsys):
     page = (REPOSITORY / "docs/functions.md").read_text()
     program = "".join(re.findall(r"```python\n(.*?)```", page, re.S))

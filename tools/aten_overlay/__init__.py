@@ -23,6 +23,14 @@ from .functions.factorizations import (
     pivoted_qr,
     solve_tridiagonal,
 )
+from .functions.general import (
+    matrix_log,
+    matrix_sqrt,
+    schur,
+    solve_discrete_are,
+    solve_discrete_lyapunov,
+    solve_sylvester,
+)
 from .sharding import register_sharding_rules
 
 __version__ = "0.2.0"
@@ -42,14 +50,20 @@ __all__ = [
     "is_enabled",
     "map_eigenvalues",
     "map_singular_values",
+    "matrix_log",
     "matrix_logh",
     "matrix_powh",
+    "matrix_sqrt",
     "matrix_sqrth",
     "nearest_rotation",
     "pivoted_qr",
     "polar",
     "register_sharding_rules",
     "route_counts",
+    "schur",
+    "solve_discrete_are",
+    "solve_discrete_lyapunov",
+    "solve_sylvester",
     "solve_tridiagonal",
     "svd_ex",
 ]

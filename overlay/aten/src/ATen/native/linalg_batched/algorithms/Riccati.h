@@ -1,0 +1,282 @@
+#pragma once
+
+#include <ATen/native/linalg_batched/algorithms/Lu.h>
+#include <ATen/native/linalg_batched/algorithms/Product.h>
+#include <ATen/native/linalg_batched/algorithms/Solver.h>
+
+// Note [The Riccati equation]
+// For a guess X, let S = R + B^H X B, the gain K = inv(S) B^H X A, the closed
+// loop F = A - B K, and G = B inv(S) B^H. What X lacks of the solution then
+// solves a Riccati equation of its own,
+//
+//   D = F^H D inv(I + G D) F + H,
+//
+// where H is the residual of X. The doubling algorithm solves that, by taking
+// 2^k steps of this recursion in its k-th step. It inverts neither A nor R.
+// Passes of it correct X until the residual is only rounding, or until it shows
+// that X is as accurate as the caller asks.
+//
+// The first guess is zero, which keeps exact zeros and does not depend on the
+// units of the states. It fails if R is singular, or if Q does not see an
+// unstable mode. The second guess is positive definite, and from there the
+// recursion reaches the stabilising solution in those cases too. A result
+// counts only if the powers of its closed loop vanish.
+
+namespace at::native::batched {
+
+template <typename E>
+class RiccatiSolver {
+  using V = real_t<E>;
+  using Mask = mask_t<E>;
+  static constexpr auto kEps = Precision<E>::kEps;
+
+ public:
+  // There are n states and m inputs. X may keep a relative error of `rtol`.
+  BATCHED_INLINE RiccatiSolver(Arena<V>& arena, Index n, Index m, double rtol)
+      : rtol_(rtol),
+        F_(arena.template matrix<E>(n, n)),
+        G_(arena.template matrix<E>(n, n)),
+        H_(arena.template matrix<E>(n, n)),
+        W_(arena.template matrix<E>(n, n)),
+        P_(arena.template matrix<E>(n, n)),
+        solved_(arena.template matrix<E>(n, 2 * n)),
+        S_(arena.template matrix<E>(m, m)),
+        gains_(arena.template matrix<E>(m, 2 * n)),
+        thin_(arena.template matrix<E>(m, n)),
+        pivots_(arena.template vector<V>(n > m ? n : m)),
+        sizes_(arena.template vector<V>(n)) {}
+
+  // Only the Hermitian parts of Q and R count.
+  C10_HOST_DEVICE Status<V>
+  operator()(Matrix<E> A, Matrix<E> B, Matrix<E> Q, Matrix<E> R, Matrix<E> X) {
+    A_ = A;
+    B_ = B;
+    Q_ = Q;
+    R_ = R;
+    X_ = X;
+    Status<V> status;
+    for (const Matrix<E>& input : {A, B, Q, R}) {
+      status.fail(!has_finite_entries(input), Failure::NotFinite);
+    }
+    Mask open = status.is_fine();
+    make_hermitian(open, Q);
+    make_hermitian(open, R);
+    assign(X, [](Index, Index) { return E(V(0)); });
+    for (int guess = 0; guess < 2 && any(open); ++guess) {
+      if (guess == 1) {
+        guess_positive(open);
+      }
+      open = open & !converge(open);
+    }
+    status.fail(open, Failure::IllPosed);
+    finish_result(X, V(1), status);
+    return status;
+  }
+
+ private:
+  // The diagonal of Q is in the right units for each state. Where it is zero,
+  // the least such cost stands in, or else the cost of moving a state.
+  BATCHED_INLINE void guess_positive(Mask where) {
+    V least(Precision<E>::kInf);
+    for (Index k = 0; k < Q_.rows; ++k) {
+      const V cost = abs1(Q_(k, k));
+      least = select((cost > V(0)) & (least > cost), cost, least);
+    }
+    const V reach = largest_entry(B_);
+    least = select(
+        least == V(Precision<E>::kInf),
+        largest_entry(R_) / reach / reach,
+        least);
+    assign(X_, [&](Index i, Index j) {
+      const V cost = i == j ? larger(abs1(Q_(i, i)), least) : V(0);
+      return select(where, E(cost), X_(i, j));
+    });
+  }
+
+  // Corrects X in the lanes that are `going`, and returns those in which it
+  // becomes the stabilising solution.
+  BATCHED_INLINE Mask converge(Mask going) {
+    constexpr int kMostPasses = 6;
+    Mask done = no_lanes<V>();
+    V correction(Precision<E>::kInf);
+    // In a sensitive problem the corrections stay at the level of its errors.
+    // Each further pass therefore accepts larger ones, up to 1e-4 of X.
+    V accepted(1e-16);
+    for (int pass = 0;; ++pass, accepted = accepted * V(100)) {
+      linearize();
+      going = going & has_finite_entries(H_);
+      const V change = larger(correction, largest_entry(H_));
+      measure_terms();
+      const Mask is_final = (accepted * largest_entry(X_) > change) |
+          !exceeds_sizes(H_, V(2 * kEps));
+      const V growth =
+          sum_of_powers(going & (is_final | !exceeds_sizes(H_, V(rtol_))));
+      const Mask ends = is_final | !exceeds_sizes(H_, V(rtol_) / growth);
+      done = done | (going & ends & (V(Precision<E>::kInf) > growth));
+      going = going & !ends;
+      if (pass == kMostPasses || !any(going)) {
+        return done;
+      }
+      // Doubling squares the error, so the first pass may stop at its root.
+      const double last_step = pass > 0 ? kEps : std::sqrt(kEps + rtol_) / 32;
+      going = find_correction(going, V(last_step));
+      correction = largest_entry(H_);
+      assign(X_, [&](Index i, Index j) {
+        return select(going, X_(i, j) + H_(i, j), X_(i, j));
+      });
+    }
+  }
+
+  // Finds F, G and H of the Note. With the closed loop, the residual is a sum
+  // of terms no larger than X, and errors of K do not reach it to first order.
+  BATCHED_SUBROUTINE void linearize() {
+    const Index n = A_.rows, m = B_.cols;
+    const Matrix<E> K = gains_.top_left(m, n), spread = gains_.from(0, n);
+    update(thin_, Update::Product, adjoint(B_), X_);
+    copy(R_, S_);
+    update(S_, Update::Add, thin_, B_);
+    update(K, Update::Product, thin_, A_);
+    assign(spread, [&](Index i, Index j) { return conj(B_(j, i)); });
+    solve(S_, gains_);
+    update(G_, Update::Product, B_, spread);
+    copy(A_, F_);
+    update(F_, Update::Subtract, B_, K);
+
+    assign(H_, [&](Index i, Index j) { return Q_(i, j) - X_(i, j); });
+    update(P_, Update::Product, X_, F_);
+    update(H_, Update::Add, adjoint(F_), P_);
+    update(thin_, Update::Product, R_, K);
+    update(H_, Update::Add, adjoint(K), thin_);
+    make_hermitian(!no_lanes<V>(), H_);
+  }
+
+  // The terms of the residual's entry (i, j) are then at most sizes[i]
+  // sizes[j].
+  BATCHED_INLINE void measure_terms() {
+    const Index n = A_.rows;
+    for (Index j = 0; j < n; ++j) {
+      sizes_[j] = V(0);
+    }
+    const auto add_sizes = [&](Matrix<E> weights, Matrix<E> factor) {
+      for (Index k = 0; k < weights.rows; ++k) {
+        const V weight = sqrt(abs1(weights(k, k)));
+        for (Index j = 0; j < n; ++j) {
+          sizes_[j] = fmadd(abs1(factor(k, j)), weight, sizes_[j]);
+        }
+      }
+    };
+    add_sizes(X_, F_);
+    add_sizes(R_, gains_);
+    for (Index j = 0; j < n; ++j) {
+      sizes_[j] = sizes_[j] + sqrt(abs1(X_(j, j)) + abs1(Q_(j, j)));
+    }
+  }
+
+  // H := D by doubling, in the lanes that are `going`. Returns those in which
+  // a step falls to `last_step` times the size of X.
+  BATCHED_INLINE Mask find_correction(Mask going, V last_step) {
+    constexpr int kMostSteps = 64;
+    const Index n = A_.rows;
+    const Matrix<E> forward = solved_.top_left(n, n),
+                    spread = solved_.from(0, n);
+    Mask active = going;
+    for (int step = 0; step < kMostSteps && any(active); ++step) {
+      // Without F and G, a step leaves H as it is.
+      if (any(!active)) {
+        fill_where(!active, E(V(0)), F_);
+        fill_where(!active, E(V(0)), G_);
+      }
+      set_identity(W_);
+      update(W_, Update::Add, G_, H_);
+      copy(F_, forward);
+      copy(G_, spread);
+      solve(W_, solved_);
+
+      update(P_, Update::Product, H_, forward);
+      update(W_, Update::Product, adjoint(F_), P_);
+      make_hermitian(active, W_);
+      assign(H_, [&](Index i, Index j) { return H_(i, j) + W_(i, j); });
+      for (Index j = 0; j < n; ++j) {
+        sizes_[j] = sqrt(abs1(X_(j, j)) + abs1(H_(j, j)));
+      }
+      active = active & exceeds_sizes(W_, last_step);
+      if (any(active)) {
+        update(P_, Update::Product, F_, spread);
+        update(G_, Update::Add, P_, adjoint(F_));
+        make_hermitian(active, G_);
+        update(P_, Update::Product, F_, forward);
+        copy(P_, F_);
+      }
+    }
+    return going & has_finite_entries(H_) & !active;
+  }
+
+  // A bound on the sum of the squared norms of F's powers, which is how much a
+  // residual can grow in X. It is Inf for a lane that is not `asked`, and
+  // unless F is stable by more than rounding.
+  BATCHED_INLINE V sum_of_powers(Mask asked) {
+    constexpr int kMostSquarings = 46;
+    const V inf(Precision<E>::kInf);
+    V sum = inf, partial(1);
+    for (int step = 0; step <= kMostSquarings && any(asked); ++step) {
+      if (step > 0) {
+        update(P_, Update::Product, W_, W_);
+      }
+      const Matrix<E> power = step > 0 ? P_ : F_;
+      V squares(0);
+      for (Index j = 0; j < power.cols; ++j) {
+        squares = squares + sum_of_squares(power.column(j), power.rows);
+      }
+      const Mask vanishes = asked & (V(0.25) > squares);
+      sum = select(vanishes, partial / (V(1) - squares), sum);
+      partial = partial * (V(1) + squares);
+      partial = select(partial > V(1e300), V(1e300), partial);
+      asked = asked & (inf > squares) & !vanishes;
+      assign(W_, [&](Index i, Index j) {
+        return select(asked, power(i, j), E(V(0)));
+      });
+    }
+    return sum;
+  }
+
+  // Whether an entry (i, j) of a Hermitian M is over unit sizes[i] sizes[j].
+  BATCHED_INLINE Mask exceeds_sizes(Matrix<E> M, V unit) const {
+    Mask exceeds = no_lanes<V>();
+    for (Index j = 0; j < M.cols; ++j) {
+      const V limit = unit * sizes_[j];
+      for (Index i = 0; i <= j; ++i) {
+        exceeds = exceeds | (abs1(M(i, j)) > limit * sizes_[i]);
+      }
+    }
+    return exceeds;
+  }
+
+  static BATCHED_SUBROUTINE V largest_entry(Matrix<E> M) {
+    V largest(0);
+    for (Index j = 0; j < M.cols; ++j) {
+      for (Index i = 0; i < M.rows; ++i) {
+        largest = larger(abs1(M(i, j)), largest);
+      }
+    }
+    return largest;
+  }
+
+  static BATCHED_INLINE void copy(Matrix<E> from, Matrix<E> to) {
+    assign(to, [&](Index i, Index j) { return from(i, j); });
+  }
+
+  // `sides` := inv(M) `sides`. It destroys M.
+  BATCHED_SUBROUTINE void solve(Matrix<E> M, Matrix<E> sides) const {
+    if (M.rows > 0) {
+      lu_factor(M, pivots_, Pivoting::ForLU, [] {});
+      lu_solve(M, {pivots_, M.rows}, /*transpose=*/false, sides);
+    }
+  }
+
+  double rtol_;
+  Matrix<E> A_{}, B_{}, Q_{}, R_{}, X_{};
+  Matrix<E> F_, G_, H_, W_, P_, solved_, S_, gains_, thin_;
+  V *pivots_, *sizes_;
+};
+
+} // namespace at::native::batched

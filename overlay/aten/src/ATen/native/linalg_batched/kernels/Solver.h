@@ -1,0 +1,34 @@
+#pragma once
+
+#include <ATen/native/linalg_batched/algorithms/Solver.h>
+#include <ATen/native/linalg_batched/kernels/Plan.h>
+
+// See Note [Kernels and plans].
+
+namespace at::native::batched {
+
+// Gives a plan the scratch memory of Solver(arena, sizes...), and launches
+// work(solver, slab), whose status goes to `info`.
+template <typename Solver, typename Plan, typename Work, typename... Sizes>
+void launch_solver(
+    Plan& plan,
+    const MatrixBatch& info,
+    int64_t cost,
+    const Work& work,
+    Sizes... sizes) {
+  using E = typename Plan::Entry;
+  using V = real_t<E>;
+  Arena<V> counter;
+  [[maybe_unused]] const Solver measured(counter, sizes...);
+  const Region status = plan.produce(info),
+               scratch = plan.add(counter.used / (is_complex_v<E> ? 2 : 1) + 1);
+  plan.launch(cost, [=] BATCHED_DEVICE(auto team, E* slab) {
+    if (team.leads()) {
+      Arena<V> arena{scratch.reals_in(slab)};
+      Solver solver(arena, sizes...);
+      *status.reals_in(slab) = work(solver, slab).code;
+    }
+  });
+}
+
+} // namespace at::native::batched
