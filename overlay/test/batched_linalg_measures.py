@@ -374,6 +374,9 @@ add(
     largest_side=17,
 )
 OPS["tiled_bmm"] = replace(OPS["bmm"], kernel="tiled", largest_side=64)
+OPS["adjoint_bmm"] = replace(
+    OPS["tiled_bmm"], arguments=lambda A: (A, torch.randn_like(A).mH), largest_side=32
+)
 OPS["tiled_lu_solve"] = replace(OPS["lu_solve"], kernel="tiled")
 OPS["tiled_cholesky_solve"] = replace(OPS["cholesky_solve"], kernel="tiled")
 OPS["tiled_solve_triangular"] = replace(

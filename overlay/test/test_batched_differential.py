@@ -111,8 +111,8 @@ def rounding_decides(name, A, *outcomes):
 def has_a_kernel(name, d):
     if name == "bmm":
         return d.side <= 16
-    if name == "tiled_bmm":
-        return not d.dtype.is_complex
+    if name in ("tiled_bmm", "adjoint_bmm"):
+        return True
     if name == "matrix_exp":
         return d.side > 1
     return d.side <= 64 if name in ("lu", "lu_factor") else d.m * d.n <= 64 * 64
@@ -255,6 +255,25 @@ class TestAgainstStock(TestCase):
         self.assertEqual([*faults_on_entries_that_are_not_finite(name, OPS[name], dtype)], [])
 
 
+class TestReducedProducts(TestCase):
+    @onlyCPU
+    @dtypes(torch.bfloat16, torch.float16)
+    def test_structured_matrices(self, device, dtype):
+        """The sum is as good as float32's, and is rounded once."""
+        info = torch.finfo(dtype)
+        for d in cases("tiled_bmm", torch.float32, MATRICES):
+            A = of_every_family(d)[0].to(dtype)
+            B = torch.randn(len(A), d.n, 3).to(dtype)
+            with taking("tiled", "bmm"):
+                ours = torch.bmm(A, B).double()
+            with policy("stock"):
+                exact, size = A.double() @ B.double(), A.double().abs() @ B.double().abs()
+            bound = eps(A) * (exact.abs() + info.tiny) + 2.0**-23 * d.n * (size + 2.0**-126)
+            fits = size < info.max
+            self.assertTrue(((ours - exact).abs() <= bound)[fits].all(), (d.m, d.n))
+            self.assertFalse(ours[~exact.isfinite()].isfinite().any(), (d.m, d.n))
+
+
 def with_fault(name, spoil):
     """The op, with spoil(first argument, *results) for its results."""
     op = OPS[name]
@@ -301,6 +320,7 @@ class TestPlantedFaults(TestCase):
         assert_found([*faults_on_entries_that_are_not_finite(name, op, torch.float32)], "an answer")
 
 
+instantiate_device_type_tests(TestReducedProducts, globals(), only_for=("cpu", "cuda"))
 instantiate_device_type_tests(TestPlantedFaults, globals(), only_for=("cpu", "cuda"))
 instantiate_device_type_tests(TestAgainstStock, globals(), only_for=("cpu", "cuda"))
 

@@ -106,7 +106,7 @@ class TestProductInvariants(TestCase):
     @dtypes(*REALS)
     def test_lanes_and_tiles_have_the_same_bits(self, device, dtype):
         for (m, k, n), (beta, alpha) in itertools.product(
-            ((1, 1, 1), (2, 2, 2), (8, 3, 1), (5, 7, 3), (16, 16, 16)),
+            ((1, 1, 1), (2, 2, 2), (8, 3, 1), (5, 7, 3), (16, 16, 11)),
             ((0, 1), (0, -0.7), (1, 1), (0.3, 1.7)),
         ):
             C, A, B = (torch.randn(40, *sides, dtype=dtype) for sides in ((m, n), (m, k), (k, n)))

@@ -45,14 +45,20 @@ class Gather {
 
   template <int W>
   bool choose_vectors(Dims dims) {
-    const bool transposes = across_ > 1;
-    if (transposes && (dims[1].stride != 1 || dims[1].size < kNarrow)) {
+    const auto [size, stride] = dims[1];
+    int height = 1;
+    if (across_ <= 1) {
+      copy_ = across_ == 1 ? &copy_runs<W, /*Repeats=*/false>
+                           : &copy_runs<W, /*Repeats=*/true>;
+    } else if (stride == 1 && size >= kNarrow) {
+      height = kNarrow;
+      copy_ = &copy_tiles<W, kNarrow>;
+    } else if (stride == 1 && size == across_) {
+      height = static_cast<int>(size);
+      copy_ = size == 2 ? &copy_tiles<W, 2> : &copy_tiles<W, 3>;
+    } else {
       return false;
     }
-    copy_ = transposes ? &copy_tiles<W>
-        : across_ == 1 ? &copy_runs<W, /*Repeats=*/false>
-                       : &copy_runs<W, /*Repeats=*/true>;
-    const int height = transposes ? kNarrow : 1;
     list(from_, dims, W, height);
     int64_t dense = 1;
     for (auto& dim : dims) {
@@ -100,16 +106,22 @@ class Gather {
     }
   }
 
-  template <int W>
+  // A tile that is lower than kNarrow has no gaps between its columns.
+  template <int W, int Height>
   static void copy_tiles(const Gather& self, const T* from, T* to) {
-    const int64_t across = self.across_, length = self.length_;
+    [[maybe_unused]] const int64_t across = self.across_;
+    const int64_t length = self.length_;
     const int64_t* target = self.to_.data();
     for (const int64_t source : self.from_) {
-      Vector<T, W> rows[kNarrow];
-      Transpose<T, W>::load(from + source, across, rows);
+      Vector<T, W> rows[Height];
+      if constexpr (Height == kNarrow) {
+        Transpose<T, W>::load(from + source, across, rows);
+      } else {
+        Transpose<T, W>::load_packed(from + source, rows);
+      }
       T* const corner = to + *target++;
       BATCHED_UNROLL
-      for (int r = 0; r < kNarrow; ++r) {
+      for (int r = 0; r < Height; ++r) {
         std::memcpy(corner + r * length, &rows[r], sizeof(rows[r]));
       }
     }

@@ -3,6 +3,7 @@
 
 #include <ATen/Dispatch.h>
 #include <ATen/ExpandUtils.h>
+#include <ATen/OpMathType.h>
 #include <ATen/native/linalg_batched/kernels/Bmm.h>
 #include <ATen/native/linalg_batched/kernels/TiledProduct.h>
 #include <ATen/native/linalg_batched/routing/Problem.h>
@@ -42,16 +43,19 @@ Problem bmm_problem(const Tensor& A, const Tensor& B, int64_t batch) {
     }
     return problem;
   }
-  if (!A.is_complex()) {
+  if (shape.fits_tiles()) {
     problem.tiling = bmm_tiling(A, B);
   }
-  const bool may_take = A.is_complex()
-      ? kKnowsRoundingOfAten && shape.is_scalar_loop()
-      : problem.tiling > Tiling::Slow;
-  if (!may_take && !forces_tiles()) {
-    problem.obstacle = "products of this shape are left to the BLAS";
+  if (!forces_tiles()) {
+    problem.obstacle = bmm_obstacle(A, B);
   }
   return problem;
+}
+
+bool has_product_kernel(const Tensor& A) {
+  const ScalarType dtype = A.scalar_type();
+  return has_kernels(dtype) ||
+      (A.is_cpu() && (dtype == kBFloat16 || dtype == kHalf));
 }
 
 // With an alpha of zero, there is no product to compute.
@@ -60,7 +64,7 @@ bool has_kernel(
     const Tensor& B,
     const Scalar& beta,
     const Scalar& alpha) {
-  return has_kernels(A.scalar_type()) && A.dtype() == B.dtype() &&
+  return has_product_kernel(A) && A.dtype() == B.dtype() &&
       alpha.toComplexDouble() != 0.0 &&
       (A.is_complex() || !(alpha.isComplex() || beta.isComplex()));
 }
@@ -69,23 +73,35 @@ bool has_dense_rows(const MatrixBatch& C) {
   return C.cols == 1 || C.col_stride == 1;
 }
 
-// Rounds alpha or beta to the dtype. Like the op's own kernel, this raises an
-// error if the number is too large for it.
+// The operand as it lies in memory. Tiles conjugate what they read of it.
+Tensor stored(const Tensor& operand) {
+  return operand.is_conj() ? operand.conj() : operand;
+}
+
+const char*
+obstacle_in_tensors(const Tensor& A, const Tensor& B, const Tensor& C) {
+  const Tensor left = stored(A), right = stored(B);
+  return find_obstacle({left, right}, {C});
+}
+
+// Rounds alpha or beta to the dtype of the sums. Like the op's own kernel, this
+// raises an error if the number is too large for it.
 c10::complex<double> rounded(const Scalar& number, ScalarType dtype) {
-  return AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(dtype, "rounded", [&] {
-    return c10::complex<double>(number.to<scalar_t>());
-  });
+  return AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(
+      toOpMathType(dtype), "rounded", [&] {
+        return c10::complex<double>(number.to<scalar_t>());
+      });
 }
 
 // Whether tiles had better work on the transpose of the product.
-bool turns(const RealProduct& product) {
+bool turns(const TiledProduct& product) {
   const MatrixBatch &A = product.A, &B = product.B, &C = product.C;
   // A column is better seen as a row if the registers can then run along it.
   const bool is_column =
       C.cols == 1 && C.rows > 4 && C.row_stride == 1 && A.row_stride == 1;
   // A row is better seen as a column if that spares gathering a large B.
-  const bool is_row = C.rows == 1 && B.col_stride != 1 && !product.by_dots &&
-      B.rows * B.cols > kFewGathered;
+  const bool is_row = C.rows == 1 && B.col_stride != 1 &&
+      product.summation != Summation::Dots && B.rows * B.cols > kFewGathered;
   return is_column || is_row || !has_dense_rows(C);
 }
 
@@ -109,17 +125,21 @@ void multiply(
   const c10::complex<double> new_share = rounded(alpha, A.scalar_type()),
                              old_share = rounded(beta, A.scalar_type());
   const IntArrayRef shape = batch_shape(C);
-  const RealProduct product{
+  const TiledProduct product{
       input(A, 2, shape),
       input(B, 2, shape),
       output(C, 2, shape),
-      old_share.real(),
-      new_share.real(),
-      prefers_dots(A, B),
+      A.is_conj(),
+      B.is_conj(),
+      old_share,
+      new_share,
+      summation_for(A, B),
       own_threads(ProductShape(A, B), c10::multiply_integers(shape))};
   const MatrixBatch& result = product.C;
   if (may_meet(product.A, result) || may_meet(product.B, result)) {
     multiply(route, apart_from(A, {C}), apart_from(B, {C}), beta, alpha, C);
+  } else if (route == Route::Lanes && (A.is_conj() || B.is_conj())) {
+    multiply(route, A.resolve_conj(), B.resolve_conj(), beta, alpha, C);
   } else if (route == Route::Lanes) {
     lanes_bmm_stub(
         C.device().type(), product.A, product.B, old_share, new_share, result);
@@ -147,6 +167,19 @@ bool takes_bmm(const Tensor& A, const Tensor& B, int64_t batch) {
       peek_route(bmm_problem(A, B, batch)) != Route::Stock;
 }
 
+bool rounds_alike_with_more_rows(
+    const Tensor& A,
+    const Tensor& B,
+    int64_t batch) {
+  const ProductShape shape(A, B);
+  // More rows would end the scalar loop, beyond which only these stay as they
+  // are.
+  const bool is_thin = shape.has_few_columns() &&
+      (has_weak_blas() || std::max(shape.k, shape.n) <= 8);
+  return !shape.has_few_rows() && (is_thin || !shape.is_scalar_loop()) &&
+      !A.is_complex() && takes_bmm(A, B, batch);
+}
+
 bool try_bmm(
     const Tensor& A,
     const Tensor& B,
@@ -158,13 +191,19 @@ bool try_bmm(
     return false;
   }
   Problem problem = bmm_problem(A, B, c10::multiply_integers(batch_shape(C)));
-  if ((A.is_conj() || B.is_conj()) && peek_route(problem) != Route::Stock) {
-    return try_bmm(A.resolve_conj(), B.resolve_conj(), beta, alpha, C);
+  if (!problem.obstacle && A.is_cpu() && !forces_tiles()) {
+    problem.obstacle = alpha_obstacle(A, B, alpha);
   }
   if (!problem.obstacle) {
-    problem.obstacle = find_obstacle({A, B}, {C});
+    problem.obstacle = obstacle_in_tensors(A, B, C);
   }
-  const Route route = choose_route(problem);
+  Route route = Route::Tiled;
+  if (isReducedFloatingType(problem.dtype) &&
+      peek_route(problem) == Route::Lanes) {
+    record_route(problem, route, "only tiles take 16-bit products");
+  } else {
+    route = choose_route(problem);
+  }
   if (route == Route::Stock) {
     return false;
   }
@@ -173,12 +212,9 @@ bool try_bmm(
 }
 
 bool may_tile_mm(const Tensor& A, const Tensor& B) {
-  if (A.dim() != 2 || B.dim() != 2 || !is_plain_cpu(A) || !is_plain_cpu(B) ||
-      A.is_complex()) {
-    return false;
-  }
-  const ProductShape shape(A, B);
-  return mm_gains_from_tiles(shape) || (forces_tiles() && shape.fits_tiles());
+  return A.dim() == 2 && B.dim() == 2 && ProductShape(A, B).fits_tiles() &&
+      has_product_kernel(A) && is_plain_cpu(stored(A)) &&
+      is_plain_cpu(stored(B));
 }
 
 bool try_mm(
@@ -188,7 +224,7 @@ bool try_mm(
     const Scalar& beta,
     const Scalar& alpha,
     const Tensor& C) {
-  // Other products are neither slowed nor counted.
+  // Large products are neither slowed nor counted.
   if (!may_tile_mm(A, B) || !has_kernel(A, B, beta, alpha) ||
       C.dtype() != A.dtype() || addend.dtype() != A.dtype()) {
     return false;
@@ -197,9 +233,14 @@ bool try_mm(
   Problem problem{
       &kMm, A.scalar_type(), 1, shape.m, std::max(shape.k, shape.n)};
   problem.tiling = Tiling::BeatsLanes;
-  problem.obstacle = find_obstacle({A, B}, {C});
+  if (const char* obstacle = forces_tiles() ? nullptr : mm_obstacle(A, B)) {
+    problem.obstacle = obstacle;
+    choose_route(problem);
+    return false;
+  }
+  problem.obstacle = obstacle_in_tensors(A, B, C);
   const bool is_apart = !addend.is_same(C),
-             copies = is_apart && beta.toDouble() != 0;
+             copies = is_apart && beta.toComplexDouble() != 0.0;
   if (is_apart && !is_expandable_to(addend.sizes(), C.sizes())) {
     problem.obstacle = "the addend does not fit the output";
   } else if (

@@ -22,7 +22,14 @@ bool may_take_bmm(const Tensor& A, const Tensor& B);
 // Whether try_bmm would take a product of these shapes.
 bool takes_bmm(const Tensor& A, const Tensor& B, int64_t batch);
 
-// A quick test for try_mm, which most products fail.
+// Whether try_bmm would take a product and round it alike, however many more
+// rows A had.
+bool rounds_alike_with_more_rows(
+    const Tensor& A,
+    const Tensor& B,
+    int64_t batch);
+
+// A quick test for try_mm, which large products fail.
 bool may_tile_mm(const Tensor& A, const Tensor& B);
 
 // For the thin products into which matmul folds a batch times one matrix. C

@@ -106,8 +106,8 @@ try_fold_matmul(const Tensor& A, const Tensor& B, IntArrayRef sizes) {
   // folding does nothing but give a kernel of ours more rows. The views of a
   // fold take longer than a copy of kFewestCopied entries.
   constexpr int64_t kFewestCopied = 16384, kLargeMatrix = 256;
-  const bool keeps_bits = roles.right.empty() && m >= 4 && B.is_contiguous() &&
-      !A.is_complex() && takes_bmm(A, B, batch);
+  const bool keeps_bits = roles.right.empty() && B.is_contiguous() &&
+      rounds_alike_with_more_rows(A, B, batch);
   const bool pays = 2 * copied >= reordered &&
       (keeps_bits ? batch * copied >= kFewestCopied : copied >= kLargeMatrix);
   if (!forces_tiles() && !pays) {
