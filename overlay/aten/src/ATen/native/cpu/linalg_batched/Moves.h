@@ -13,6 +13,8 @@ inline namespace CPU_CAPABILITY {
 template <typename T, int W>
 struct RawTransfer<T, W>::Moves {
   static constexpr int kShortRun = std::min(W, 4);
+  // Longer matrices move faster in whole vectors only with AVX-512's shuffles.
+  static constexpr int kLongestPacked = sizeof(Reg) == 64 ? 12 : 4;
 
   template <typename R>
   using Move = void (*)(const RawTransfer&, Group, R*, int64_t);
@@ -25,21 +27,25 @@ struct RawTransfer<T, W>::Moves {
 
   template <typename R>
   static Move<R> for_full_groups(const RawTransfer& t) {
+    if (t.batch_.dims.size() == 1 && t.even_lanes_[1] == 1 && t.lines_ == 1 &&
+        t.length_ > 1) {
+      return &move_interleaved<R>;
+    }
     if (t.batch_.dims.size() > 1 || t.lines_ > 1 || t.step_ != t.parts_) {
       return &move_any<R>;
     }
-    switch (t.even_lanes_[1] == t.length_ ? t.length_ : 0) {
-      case 1:
-        return &move_packed<1, R>;
-      case 2:
-        return &move_packed<2, R>;
-      case 3:
-        return &move_packed<3, R>;
-      case 4:
-        return &move_packed<4, R>;
-      default:
-        return t.length_ < kShortRun ? &move_any<R> : &move_dense<R>;
+    if (t.even_lanes_[1] == t.length_ && 0 < t.length_ &&
+        t.length_ <= kLongestPacked) {
+      return packed<R>(
+          t.length_, std::make_integer_sequence<int, kLongestPacked>{});
     }
+    return t.length_ < kShortRun ? &move_any<R> : &move_dense<R>;
+  }
+
+  template <typename R, int... I>
+  static Move<R> packed(int64_t length, std::integer_sequence<int, I...>) {
+    static constexpr Move<R> kByLength[] = {&move_packed<I + 1, R>...};
+    return kByLength[length - 1];
   }
 
   static T* first_matrix(const RawTransfer& t, int64_t column) {
@@ -58,6 +64,18 @@ struct RawTransfer<T, W>::Moves {
     } else {
       Transpose<T, W>::load_packed(base, run);
       to_slots(run, t.slots_.data(), regs);
+    }
+  }
+
+  // For lines whose neighbours in the batch are their neighbours in memory, as
+  // the columns of a row-major matrix are.
+  template <typename R>
+  static void
+  move_interleaved(const RawTransfer& t, Group group, R* regs, int64_t column) {
+    T* const at = first_matrix(t, column) + group.first;
+    const Slot* const slots = t.slots_.data();
+    for (int64_t e = 0, end = t.length_, step = t.step_; e < end; ++e) {
+      move_one(at + e * step, nullptr, /*apart=*/1, at_slot(regs, slots[e]));
     }
   }
 

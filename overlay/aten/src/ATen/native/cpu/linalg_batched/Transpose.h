@@ -48,13 +48,13 @@ class Transpose {
     for (int r = 0; r < Run; ++r) {
       std::memcpy(&in[r], base + r * W, sizeof(Reg));
     }
-    transpose_flat<W, Run>(in, out, std::make_integer_sequence<int, Run>{});
+    unpack(in, out);
   }
 
   template <int Run>
   static C10_ALWAYS_INLINE void store_packed(T* base, const Reg (&in)[Run]) {
     Reg out[Run];
-    transpose_flat<Run, W>(in, out, std::make_integer_sequence<int, Run>{});
+    pack(in, out);
     BATCHED_UNROLL
     for (int r = 0; r < Run; ++r) {
       std::memcpy(base + r * W, &out[r], sizeof(Reg));
@@ -137,6 +137,31 @@ class Transpose {
     }
   };
 
+  // Blend: the second register's element, where that has to move by Step.
+  template <int Run, int Step>
+  struct Blend {
+    static constexpr int source(int e) {
+      return (e % Run) & Step ? W + e : e;
+    }
+  };
+  // These two sort an entry of runs of an odd length by lane, and undo that.
+  template <int Run, int Entry>
+  struct ToLanes {
+    static constexpr int source(int lane) {
+      return (lane * Run + Entry) % W;
+    }
+  };
+  template <int Run, int Entry>
+  struct FromLanes {
+    static constexpr int source(int e) {
+      int lane = 0;
+      while (ToLanes<Run, Entry>::source(lane) != e) {
+        ++lane;
+      }
+      return lane;
+    }
+  };
+
   template <typename Pattern, int... e>
   static C10_ALWAYS_INLINE Reg
   shuffle(Reg a, Reg b, std::integer_sequence<int, e...>) {
@@ -173,6 +198,111 @@ class Transpose {
       Reg (&out)[N],
       std::integer_sequence<int, Out...>) {
     ((out[Out] = merge<Rows, Cols, Out, N - 1>(in)), ...);
+  }
+
+  // `flat` holds W runs, one after the other, and entries[e] holds the entry e
+  // of each. An even run is split into its even and its odd entries.
+  template <int Run>
+  static C10_ALWAYS_INLINE void unpack(
+      const Reg (&flat)[Run],
+      Reg (&entries)[Run]) {
+    constexpr auto all = std::make_integer_sequence<int, Run>{};
+    if constexpr (Run <= 3) {
+      transpose_flat<W, Run>(flat, entries, all);
+    } else if constexpr (Run % 2 == 1) {
+      unpack_odd(flat, entries, all);
+    } else {
+      Reg halves[2][Run / 2], parts[2][Run / 2];
+      BATCHED_UNROLL
+      for (int r = 0; r < Run / 2; ++r) {
+        Reg pair[2];
+        unpack({flat[2 * r], flat[2 * r + 1]}, pair);
+        halves[0][r] = pair[0];
+        halves[1][r] = pair[1];
+      }
+      unpack(halves[0], parts[0]);
+      unpack(halves[1], parts[1]);
+      BATCHED_UNROLL
+      for (int e = 0; e < Run; ++e) {
+        entries[e] = parts[e % 2][e / 2];
+      }
+    }
+  }
+
+  template <int Run>
+  static C10_ALWAYS_INLINE void pack(
+      const Reg (&entries)[Run],
+      Reg (&flat)[Run]) {
+    constexpr auto all = std::make_integer_sequence<int, Run>{};
+    if constexpr (Run <= 3) {
+      transpose_flat<Run, W>(entries, flat, all);
+    } else if constexpr (Run % 2 == 1) {
+      pack_odd(entries, flat, all);
+    } else {
+      Reg halves[2][Run / 2], parts[2][Run / 2];
+      BATCHED_UNROLL
+      for (int e = 0; e < Run; ++e) {
+        parts[e % 2][e / 2] = entries[e];
+      }
+      pack(parts[0], halves[0]);
+      pack(parts[1], halves[1]);
+      BATCHED_UNROLL
+      for (int r = 0; r < Run / 2; ++r) {
+        Reg pair[2];
+        pack({halves[0][r], halves[1][r]}, pair);
+        flat[2 * r] = pair[0];
+        flat[2 * r + 1] = pair[1];
+      }
+    }
+  }
+
+  // If Run is odd, element p of flat[r] is the entry (r W + p) % Run of its
+  // run, and no two runs have the same entry at the same p. So flat[r] becomes
+  // register r W % Run, and each element moves p registers on, in a circle.
+  // Every register then holds one entry of all runs, and only needs sorting.
+  template <int Run, int... R>
+  static C10_ALWAYS_INLINE void unpack_odd(
+      const Reg (&flat)[Run],
+      Reg (&entries)[Run],
+      std::integer_sequence<int, R...>) {
+    Reg x[Run];
+    ((x[R * W % Run] = flat[R]), ...);
+    move_on</*Direction=*/1>(x);
+    ((entries[R] = shuffle<ToLanes<Run, R>>(
+          x[R], x[R], std::make_integer_sequence<int, W>{})),
+     ...);
+  }
+
+  template <int Run, int... R>
+  static C10_ALWAYS_INLINE void pack_odd(
+      const Reg (&entries)[Run],
+      Reg (&flat)[Run],
+      std::integer_sequence<int, R...>) {
+    Reg x[Run] = {shuffle<FromLanes<Run, R>>(
+        entries[R], entries[R], std::make_integer_sequence<int, W>{})...};
+    move_on</*Direction=*/-1>(x);
+    ((flat[R] = x[R * W % Run]), ...);
+  }
+
+  // Moves element p of each register p registers on, or back. It takes one step
+  // for each bit of that distance.
+  template <int Direction, int Step = 1, int Run>
+  static C10_ALWAYS_INLINE void move_on(Reg (&x)[Run]) {
+    if constexpr (Step < Run && Step < W) {
+      Reg moved[Run];
+      BATCHED_UNROLL
+      for (int r = 0; r < Run; ++r) {
+        moved[r] = shuffle<Blend<Run, Step>>(
+            x[r],
+            x[(r + Run - Direction * Step) % Run],
+            std::make_integer_sequence<int, W>{});
+      }
+      BATCHED_UNROLL
+      for (int r = 0; r < Run; ++r) {
+        x[r] = moved[r];
+      }
+      move_on<Direction, 2 * Step>(x);
+    }
   }
 
   // Transposes every Run x Run block, by exchanging ever smaller quarters.
