@@ -1,6 +1,8 @@
 # Owner(s): ["module: linear algebra"]
 """Small systems with many right-hand sides."""
 
+import itertools
+
 import torch
 from torch import linalg
 from torch.testing._internal.common_device_type import (
@@ -73,6 +75,27 @@ class TestTiledSolves(TestCase):
                 assert_accurate(solve_ratio(matrix, X, B))
                 with threads(1):
                     self.assertTrue(bits(function(*arguments)).equal(bits(X)))
+
+    @onlyCPU
+    @dtypes(*DTYPES[:2])
+    def test_a_few_columns_of_a_large_triangle(self, device, dtype):
+        for n, columns, upper in itertools.product((35, 64, 121), (1, 2, 3, 4), (False, True)):
+            A = torch.randn(2, n, n, dtype=dtype).tril() / n + torch.eye(n)
+            A, B = A.mT if upper else A, torch.randn(2, n, columns, dtype=dtype)
+            for matrix in (A.contiguous(), A.mT.contiguous().mT):
+                with taking("tiled", "solve_triangular"):
+                    X = linalg.solve_triangular(matrix, B, upper=upper)
+                assert_accurate(solve_ratio(A, X, B), (n, columns))
+
+    @onlyCPU
+    def test_columns_of_every_short_length_keep_their_places(self, device):
+        for dtype, n in itertools.product(DTYPES, range(1, 14)):
+            B = torch.randn(2, 53, n, dtype=dtype).mT
+            A = (2.0 ** torch.arange(n)).diag().to(dtype).repeat(2, 1, 1)
+            for sides in (B, B.contiguous()):
+                with taking("tiled", "solve_triangular"):
+                    X = linalg.solve_triangular(A, sides, upper=False)
+                self.assertEqual(A @ X, B, atol=0, rtol=0)
 
     @onlyCPU
     def test_pivots_out_of_range_raise(self, device):

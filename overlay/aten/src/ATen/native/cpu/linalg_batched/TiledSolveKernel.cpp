@@ -27,16 +27,17 @@ void swap_rows(
   }
 }
 
-// Solves for one real column, with vectors that run down the columns of A. The
-// triangles on the diagonal take plain numbers. They are cut so that the rest
-// of their columns is a whole number of vectors.
+// Solves for a few real columns, with vectors that run down the columns of A.
+// The triangles on the diagonal take plain numbers, and all columns at once,
+// since each is a chain of divisions. They are cut so that the rest of their
+// columns is a whole number of vectors.
 template <typename T>
-void solve_column(
+void solve_columns(
     Matrix<T> A,
     Triangle triangle,
     Diagonal diagonal,
     bool transpose,
-    T* x) {
+    Matrix<T> X) {
   using V = Simd<T>;
   constexpr int64_t W = V::kLanes;
   const auto load = [](const T* from) {
@@ -53,25 +54,29 @@ void solve_column(
     const int64_t first = std::max<int64_t>(corner, 0),
                   end = std::min(corner + W, n);
     const int64_t top = lower ? end : 0, bottom = lower ? n : first;
-    for (int64_t j = first; transpose && top < bottom && j < end; ++j) {
-      V sum(0);
-      for (int64_t i = top; i < bottom; i += W) {
-        sum = fmadd(load(&A(i, j)), load(x + i), sum);
+    for (int64_t c = 0; transpose && top < bottom && c < X.cols; ++c) {
+      for (int64_t j = first; j < end; ++j) {
+        V sum(0);
+        for (int64_t i = top; i < bottom; i += W) {
+          sum = fmadd(load(&A(i, j)), load(&X(i, c)), sum);
+        }
+        X(j, c) -= sum_of_lanes(sum);
       }
-      x[j] -= sum_of_lanes(sum);
     }
     solve_triangular(
         A.from(first, first).top_left(end - first, end - first),
         triangle,
         diagonal,
         transpose,
-        Matrix<T>{x + first, end - first, 1, 0});
-    for (int64_t i = top; !transpose && i < bottom; i += W) {
-      V sum = load(x + i);
-      for (int64_t j = first; j < end; ++j) {
-        sum = fnmadd(load(&A(i, j)), V(x[j]), sum);
+        X.from(first, 0).top_left(end - first, X.cols));
+    for (int64_t c = 0; !transpose && c < X.cols; ++c) {
+      for (int64_t i = top; i < bottom; i += W) {
+        V sum = load(&X(i, c));
+        for (int64_t j = first; j < end; ++j) {
+          sum = fnmadd(load(&A(i, j)), V(X(j, c)), sum);
+        }
+        std::memcpy(&X(i, c), &sum.reg, sizeof(V));
       }
-      std::memcpy(x + i, &sum.reg, sizeof(V));
     }
   }
 }
@@ -96,7 +101,7 @@ void solve_panel(
     const Triangle triangle = lower ? Triangle::Lower : Triangle::Upper;
     const bool transpose = step.transpose != turned;
     if constexpr (std::is_floating_point_v<E>) {
-      solve_column(A, triangle, step.diagonal, transpose, x.data);
+      solve_columns(A, triangle, step.diagonal, transpose, x);
     } else {
       solve_triangular(
           A, triangle, step.diagonal, transpose, step.conjugated, x);
@@ -173,7 +178,7 @@ void solve(const TiledSolve& call) {
 
 // For a real A that is contiguous in one direction.
 template <typename T>
-void solve_each_column(const TiledSolve& call) {
+void solve_few_columns(const TiledSolve& call) {
   const bool turns = call.A.row_stride != 1;
   const MatrixBatch A = call.A.transposed(turns);
   const int64_t n = A.rows,
@@ -181,23 +186,23 @@ void solve_each_column(const TiledSolve& call) {
   share_out(
       workload(call, call.X.count, /*nanoseconds=*/0.04 * cost),
       [&](int64_t index, int64_t end) {
-        std::array<T, kMaxTiledSolveSide> x;
+        std::array<T, kMaxTiledSolveSide * kMaxSidesOneByOne> numbers;
+        const Matrix<T> x{numbers.data(), n, call.X.cols, kMaxTiledSolveSide};
         for (; index < end; ++index) {
-          for (int64_t j = 0; j < call.X.cols; ++j) {
-            const T* const from =
-                call.B.matrix<T>(index) + j * call.B.col_stride;
-            T* const to = call.X.matrix<T>(index) + j * call.X.col_stride;
+          const T* const from = call.B.matrix<T>(index);
+          assign(x, [&](int64_t i, int64_t j) {
+            return from[i * call.B.row_stride + j * call.B.col_stride];
+          });
+          solve_panel(
+              call,
+              index,
+              Matrix<T>{A.matrix<T>(index), n, n, A.col_stride},
+              turns,
+              x);
+          T* const to = call.X.matrix<T>(index);
+          for (int64_t j = 0; j < x.cols; ++j) {
             for (int64_t i = 0; i < n; ++i) {
-              x[i] = from[i * call.B.row_stride];
-            }
-            solve_panel(
-                call,
-                index,
-                Matrix<T>{A.matrix<T>(index), n, n, A.col_stride},
-                turns,
-                Matrix<T>{x.data(), n, 1, n});
-            for (int64_t i = 0; i < n; ++i) {
-              to[i * call.X.row_stride] = x[i];
+              to[i * call.X.row_stride + j * call.X.col_stride] = x(i, j);
             }
           }
         }
@@ -209,7 +214,7 @@ void tiled_solve(const TiledSolve& call) {
   if (call.X.cols <= kMaxSidesOneByOne && !isComplexType(call.A.dtype) &&
       (call.A.row_stride == 1 || call.A.col_stride == 1)) {
     AT_DISPATCH_FLOATING_TYPES(call.A.dtype, "tiled_solve", [&] {
-      solve_each_column<scalar_t>(call);
+      solve_few_columns<scalar_t>(call);
     });
     return;
   }

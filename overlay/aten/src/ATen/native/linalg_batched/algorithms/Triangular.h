@@ -21,6 +21,31 @@ BATCHED_INLINE real_t<E> first_zero_on_diagonal(Matrix<E> A) {
   return info;
 }
 
+namespace detail {
+
+// Divides the sums of one row by its diagonal entry, and stores them.
+template <typename S, typename E, int Width>
+BATCHED_INLINE void finish_row(
+    E (&sum)[Width],
+    Diagonal diagonal,
+    const S* entry,
+    E* row,
+    Index ld) {
+  if (diagonal == Diagonal::Stored) {
+    const Divisor<E> divisor(in_every_lane<E>(*entry));
+    BATCHED_UNROLL
+    for (int t = 0; t < Width; ++t) {
+      sum[t] = divisor.divide(sum[t]);
+    }
+  }
+  BATCHED_UNROLL
+  for (int t = 0; t < Width; ++t) {
+    row[t * ld] = sum[t];
+  }
+}
+
+} // namespace detail
+
 // B := inv(T) B, or inv(T^T) B, where T is one triangle of the square matrix A.
 // Nothing outside T is read. A may hold plain numbers, which then serve every
 // lane of B.
@@ -45,42 +70,32 @@ C10_HOST_DEVICE void solve_triangular(
       constexpr int Height = decltype(height)::value;
       const S* a = &A(corner, corner) + i * down;
       E* x = &B(corner, j);
-      E sum[Height][Width];
-      const auto subtract_from = [&](int top, const auto& solved) {
-        BATCHED_UNROLL
-        for (int h = top; h < Height; ++h) {
-          const E factor = in_every_lane<E>(a[h * down]);
-          BATCHED_UNROLL
-          for (int t = 0; t < Width; ++t) {
-            sum[h][t] = fnmadd(factor, solved(t), sum[h][t]);
-          }
-        }
-      };
+      // Each row has an array of its own, or GCC keeps the sums in memory. If
+      // there is only one row, the second array is never stored.
+      E first[Width], second[Width];
       BATCHED_UNROLL
-      for (int t = 0; t < Height * Width; ++t) {
-        sum[t / Width][t % Width] =
-            x[(i + t / Width) * step + t % Width * B.ld];
+      for (int t = 0; t < Width; ++t) {
+        first[t] = x[i * step + t * B.ld];
+        second[t] = x[(i + Height - 1) * step + t * B.ld];
       }
       for (Index k = 0; k < i; ++k, x += step, a += right) {
-        subtract_from(0, [&](int t) { return x[t * B.ld]; });
-      }
-      BATCHED_UNROLL
-      for (int h = 0; h < Height; ++h) {
-        if (diagonal == Diagonal::Stored) {
-          const Divisor<E> divisor(in_every_lane<E>(a[h * down]));
-          BATCHED_UNROLL
-          for (int t = 0; t < Width; ++t) {
-            sum[h][t] = divisor.divide(sum[h][t]);
-          }
-        }
+        const E above = in_every_lane<E>(a[0]),
+                below = in_every_lane<E>(a[(Height - 1) * down]);
         BATCHED_UNROLL
         for (int t = 0; t < Width; ++t) {
-          x[h * step + t * B.ld] = sum[h][t];
+          const E solved = x[t * B.ld];
+          first[t] = fnmadd(above, solved, first[t]);
+          second[t] = fnmadd(below, solved, second[t]);
         }
-        if (h + 1 < Height) {
-          subtract_from(h + 1, [&](int t) { return sum[h][t]; });
-          a += right;
+      }
+      detail::finish_row(first, diagonal, a, x, B.ld);
+      if constexpr (Height == 2) {
+        const E below = in_every_lane<E>(a[down]);
+        BATCHED_UNROLL
+        for (int t = 0; t < Width; ++t) {
+          second[t] = fnmadd(below, first[t], second[t]);
         }
+        detail::finish_row(second, diagonal, a + down + right, x + step, B.ld);
       }
     });
   });

@@ -22,9 +22,19 @@ DEFINE_DISPATCH(lanes_solve_triangular_stub);
 namespace batched {
 namespace {
 
+// Lanes move a whole matrix, of which BLAS reads half. With one or two real
+// right-hand sides, that is most of the time for a large one.
+int64_t fewest_triangles(const Problem& problem) {
+  const bool loses = problem.right_hand_sides <= 2 &&
+      ((problem.dtype == kDouble && problem.rows > 32) ||
+       (problem.dtype == kFloat && problem.rows > 56));
+  return loses ? kNever : 1;
+}
+
 const Op& kSolveTriangular = declare("solve_triangular", [](Op& op) {
   op.passes = 0;
   op.lane_cost = {3.8, 3.6};
+  op.least_batch = fewest_triangles;
   op.alias = "triangular_solve";
   op.gpu.side = 32;
 });
@@ -65,6 +75,10 @@ bool solve_and_copy(
   Problem problem = problem_of(kSolveTriangular, {A_plain, B_plain}, {X});
   problem.batch = c10::multiply_integers(*shape);
   set_right_hand_sides(problem, B.size(left ? -1 : -2));
+  // BLAS is as fast on one short column, which is mostly a chain of divisions.
+  if (problem.right_hand_sides == 1 && problem.rows < 56) {
+    problem.tiling = std::min(problem.tiling, Tiling::Slow);
+  }
   const Route route = choose_route(problem);
   if (route == Route::Stock) {
     return false;
