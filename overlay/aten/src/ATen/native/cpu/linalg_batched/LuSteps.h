@@ -38,6 +38,14 @@ auto fixed_lu_solve(
   return kByRows[rows - 1][transpose];
 }
 
+template <typename E, int... I>
+auto fixed_lu_invert(int64_t rows, std::integer_sequence<int, I...>) {
+  static constexpr void (*kByRows[])(
+      const E*, const real_t<E>*, E, E*, real_t<E>*) = {
+      &FixedLuInScratch<E, I + 1>::invert...};
+  return kByRows[rows - 1];
+}
+
 template <typename E, typename Prefetch>
 C10_ALWAYS_INLINE void factor_lu_in_lanes(
     Matrix<E> A,

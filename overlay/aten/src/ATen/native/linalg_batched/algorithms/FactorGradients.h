@@ -104,7 +104,17 @@ BATCHED_INLINE void keep(Triangle triangle, Diagonal diagonal, Matrix<E> A) {
 // lower triangle and mirrors it.
 template <typename E>
 BATCHED_INLINE void cholesky_gradient(Matrix<E> L, Matrix<E> gL, Matrix<E> S) {
-  update(S, Update::Product, adjoint(L), gL);
+  // A few rows at a time, the product skips the zeros of L and what is
+  // mirrored.
+  constexpr Index kRows = 4;
+  for (Index i = 0; i < S.rows; i += kRows) {
+    const Index end = i + kRows < S.rows ? i + kRows : S.rows;
+    update(
+        S.from(i, 0).top_left(end - i, end),
+        Update::Product,
+        adjoint(L.from(i, i)),
+        gL.from(i, 0));
+  }
   for (Index j = 0; j < S.cols; ++j) {
     for (Index i = j; i < S.rows; ++i) {
       const E half = S(i, j) * real_t<E>(0.5);

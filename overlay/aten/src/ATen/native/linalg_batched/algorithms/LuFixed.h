@@ -54,13 +54,37 @@ class FixedLu {
       if (Transpose && pivots) {
         swap_from<M - 1, -1>(x, pivots);
       }
-      BATCHED_UNROLL
-      for (int i = 0; i < M; ++i) {
-        B[i] = x[i];
-      }
+      store(x, B);
       // Or compilers load all of LU ahead of the loop, only to spill it.
       BATCHED_FORGET(LU);
       BATCHED_FORGET(pivots);
+    }
+  }
+
+  // X := weight inv(P L U). `order` is filled as by swaps_as_order.
+  static C10_HOST_DEVICE void
+  invert(const E* LU, const V* pivots, E weight, E* X, V* order) {
+    Column x;
+    BATCHED_UNROLL
+    for (int i = 0; i < M; ++i) {
+      x[i] = E(V(i));
+    }
+    swap_from<0, 1>(x, pivots);
+    BATCHED_UNROLL
+    for (int i = 0; i < M; ++i) {
+      order[i] = real_part(x[i]);
+    }
+    V column(0);
+    for (Index j = 0; j < M; ++j, X += LD, column = column + V(1)) {
+      BATCHED_UNROLL
+      for (int i = 0; i < M; ++i) {
+        x[i] = select(order[i] == column, weight, E(V(0)));
+      }
+      substitute</*Transpose=*/false, 0, 1>(LU, x);
+      substitute</*Transpose=*/false, M - 1, -1>(LU, x);
+      store(x, X);
+      BATCHED_FORGET(LU);
+      BATCHED_FORGET(order);
     }
   }
 
@@ -69,6 +93,13 @@ class FixedLu {
     BATCHED_UNROLL
     for (int i = 0; i < M; ++i) {
       x[i] = column[i];
+    }
+  }
+
+  static BATCHED_INLINE void store(const Column& x, E* column) {
+    BATCHED_UNROLL
+    for (int i = 0; i < M; ++i) {
+      column[i] = x[i];
     }
   }
 

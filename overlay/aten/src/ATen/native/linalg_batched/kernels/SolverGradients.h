@@ -27,7 +27,36 @@ BATCHED_DEVICE C10_ALWAYS_INLINE void update(
   team.sync();
 }
 
-// X := weight inv(P L U).
+// C := -G X^H. For one column, the tiles of a product take longer to set up
+// than to fill.
+template <typename Team, typename E>
+BATCHED_DEVICE C10_ALWAYS_INLINE void
+negate_outer_products(Team team, Matrix<E> C, Matrix<E> G, Matrix<E> X) {
+  if (G.cols > 1) {
+    update(team, C, Update::Negative, G, adjoint(X));
+    return;
+  }
+  team.share(0, C.cols, [&](Index j) {
+    const E x = conj(X(j, 0)) * real_t<E>(-1);
+    for (Index i = 0; i < C.rows; ++i) {
+      C(i, j) = G(i, 0) * x;
+    }
+  });
+  team.sync();
+}
+
+// A device may overload this and weighted_inverse for its own team.
+template <typename Team, typename E>
+BATCHED_DEVICE C10_ALWAYS_INLINE void solve_by_saved_lu(
+    Team,
+    Matrix<E> LU,
+    RowSwaps<real_t<E>> swaps,
+    bool transpose,
+    Matrix<E> B) {
+  lu_solve(LU, swaps, transpose, B);
+}
+
+// X := weight inv(P L U). It also fills `order`, as swaps_as_order does.
 template <typename Team, typename E, typename V>
 BATCHED_DEVICE C10_ALWAYS_INLINE void weighted_inverse(
     Team team,
@@ -96,7 +125,8 @@ void apply_system_backward(
     team.columns(G, [&](Index, Matrix<E> g) {
       if (kind == Kind::Lu) {
         conjugate(g);
-        lu_solve(F, {pivots.reals_in(slab), F.rows}, !transposed, g);
+        solve_by_saved_lu(
+            team, F, {pivots.reals_in(slab), F.rows}, !transposed, g);
         conjugate(g);
       } else if (kind == Kind::Cholesky) {
         cholesky_solve(F, triangle, g);
@@ -108,8 +138,7 @@ void apply_system_backward(
       return;
     }
     team.sync();
-    update(
-        team, S.rows ? S : R, Update::Negative, G, adjoint(solution.in(slab)));
+    negate_outer_products(team, S.rows ? S : R, G, solution.in(slab));
     if (kind == Kind::Triangular && team.leads()) {
       keep(triangle, diagonal, R);
     } else if (kind == Kind::Cholesky) {
