@@ -373,6 +373,7 @@ add(
     exponential_errors,
     largest_side=17,
 )
+OPS["tiled_matrix_exp"] = replace(OPS["matrix_exp"], kernel="tiled", largest_side=32)
 OPS["tiled_bmm"] = replace(OPS["bmm"], kernel="tiled", largest_side=64)
 OPS["adjoint_bmm"] = replace(
     OPS["tiled_bmm"], arguments=lambda A: (A, torch.randn_like(A).mH), largest_side=32

@@ -44,6 +44,8 @@ OBLONGS = [(4, 3), (5, 3), (2, 5), (12, 7), (7, 13), (100, 3)]
 # These are for the ops that take such shapes in tiles.
 TALL, TALL_ROUTES = [(131, 13), (9, 70)], ("qr", "svd", "svdvals", "lstsq")
 MIDDLE_ROUTES = ("lu_factor", "cholesky", "cholesky_inverse", "eigh", "eigvalsh")
+# These take tiles in every dtype, and for oblong matrices too.
+MIDDLE, REFLECTOR_ROUTES = [(65, 65), (90, 37), (50, 70)], ("qr", "svd", "svdvals")
 
 
 class Outcome(Sample):
@@ -113,7 +115,7 @@ def has_a_kernel(name, d):
         return d.side <= 16
     if name in ("tiled_bmm", "adjoint_bmm"):
         return True
-    if name == "matrix_exp":
+    if OPS[name].route == "matrix_exp":
         return d.side > 1
     return d.side <= 64 if name in ("lu", "lu_factor") else d.m * d.n <= 64 * 64
 
@@ -121,6 +123,8 @@ def has_a_kernel(name, d):
 def kernel_for(name, d):
     """The route to force, if the op has a kernel for such matrices."""
     is_middle = d.m == d.n > 64 and not d.dtype.is_complex and OPS[name].route in MIDDLE_ROUTES
+    if (d.m, d.n) in MIDDLE and OPS[name].route in REFLECTOR_ROUTES:
+        return "tiled"
     if is_middle or (d.m, d.n) in TALL:
         return "tiled"
     return OPS[name].kernel if has_a_kernel(name, d) else None
@@ -164,6 +168,7 @@ def faults_of_sample(ours, stock, side, share=0.9):
 def cases(name, dtype, matrices, longest=math.inf):
     op = OPS[name]
     shapes = SQUARES if op.square else SQUARES + OBLONGS + TALL * (op.route in TALL_ROUTES)
+    shapes = shapes + MIDDLE[1:] * (op.route in REFLECTOR_ROUTES)
     shapes = [(m, n) for m, n in shapes if math.sqrt(m * n) <= op.largest_side]
     shapes = [shape for shape in shapes if max(shape) <= longest]
     return draws_of(name, dtype, shapes, matrices / (len(OPS) * len(DTYPES)))

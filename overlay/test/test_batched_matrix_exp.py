@@ -1,5 +1,5 @@
 # Owner(s): ["module: linear algebra"]
-"""matrix_exp and its derivative in lanes, and matrix_exp by the products of BLAS."""
+"""matrix_exp and its derivative in lanes, and matrix_exp by the products of tiles or BLAS."""
 
 import itertools
 import math
@@ -17,7 +17,6 @@ from torch.testing._internal.common_utils import TestCase, parametrize, run_test
 from batched_linalg_utils import (
     DOUBLES,
     DTYPES,
-    ROUTES,
     assert_neighbours_do_not_matter,
     eps,
     norm,
@@ -25,6 +24,8 @@ from batched_linalg_utils import (
     taking,
     wide,
 )
+
+ROUTES = ("lanes", "tiled", "lapack")
 
 
 def generators(n, dtype, count=6):
@@ -152,10 +153,22 @@ class TestMatrixExp(TestCase):
 
     @onlyCPU
     @dtypes(*DTYPES)
-    def test_strides_of_large_matrices(self, device, dtype):
+    @parametrize("route", ("tiled", "lapack"))
+    def test_strides_of_large_matrices(self, device, dtype, route):
         A = torch.randn(3, 2, 35, 70, dtype=dtype).transpose(0, 1)[..., ::2].mH / 6
-        with taking("lapack", "matrix_exp"):
+        with taking(route, "matrix_exp"):
             self.assertLess(error(linalg.matrix_exp(A), precise_exp(A)), 50)
+
+    @onlyCPU
+    @dtypes(*DTYPES)
+    def test_tiles_are_as_accurate_as_blas(self, device, dtype):
+        for n in (33, 48, 63, 128):
+            A = 9 * torch.cat([*generators(n, dtype, count=1).values()])
+            expected, errors = precise_exp(A), {}
+            for route in ("tiled", "lapack"):
+                with taking(route, "matrix_exp"):
+                    errors[route] = error(linalg.matrix_exp(A), expected)
+            self.assertLess(errors["tiled"], 2 * errors["lapack"], n)
 
     @onlyCPU
     @dtypes(*DTYPES)

@@ -112,6 +112,53 @@ reflect_from_row(const E* v, int64_t row, number_t<E> tau, Matrix<E> C) {
   });
 }
 
+// Leaves the reflector of column k there, and applies it to the later columns.
+template <typename E>
+Reflector<number_t<E>> reduce_column_from(Matrix<E> A, int64_t k) {
+  const auto H = make_column_reflector(A.column(k), A.rows, k);
+  if (abs1(H.tau) != 0) {
+    reflect_from_row(A.column(k), k, conj(H.tau), A.from(0, k + 1));
+  }
+  return H;
+}
+
+// geqrf: leaves `count` reflectors in A. R may have fewer rows than A.
+template <typename E>
+void factor_by_reflectors(
+    Matrix<E> A,
+    int64_t count,
+    number_t<E>* tau,
+    Matrix<E> R) {
+  using V = real_t<E>;
+  for (int64_t k = 0; k < A.cols; ++k) {
+    for (int64_t i = 0; i < R.rows; ++i) {
+      R(i, k) = select(V(k) > row_numbers<V>(i), A(i, k), E(V(0)));
+    }
+    if (k < count) {
+      const auto H = reduce_column_from(A, k);
+      tau[k] = H.tau;
+      set_number(R.column(k), k, H.beta);
+    }
+  }
+}
+
+// orgqr: Q := the first columns of the product of `count` reflectors. That of
+// column k of H has its leading one in the row k + border.
+template <typename E>
+void form_from_reflectors(
+    Matrix<E> H,
+    int64_t count,
+    const number_t<E>* tau,
+    Matrix<E> Q,
+    int64_t border = 0) {
+  for (int64_t j = Q.cols - 1; j >= 0; --j) {
+    set_unit_vector(Q.column(j), Q.rows, j);
+    if (const int64_t k = j - border; 0 <= k && k < count) {
+      reflect_from_row(H.column(k), j, tau[k], Q.from(0, j));
+    }
+  }
+}
+
 // W := X^H C
 template <typename E>
 C10_NOINLINE void

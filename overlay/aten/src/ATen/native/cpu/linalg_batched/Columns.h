@@ -48,6 +48,17 @@ C10_ALWAYS_INLINE number_t<E> number_at(const E* column, size_t row) {
   }
 }
 
+template <typename E>
+C10_ALWAYS_INLINE void set_number(E* column, size_t row, number_t<E> number) {
+  if constexpr (is_complex_v<E>) {
+    E& x = column[row / real_t<E>::kLanes];
+    set_number(&x.re, row % real_t<E>::kLanes, number.re);
+    set_number(&x.im, row % real_t<E>::kLanes, number.im);
+  } else {
+    reinterpret_cast<number_t<E>*>(column)[row] = number;
+  }
+}
+
 // A real matrix, seen as plain numbers.
 template <typename T>
 C10_ALWAYS_INLINE Matrix<T> numbers_of(Matrix<Simd<T>> A, int64_t rows) {
@@ -128,8 +139,9 @@ T bring_into_range(Matrix<E> A, T lowest, T highest) {
 }
 
 // For Rounded see Note [Exact cancellation]. FromZero does not read C, and so
-// lets a C of up to four columns lie on X.
-enum class Products { Fused, Rounded, FromZero };
+// lets a C of up to four columns lie on X. Summed adds up the terms before it
+// takes them from C, which rounds less if C is the larger.
+enum class Products { Fused, Rounded, FromZero, Summed };
 
 // C := C - X S, where S holds plain numbers. The terms are subtracted one by
 // one, in order.
@@ -144,8 +156,9 @@ subtract_product(Matrix<E> C, Matrix<E> X, Vectors<number_t<E>> S) {
       E sum[Count];
       BATCHED_UNROLL
       for (int t = 0; t < Count; ++t) {
-        sum[t] = Kind == Products::FromZero ? E(real_t<E>(0))
-                                            : C(i + t % Height, j + t / Height);
+        sum[t] = Kind == Products::FromZero || Kind == Products::Summed
+            ? E(real_t<E>(0))
+            : C(i + t % Height, j + t / Height);
       }
       const E* x = &X(i, 0);
       const number_t<E>* s = &S(0, j);
@@ -160,7 +173,8 @@ subtract_product(Matrix<E> C, Matrix<E> X, Vectors<number_t<E>> S) {
       }
       BATCHED_UNROLL
       for (int t = 0; t < Count; ++t) {
-        C(i + t % Height, j + t / Height) = sum[t];
+        E& c = C(i + t % Height, j + t / Height);
+        c = Kind == Products::Summed ? c + sum[t] : sum[t];
       }
     });
   });

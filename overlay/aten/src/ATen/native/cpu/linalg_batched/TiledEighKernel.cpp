@@ -5,94 +5,15 @@
 #if AT_BATCHED_LANES_ENABLED()
 
 #include <ATen/native/cpu/linalg_batched/ColumnReflectors.h>
+#include <ATen/native/cpu/linalg_batched/ColumnRotations.h>
 #include <ATen/native/linalg_batched/algorithms/Grading.h>
 #include <ATen/native/linalg_batched/algorithms/Signs.h>
 #include <ATen/native/linalg_batched/algorithms/Tridiagonal.h>
 
-#include <vector>
-
-// Each matrix is made tridiagonal alone: see Note [Columns in vectors]. The QR
-// sweeps are one long chain of roots and quotients, so a few matrices then
-// share them, one to a lane.
+// See Note [Sharing the sweeps].
 
 namespace at::native::batched {
 namespace {
-
-// The eigenvectors of one matrix. Rotations are held back, and then applied to
-// a few rows at a time, which stay in the nearest cache.
-template <typename V>
-class Basis {
-  using T = number_t<V>;
-
- public:
-  Matrix<V> Q;
-
-  void rotate(T c, T s, int64_t p, int64_t q) {
-    held_[count_++] = {
-        c, s, static_cast<int>(p * Q.ld), static_cast<int>(q * Q.ld)};
-    if (count_ == held_.size()) {
-      flush();
-    }
-  }
-
-  C10_NOINLINE void flush() {
-    for_each_tile<3>(0, Q.rows, [&](int64_t i, auto height) {
-      apply<decltype(height)::value>(Q.data + i);
-    });
-    count_ = 0;
-  }
-
- private:
-  // In a sweep, each rotation's second column is the next one's first.
-  template <int Height>
-  C10_ALWAYS_INLINE void apply(V* rows) const {
-    for (size_t r = 0; r < count_;) {
-      int at = held_[r].first;
-      V x[Height];
-      BATCHED_UNROLL
-      for (int t = 0; t < Height; ++t) {
-        x[t] = rows[at + t];
-      }
-      for (; r < count_ && held_[r].first == at; at = held_[r++].second) {
-        const V c(held_[r].c), s(held_[r].s);
-        BATCHED_UNROLL
-        for (int t = 0; t < Height; ++t) {
-          const V z = rows[held_[r].second + t];
-          rows[at + t] = fmadd(c, x[t], s * z);
-          x[t] = fnmadd(s, x[t], c * z);
-        }
-      }
-      BATCHED_UNROLL
-      for (int t = 0; t < Height; ++t) {
-        rows[at + t] = x[t];
-      }
-    }
-  }
-
-  struct Held {
-    T c, s;
-    // The offsets of its two columns.
-    int first, second;
-  };
-  std::array<Held, 384> held_;
-  size_t count_ = 0;
-};
-
-// The bases of the matrices in the first lanes.
-template <typename V>
-struct Bases {
-  Basis<V>* of;
-  int64_t count;
-
-  friend C10_ALWAYS_INLINE void
-  rotate_columns(Rotation<V> G, Bases bases, int64_t p, int64_t q) {
-    for (int64_t lane = 0; lane < bases.count; ++lane) {
-      if (const auto s = number_at(&G.s, lane); s != 0) {
-        bases.of[lane].rotate(number_at(&G.c, lane), s, p, q);
-      }
-    }
-  }
-};
 
 // sytrd on a matrix that has both of its triangles. It leaves the reflector of
 // step k in column k, and calls found(k, d, e, tau). `pair` has two columns.
@@ -133,8 +54,6 @@ void tridiagonalize(Matrix<V> A, Matrix<V> pair, const Found& found) {
 template <typename V>
 class TiledEigh {
   using T = number_t<V>;
-  // More eigenvectors than those of eight matrices would leave the cache.
-  static constexpr int kMostWithVectors = std::min(V::kLanes, 8);
 
  public:
   TiledEigh(
@@ -147,18 +66,14 @@ class TiledEigh {
         info_(info),
         n_(A.rows),
         sweeps_(sweeps),
-        // Every thread is to have a group. No result depends on the groups.
-        group_size_(
-            std::min<int64_t>(
-                Q ? kMostWithVectors : V::kLanes,
-                at::divup(A.count, at::get_num_threads()))),
         lower_(A),
         upper_(A.transposed()) {
     if (Q) {
       prepare_pages(*Q);
       Q_.emplace(*Q);
-      bases_ = layout_.add(matrix_.rows, n_ * group_size_);
     }
+    group_size_ = matrices_per_sweep<V>(A.count, Q ? matrix_.rows * n_ : 0);
+    bases_ = layout_.add(matrix_.rows, Q ? n_ * group_size_ : 0);
   }
 
   void run() const {
@@ -183,12 +98,8 @@ class TiledEigh {
   void solve(Group group, V* scratch) const {
     const Matrix<V> bands = bands_.in(scratch);
     assign(bands, [](int64_t, int64_t) { return V(0); });
-    std::vector<Basis<V>> storage(Q_ ? group.count : 0);
-    const Bases<V> bases{storage.data(), Q_ ? group.count : 0};
-    for (int64_t lane = 0; lane < bases.count; ++lane) {
-      bases.of[lane].Q =
-          bases_.in(scratch).from(0, lane * n_).top_left(matrix_.rows, n_);
-    }
+    std::vector<Basis<V>> storage;
+    storage.reserve(Q_ ? group.count : 0);
     std::array<Preparation, V::kLanes> preparations;
     V scales(1), reduced(0);
     for (int64_t lane = 0; lane < group.count; ++lane) {
@@ -201,19 +112,14 @@ class TiledEigh {
         bands(k, 1).reg[lane] = e;
         taus[k] = tau;
       });
-      for (int64_t k = n_ - 1; k >= 0 && Q_; --k) {
-        const Matrix<V> Q = bases.of[lane].Q;
-        set_unit_vector(Q.column(k), Q.rows, k);
-        if (k > 0) {
-          reflect_from_row(A.column(k - 1), k, taus[k - 1], Q.from(0, k));
-        }
+      if (Q_) {
+        const Matrix<V> Q =
+            bases_.in(scratch).from(0, lane * n_).top_left(matrix_.rows, n_);
+        form_from_reflectors(A, n_ - 1, taus.data(), Q, /*border=*/1);
+        storage.emplace_back(Q);
       }
     }
-    // The vectors stay where they are, and their numbers are sorted.
-    V* const order = bands.column(2);
-    for (int64_t k = 0; k < n_; ++k) {
-      order[k] = V(k);
-    }
+    const Bases<V> bases(storage, Q_ ? matrix_.rows : 0);
     const auto stuck = solve_tridiagonal(
         bands.column(0),
         bands.column(1),
@@ -222,7 +128,7 @@ class TiledEigh {
         bases,
         sweeps_,
         [&](auto mask, int64_t p, int64_t q) {
-          swap_entries(mask, order[p], order[q]);
+          swap_columns(mask, bases, p, q);
         });
     const auto failed = stuck | !(scales > V(0));
     finish(bands.top_left(n_, 1), scales, failed);
@@ -236,11 +142,9 @@ class TiledEigh {
       }
       if (Q_) {
         const Matrix<V> Q = matrix_.in(scratch);
-        bases.of[lane].flush();
         for (int64_t k = 0; k < n_; ++k) {
-          const auto from = static_cast<int64_t>(number_at(order + k, lane));
           arrange(
-              bases.of[lane].Q.column(from),
+              bases.of[lane].column(k).data,
               preparations[lane],
               V(status) > V(0),
               Q.from(0, k).top_left(Q.rows, 1));
@@ -312,12 +216,12 @@ class TiledEigh {
   }
 
   const MatrixBatch &L_, &info_;
-  int64_t n_, sweeps_, group_size_;
+  int64_t n_, sweeps_, group_size_ = 1;
   ColumnTransfer<V> lower_, upper_;
   std::optional<ColumnTransfer<V>> Q_;
   ScratchLayout layout_;
   Region matrix_ = lower_.add_to(layout_), spare_ = lower_.add_to(layout_),
-         pair_ = layout_.add(matrix_.rows, 2), bands_ = layout_.add(n_, 3),
+         pair_ = layout_.add(matrix_.rows, 2), bands_ = layout_.add(n_, 2),
          bases_{};
 };
 

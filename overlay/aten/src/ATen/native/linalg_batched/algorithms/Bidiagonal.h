@@ -22,19 +22,19 @@ BATCHED_INLINE V larger_singular_value(V f, V g, V h) {
 }
 
 // Each rotation of the matrix from the left is also applied to the columns of
-// U, and each from the right to those of W. U and W may have no rows.
-template <typename E>
+// U, and each from the right to those of W. U and W may have no rows. A Basis
+// is a Matrix, or has its own rotate_columns, swap_columns and scale_column.
+template <typename V, typename Basis>
 class BidiagonalSvd {
-  using V = real_t<E>;
-  using Mask = mask_t<E>;
-  using P = Precision<E>;
+  using Mask = mask_t<V>;
+  using P = Precision<V>;
 
  public:
-  BATCHED_INLINE BidiagonalSvd(V* d, V* e, Index n, Matrix<E> U, Matrix<E> W)
+  BATCHED_INLINE BidiagonalSvd(V* d, V* e, Index n, Basis U, Basis W)
       : d_(d), e_(e), n_(n), U_(U), W_(W) {
     // Beyond the sizes that keep LAPACK's signs, a tighter tolerance is more
     // accurate, and shifts converge in fewer sweeps than LAPACK would take.
-    as_lapack_ = n <= kLapackSignColumns<E>;
+    as_lapack_ = n <= kLapackSignColumns<V>;
     const bool single = sizeof(typename P::T) == sizeof(float);
     const double units = single || !as_lapack_ ? 10 : 98.7;
     tolerance_ = V(units * P::kEps);
@@ -199,8 +199,8 @@ class BidiagonalSvd {
   BATCHED_INLINE void turn_vectors(Rotation<V> left, Rotation<V> right, Index k)
       const {
     if (U_.rows > 0) {
-      select(reversed_, right, left).apply(U_, k, k + 1);
-      select(reversed_, left, right).apply(W_, k, k + 1);
+      rotate_columns(select(reversed_, right, left), U_, k, k + 1);
+      rotate_columns(select(reversed_, left, right), W_, k, k + 1);
     }
   }
 
@@ -291,7 +291,7 @@ class BidiagonalSvd {
 
   V *d_, *e_;
   Index n_;
-  Matrix<E> U_, W_;
+  Basis U_, W_;
   V tolerance_, widest_shifted_, floor_;
   bool as_lapack_;
   Mask reversed_;

@@ -62,6 +62,13 @@ struct Rotation {
   }
 };
 
+// A kernel that keeps its vectors in another form overloads this.
+template <typename V, typename E>
+BATCHED_INLINE void
+rotate_columns(Rotation<V> G, Matrix<E> Q, Index p, Index q) {
+  G.apply(Q, p, q);
+}
+
 // The block that each lane works on: e[first], ..., e[last]. A converged lane
 // has none, and first > last.
 template <typename V>

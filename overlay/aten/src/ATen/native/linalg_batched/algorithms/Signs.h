@@ -13,7 +13,7 @@
 //
 // Of a pair of singular vectors, the shorter one decides. A matrix that no
 // kernel takes keeps LAPACK's signs, and so do the extra columns of a full U
-// with over 64 rows.
+// with over 64 rows, if the matrix is one of Note [Tall matrices].
 
 namespace at::native::batched {
 

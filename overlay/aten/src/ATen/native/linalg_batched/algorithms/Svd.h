@@ -43,30 +43,30 @@ BATCHED_INLINE void bidiagonalize(
 
 // Makes the values positive and sorts them by gesdd's steps, in the lanes of
 // Note [Reduced matrices]. e is not zero where two values share a block.
-template <typename E, typename V, typename Exchange>
+template <typename V, typename Basis, typename Exchange>
 BATCHED_INLINE void order_as_lapack(
-    const SvdSigns<V>& signs,
+    mask_t<V> reduced,
+    bool transposed,
     V* d,
     const V* e,
-    Matrix<E> U,
-    Matrix<E> W,
+    Index n,
+    Basis U,
+    Basis W,
     const Exchange& exchange) {
-  const Index n = W.cols;
-  const mask_t<E> reduced = signs.reduced;
   const bool divides = n > kMostUndivided;
   for (Index k = 0; k < n; ++k) {
     // The caller's right vector takes the sign, unless the value is solved
     // alone as the last one.
-    const mask_t<E> alone =
+    const mask_t<V> alone =
         divides && k == n - 1 ? e[k - 1] == V(0) : V(n) == V(1);
-    const mask_t<E> in_U = signs.transposed ? !alone : alone;
+    const mask_t<V> in_U = transposed ? !alone : alone;
     const V sign = select(reduced, sign_of(d[k]), V(1));
     d[k] = d[k] * sign;
     scale_column(U, k, select(in_U, sign, V(1)));
     scale_column(W, k, select(in_U, V(1), sign));
   }
   for (Index k = 0; k + 1 < n; ++k) {
-    const mask_t<E> rises = reduced & (d[k + 1] > d[k]) & is_nonzero(e[k]);
+    const mask_t<V> rises = reduced & (d[k + 1] > d[k]) & is_nonzero(e[k]);
     if (any(rises)) {
       swap_entries(rises, d[k], d[k + 1]);
       exchange(rises, k, k + 1);
@@ -86,6 +86,46 @@ BATCHED_INLINE void order_as_lapack(
 
 } // namespace detail
 
+// bdsqr: leaves the singular values in d, falling, and turns U and W to match.
+// `reduced` and `transposed` are those of SvdSigns. Returns the lanes that did
+// not converge.
+template <typename V, typename Basis>
+BATCHED_INLINE mask_t<V> solve_bidiagonal(
+    V* d,
+    V* e,
+    Index n,
+    Basis U,
+    Basis W,
+    Index sweeps_for_each_value,
+    mask_t<V> reduced,
+    bool transposed) {
+  const auto stuck =
+      BidiagonalSvd<V, Basis>(d, e, n, U, W).solve(sweeps_for_each_value);
+  const auto exchange = [&](auto mask, Index p, Index q) {
+    swap_columns(mask, U, p, q);
+    swap_columns(mask, W, p, q);
+  };
+  if (C10_UNLIKELY(any(reduced))) {
+    detail::order_as_lapack(reduced, transposed, d, e, n, U, W, exchange);
+  }
+  for (Index k = 0; k < n; ++k) {
+    // A negative value is made positive by negating its column of W. If there
+    // is only one column, LAPACK negates that of U instead.
+    scale_column(n == 1 ? U : W, k, detail::sign_of(d[k]));
+    d[k] = abs1(d[k]);
+  }
+  sort(d, n, /*descending=*/true, exchange);
+  return stuck;
+}
+
+// QR keeps the span of columns that differ in scale, which reflectors from the
+// right would blur. Like MKL, the kernels take it sooner than starts_with_qr
+// says.
+template <typename E>
+BATCHED_INLINE bool reduces_by_qr(Index rows, Index cols) {
+  return is_complex_v<E> ? starts_with_qr<E>(rows, cols) : 4 * rows > 5 * cols;
+}
+
 // gesdd: A = U diag(d) W^T, with d falling, for A at least as tall as it is
 // wide. So W is the conjugate of V. U has as many columns as A or more; for the
 // values alone, U and W have no rows. Destroys A. `work` has 4n entries.
@@ -101,12 +141,7 @@ C10_HOST_DEVICE mask_t<E> svd(
     const SvdSigns<real_t<E>>& signs = SvdSigns<real_t<E>>()) {
   using V = real_t<E>;
   const Index n = A.cols;
-  // QR keeps the span of columns that differ in scale, which reflectors from
-  // the right would blur. Like MKL, this takes it sooner than starts_with_qr
-  // says.
-  const bool vectors = U.rows > 0,
-             by_qr = is_complex_v<E> ? starts_with_qr<E>(A.rows, n)
-                                     : 4 * A.rows > 5 * n;
+  const bool vectors = U.rows > 0, by_qr = reduces_by_qr<E>(A.rows, n);
   V* const e = reinterpret_cast<V*>(work);
   E* const tau = work + 3 * n;
   const Normalized<V> input =
@@ -121,22 +156,8 @@ C10_HOST_DEVICE mask_t<E> svd(
     assign(B, [&](Index i, Index j) { return i > j ? E(V(0)) : A(i, j); });
   }
   detail::bidiagonalize(B, left, d, e, W, work + n, /*triangular=*/by_qr);
-  const auto stuck =
-      BidiagonalSvd<E>(d, e, n, left, W).solve(sweeps_for_each_value);
-  const auto exchange = [&](auto mask, Index p, Index q) {
-    swap_columns(mask, left, p, q);
-    swap_columns(mask, W, p, q);
-  };
-  if (C10_UNLIKELY(any(signs.reduced))) {
-    detail::order_as_lapack(signs, d, e, left, W, exchange);
-  }
-  for (Index k = 0; k < n; ++k) {
-    // A negative value is made positive by negating its column of W. If there
-    // is only one column, LAPACK negates that of U instead.
-    scale_column(n == 1 ? left : W, k, detail::sign_of(d[k]));
-    d[k] = abs1(d[k]);
-  }
-  sort(d, n, /*descending=*/true, exchange);
+  const auto stuck = solve_bidiagonal(
+      d, e, n, left, W, sweeps_for_each_value, signs.reduced, signs.transposed);
   if (by_qr && vectors) {
     apply_q(A, tau, n, /*adjoint=*/false, U);
   }

@@ -9,13 +9,6 @@
 
 namespace at::native::batched {
 
-// A kernel that keeps its eigenvectors in another form overloads this.
-template <typename V, typename E>
-BATCHED_INLINE void
-rotate_columns(Rotation<V> G, Matrix<E> Q, Index p, Index q) {
-  G.apply(Q, p, q);
-}
-
 namespace detail {
 
 // There are two values of x for which (x, b) is an eigenvector of [[h, b], [b,

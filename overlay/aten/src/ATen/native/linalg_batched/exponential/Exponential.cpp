@@ -2,12 +2,14 @@
 #include <ATen/native/linalg_batched/exponential/Exponential.h>
 
 #include <ATen/native/linalg_batched/kernels/Exponential.h>
+#include <ATen/native/linalg_batched/kernels/TiledFactors.h>
 #include <ATen/native/linalg_batched/lapack/LargeExponential.h>
 #include <ATen/native/linalg_batched/routing/Problem.h>
 
 namespace at::native {
 
 DEFINE_DISPATCH(lanes_matrix_exp_stub);
+DEFINE_DISPATCH(padded_product_stub);
 
 namespace batched {
 
@@ -28,6 +30,22 @@ const Op& kMatrixExp = declare("matrix_exp", [](Op& op) {
   op.fallback = Fallback::Lapack;
 });
 
+Tiling exponential_tiling(const Problem& problem) {
+  if (!AT_BUILD_WITH_LAPACK() || problem.rows > kMaxTiledSide) {
+    return Tiling::Unable;
+  }
+  // BLAS has threads of its own for the products of a few larger matrices.
+  const bool has_threads = problem.rows > 64 && problem.batch < 4;
+  // Only MKL on a processor that is not Intel's is slow on such products.
+  if (!AT_MKL_ENABLED() || has_mkl_on_intel() || has_threads) {
+    return Tiling::Slow;
+  }
+  // A group of lanes takes as long as one matrix in tiles for every 64 entries.
+  return problem.rows > 16 && 64 * problem.batch < problem.rows * problem.cols
+      ? Tiling::BeatsLanes
+      : Tiling::BeatsLibrary;
+}
+
 } // namespace
 
 std::optional<Tensor> try_matrix_exp(const Tensor& A) {
@@ -40,7 +58,8 @@ std::optional<Tensor> try_matrix_exp(const Tensor& A) {
     const auto wide = try_matrix_exp(A.to(kFloat));
     return wide ? std::optional(wide->to(A.scalar_type())) : std::nullopt;
   }
-  const Problem problem = problem_of(kMatrixExp, {A}, {});
+  Problem problem = problem_of(kMatrixExp, {A}, {});
+  problem.tiling = exponential_tiling(problem);
   const Route route = choose_route(problem);
   if (route == Route::Stock) {
     return std::nullopt;
@@ -54,7 +73,11 @@ std::optional<Tensor> try_matrix_exp(const Tensor& A) {
   } else {
 #if AT_BUILD_WITH_LAPACK()
     // The transposes are column-major, and exp commutes with transposing.
-    exponential_by_blas(from.transposed(), to.transposed(), flops(problem));
+    exponential_one_by_one(
+        from.transposed(),
+        to.transposed(),
+        flops(problem),
+        /*in_tiles=*/route == Route::Tiled);
 #endif
   }
   return result;

@@ -5,9 +5,9 @@
 
 // Note [Factoring in tiles]
 // A group of matrices with more than about 40 rows leaves the nearest cache,
-// while one of them still fits. These kernels factor one real square matrix at
-// a time: see Note [Columns in vectors]. An output may lie exactly on its
-// input.
+// while one of them still fits. These kernels factor one matrix at a time: see
+// Note [Columns in vectors]. Unless a kernel says otherwise, the matrix is real
+// and square, and an output may lie exactly on its input.
 
 namespace at::native {
 namespace batched {

@@ -2,6 +2,7 @@
 
 #include <ATen/native/linalg_batched/Workload.h>
 #include <ATen/native/linalg_batched/algorithms/Squaring.h>
+#include <ATen/native/linalg_batched/kernels/TiledExponential.h>
 #include <ATen/native/linalg_batched/lapack/Buffer.h>
 #include <ATen/native/linalg_batched/lapack/Lapack.h>
 #include <ATen/native/linalg_batched/lapack/ScalarLanes.h>
@@ -10,8 +11,8 @@
 #include <vector>
 
 // The steps of Note [The exponential] for one matrix at a time, with the
-// products of BLAS. Those are nearly all of the work, so the polynomial is
-// evaluated with as few as are known to suffice.
+// products of BLAS or of a tiled kernel. Those are nearly all of the work, so
+// the polynomial is evaluated with as few as are known to suffice.
 
 #if AT_BUILD_WITH_LAPACK()
 
@@ -44,16 +45,19 @@ class LargeExponential {
   using T = real_t<E>;
   static constexpr bool kSingle = std::is_same_v<T, float>;
   // Columns are padded with zeros to whole runs, which compilers vectorize.
-  static constexpr int kRun = 64 / sizeof(E), kSlots = 5;
+  static constexpr int kRun = kPaddedColumnBytes / sizeof(E), kSlots = 5;
 
  public:
   // A low degree leaves out the tiny entries that only long paths reach. Like
   // the op's own kernel, this risks that only where it saves much time.
-  LargeExponential(int64_t n, bool may_lower_degree)
+  LargeExponential(int64_t n, bool may_lower_degree, bool in_tiles)
       : may_lower_degree_(may_lower_degree),
+        in_tiles_(in_tiles),
         n_(n),
         ld_(at::divup(n, kRun) * kRun),
-        memory_(kSlots * ld_ * n),
+        memory_(
+            kSlots * ld_ * n +
+            (in_tiles ? (is_complex_v<E> ? 2 : 1) * (ld_ + kRun) * n : 0)),
         ones_(ld_),
         scales_(n) {
     clear_padding(slot(0));
@@ -144,6 +148,21 @@ class LargeExponential {
 
   // C := A B, or C + A B.
   void multiply(Matrix<E> C, Matrix<E> A, Matrix<E> B, bool adds) const {
+    if (in_tiles_) {
+      constexpr ScalarType kReal = kSingle ? kFloat : kDouble;
+      padded_product_stub(
+          kCPU,
+          PaddedProduct{
+              is_complex_v<E> ? toComplexType(kReal) : kReal,
+              n_,
+              ld_,
+              C.data,
+              A.data,
+              B.data,
+              adds,
+              slot(kSlots).data});
+      return;
+    }
     const auto gemm = [] {
       if constexpr (is_complex_v<E>) {
         return kSingle ? cgemm_ : zgemm_;
@@ -220,22 +239,23 @@ class LargeExponential {
     return Q;
   }
 
-  bool may_lower_degree_;
+  bool may_lower_degree_, in_tiles_;
   int64_t n_, ld_;
   Buffer<E> memory_;
   std::vector<T> ones_, scales_;
 };
 
 // Each matrix of the result has to be dense and column-major.
-inline void exponential_by_blas(
+inline void exponential_one_by_one(
     const MatrixBatch& A,
     const MatrixBatch& result,
-    double flops) {
+    double flops,
+    bool in_tiles) {
   with_scalar_lanes(A.dtype, [&](auto entry) {
     using E = decltype(entry);
     for_each_range(A.count, flops, [&](int64_t begin, int64_t end) {
       LargeExponential<E> work(
-          A.rows, /*may_lower_degree=*/A.count == 1 && A.rows > 40);
+          A.rows, /*may_lower_degree=*/A.count == 1 && A.rows > 40, in_tiles);
       for (const auto index : c10::irange(begin, end)) {
         work.run(A, index, result.matrix<E>(index));
       }

@@ -3,6 +3,7 @@
 
 #include <ATen/Config.h>
 #include <ATen/native/linalg_batched/kernels/Qr.h>
+#include <ATen/native/linalg_batched/kernels/TiledQr.h>
 #include <ATen/native/linalg_batched/lapack/Spread.h>
 #include <ATen/native/linalg_batched/qr/TallQr.h>
 
@@ -21,6 +22,7 @@ DEFINE_DISPATCH(lanes_qr_stub);
 DEFINE_DISPATCH(lanes_geqrf_stub);
 DEFINE_DISPATCH(lanes_householder_product_stub);
 DEFINE_DISPATCH(lanes_ormqr_stub);
+DEFINE_DISPATCH(tiled_qr_stub);
 
 namespace batched {
 namespace {
@@ -55,7 +57,7 @@ bool are_reflectors(const Tensor& H, const Tensor& tau) {
 
 // See Note [Tall matrices]. The square at the left of a wide matrix decides its
 // Q, and the rest of R is then a product.
-void qr_in_tiles(const Tensor& A, const Tensor& Q, const Tensor& R) {
+void qr_of_long_matrices(const Tensor& A, const Tensor& Q, const Tensor& R) {
   const IntArrayRef shape = batch_shape(A);
   const int64_t m = A.size(-2), n = A.size(-1);
   if (m > n) {
@@ -93,7 +95,7 @@ bool try_qr(
     const Tensor& R) {
   const bool with_Q = Q.numel() > 0;
   Problem problem = problem_of(kQr, {A}, {Q, R});
-  problem.tiling = tall_tiling(problem);
+  problem.tiling = reflector_tiling(problem);
   problem.cols = std::max(problem.cols, with_Q ? Q.size(-1) : 0);
   const Route route = choose_route(problem);
   if (route == Route::Stock) {
@@ -107,16 +109,18 @@ bool try_qr(
       at::linalg_qr_out(Q_, R_, share(A_), {mode.data(), mode.size()});
     });
   }
-  if (route == Route::Tiled) {
-    qr_in_tiles(A_, Q, R);
+  if (route == Route::Tiled && is_tall_or_wide(A.size(-2), A.size(-1))) {
+    qr_of_long_matrices(A_, Q, R);
     return true;
   }
+  const MatrixBatch matrices = input(A_, 2, shape), R_out = output(R, 2, shape);
   const auto Q_out = with_Q ? std::optional(output(Q, 2, shape)) : std::nullopt;
-  lanes_qr_stub(
-      A_.device().type(),
-      input(A_, 2, shape),
-      Q_out ? &*Q_out : nullptr,
-      output(R, 2, shape));
+  const MatrixBatch* const Q_or_null = Q_out ? &*Q_out : nullptr;
+  if (route == Route::Tiled) {
+    tiled_qr_stub(kCPU, matrices, Q_or_null, R_out);
+  } else {
+    lanes_qr_stub(A_.device().type(), matrices, Q_or_null, R_out);
+  }
   return true;
 }
 

@@ -2,6 +2,7 @@
 #include <ATen/native/linalg_batched/qr/TallQr.h>
 
 #include <ATen/native/linalg_batched/Limits.h>
+#include <ATen/native/linalg_batched/kernels/TiledFactors.h>
 #include <ATen/native/linalg_batched/routing/CostModel.h>
 
 #include <algorithm>
@@ -37,6 +38,24 @@ Tiling tall_tiling(const Problem& problem) {
   }
   // Lanes are faster until a group of such matrices leaves the cache.
   return is_tall && !is_complex && longer * shorter > 3072
+      ? Tiling::BeatsLanes
+      : Tiling::BeatsLibrary;
+}
+
+bool has_middle_sides(int64_t rows, int64_t cols) {
+  return std::min(rows, cols) > kMaxTallColumns &&
+      std::max(rows, cols) <= kMaxTiledSide;
+}
+
+Tiling reflector_tiling(const Problem& problem) {
+  if (!has_middle_sides(problem.rows, problem.cols)) {
+    return tall_tiling(problem);
+  }
+  if (isComplexType(problem.dtype) && has_mkl_on_intel()) {
+    return Tiling::Slow;
+  }
+  // A group of lanes takes as long as one matrix in tiles for every seven rows.
+  return 7 * problem.batch < std::min(problem.rows, problem.cols)
       ? Tiling::BeatsLanes
       : Tiling::BeatsLibrary;
 }

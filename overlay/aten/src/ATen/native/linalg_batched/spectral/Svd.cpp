@@ -3,7 +3,7 @@
 
 #include <ATen/Config.h>
 #include <ATen/native/linalg_batched/algorithms/Signs.h>
-#include <ATen/native/linalg_batched/kernels/Svd.h>
+#include <ATen/native/linalg_batched/kernels/TiledSvd.h>
 #include <ATen/native/linalg_batched/lapack/ScalarLanes.h>
 #include <ATen/native/linalg_batched/lapack/Spread.h>
 #include <ATen/native/linalg_batched/qr/TallQr.h>
@@ -19,6 +19,7 @@
 namespace at::native {
 
 DEFINE_DISPATCH(lanes_svd_stub);
+DEFINE_DISPATCH(tiled_svd_stub);
 
 namespace batched {
 namespace {
@@ -36,6 +37,10 @@ bool fits_lanes(const Tensor& A) {
   return std::max(A.size(-2), A.size(-1)) <= kMaxLaneSize;
 }
 
+bool is_middle(const Tensor& A) {
+  return has_middle_sides(A.size(-2), A.size(-1));
+}
+
 Problem svd_problem(
     const Tensor& A,
     bool has_driver,
@@ -46,9 +51,15 @@ Problem svd_problem(
   const bool vectors = U.numel() > 0;
   Problem problem =
       problem_of(vectors ? kSvd : kSvdvals, {A}, {U, S, Vh, info});
-  // Only lanes choose signs for the extra columns of a small full factor.
-  if (!vectors || U.size(-1) == Vh.size(-2) || !fits_lanes(A)) {
-    problem.tiling = tall_tiling(problem);
+  // The kernels for long matrices choose no signs for the extra columns of a
+  // full factor, which lanes do.
+  if (!vectors || U.size(-1) == Vh.size(-2) || !fits_lanes(A) || is_middle(A)) {
+    problem.tiling = reflector_tiling(problem);
+  }
+  // A matrix that shares its sweeps with no other is ahead of LAPACK only by
+  // the work on its vectors, and only where LAPACK is not at its best.
+  if (is_middle(A) && problem.batch < 4 && (!vectors || has_mkl_on_intel())) {
+    problem.tiling = std::min(problem.tiling, Tiling::Slow);
   }
   if (has_driver) {
     problem.obstacle = "a driver is named";
@@ -93,7 +104,7 @@ struct Decomposition {
 bool has_signs_to_choose(const Problem& problem, const Tensor& A) {
   return problem.op == &kSvd && !problem.obstacle && !problem.on_gpu &&
       (A.size(-2) * A.size(-1) <= kMaxLaneSize * kMaxLaneSize ||
-       is_tall_or_wide(A.size(-2), A.size(-1))) &&
+       is_tall_or_wide(A.size(-2), A.size(-1)) || is_middle(A)) &&
       policy() != Policy::Stock;
 }
 
@@ -102,15 +113,24 @@ void choose_signs(
     const MatrixBatch& A,
     const MatrixBatch& S,
     const SingularVectors& vectors) {
+  const int64_t entries =
+      vectors.U.rows * vectors.U.cols + vectors.W.rows * vectors.W.cols;
+  const Workload work{
+      A.count,
+      /*nanoseconds_each=*/0.5 * entries,
+      /*gain=*/1,
+      threads_for_elements(A.count * A.rows * A.cols)};
   with_scalar_lanes(A.dtype, [&](auto entry) {
     using E = decltype(entry);
-    for (const auto index : c10::irange(A.count)) {
-      choose_singular_vector_signs(
-          svd_signs_of(columns_of<E>(A, index), vectors.transposed),
-          columns_of<E>(vectors.U, index),
-          columns_of<real_t<E>>(S, index),
-          columns_of<E>(vectors.W, index));
-    }
+    share_out(work, [&](int64_t begin, int64_t end) {
+      for (const auto index : c10::irange(begin, end)) {
+        choose_singular_vector_signs(
+            svd_signs_of(columns_of<E>(A, index), vectors.transposed),
+            columns_of<E>(vectors.U, index),
+            columns_of<real_t<E>>(S, index),
+            columns_of<E>(vectors.W, index));
+      }
+    });
   });
 }
 
@@ -130,7 +150,7 @@ void call_svd(Decomposition call, bool chooses_signs) {
   const IntArrayRef shape = batch_shape(call.A);
   const MatrixBatch A = input(call.A, 2, shape).transposed(call.is_wide());
   SingularVectors vectors = *call.vectors();
-  if (!fits_lanes(call.A)) {
+  if (!fits_lanes(call.A) && !is_middle(call.A)) {
     vectors.U = vectors.U.first_columns(A.cols);
   }
   choose_signs(A, input(call.S, 1, shape), vectors);
@@ -157,7 +177,7 @@ void svd_by_library(
 }
 
 // See Note [Tall matrices].
-void svd_in_tiles(
+void svd_of_long_matrices(
     const MatrixBatch& A,
     const Decomposition& call,
     const Tensor& info) {
@@ -200,16 +220,19 @@ void svd_by_kernel(
     const Tensor& info) {
   const IntArrayRef shape = batch_shape(call.A);
   const MatrixBatch A = input(call.A, 2, shape).transposed(call.is_wide());
-  if (route == Route::Tiled) {
-    svd_in_tiles(A, call, info);
-  } else {
+  const MatrixBatch S = output(call.S, 1, shape),
+                    statuses = output(info, 0, shape);
+  const auto vectors = call.vectors();
+  if (route == Route::Lanes) {
     lanes_svd_stub(
-        call.A.device().type(),
-        A,
-        output(call.S, 1, shape),
-        call.vectors(),
-        output(info, 0, shape),
-        sweep_limit());
+        call.A.device().type(), A, S, vectors, statuses, sweep_limit());
+  } else if (is_middle(call.A)) {
+    tiled_svd_stub(kCPU, A, S, vectors, statuses, sweep_limit());
+    if (vectors) {
+      choose_signs(A, S, *vectors);
+    }
+  } else {
+    svd_of_long_matrices(A, call, info);
   }
   rescue_unconverged(
       problem,
