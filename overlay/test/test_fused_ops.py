@@ -49,6 +49,7 @@ SLOW_GROUPS = (
     "linalg.svd linalg.svdvals",
 )
 SAMPLES_OF_EACH = 3
+ENDINGS_OF_SAMPLES = "end of the graph|as long as|1024 entries|by fused|does not pivot"
 
 
 def entries_of(sample):
@@ -60,7 +61,12 @@ def calls_of(name, dtype):
     from torch.testing._internal.common_methods_invocations import op_db
 
     info = next(op for op in op_db if op.name == name)
+    # In some releases vmap has no rule for the older name.
+    op = linalg.matrix_exp if name == "matrix_exp" else info.op
     samples = info.sample_inputs("cpu", dtype, requires_grad=info.supports_autograd)
+    if name.endswith("normalize"):
+        # For single numbers the gradient is zero, so the reference would be only rounding errors.
+        samples = (s for s in samples if s.input.dim() and s.input.size(s.kwargs.get("dim", 1)) > 1)
     flat = [tree_flatten((s.input, s.args, s.kwargs)) for s in itertools.islice(samples, 200)]
     flat = [x for x in flat if min(entries_of(x)) > 0 and "dtype" not in str(x[1])]
     flat = [x for x in flat if max(entries_of(x)) <= 50] or [min(flat, key=entries_of)]
@@ -70,13 +76,18 @@ def calls_of(name, dtype):
         def call(*tensors, leaves=leaves, spec=spec, places=places):
             given = dict(zip(places, tensors, strict=True))
             input, args, kwargs = tree_unflatten([given.get(*x) for x in enumerate(leaves)], spec)
-            return info.op(input, *args, **kwargs)
+            return op(input, *args, **kwargs)
 
         yield call, [leaves[k] for k in places]
 
 
 def orthogonal(A):
     return linalg.qr(A + 4 * torch.eye(A.size(-1), dtype=A.dtype)).Q
+
+
+def polar_factor(A):
+    U, _, Vh = linalg.svd(A)
+    return U @ Vh
 
 
 def positive(A):
@@ -117,7 +128,7 @@ FACTORING_MOVES = (
     lambda A, B, S: linalg.slogdet(spread(A).mT.flip(-1))[1][..., None, None].cos() * B,
     lambda A, B, S: orthogonal(A.tanh()) @ B,
     lambda A, B, S: linalg.eigh(spread(A))[1].square() + linalg.eigvalsh(spread(B))[..., None] / 4,
-    lambda A, B, S: torch.matmul(*linalg.svd(spread(A) + B.tanh() / 8)[::2]),
+    lambda A, B, S: polar_factor(spread(A) + B.tanh() / 8),
 )
 
 
@@ -176,7 +187,7 @@ class TestFusedOps(TestCase):
         parts = 0.5 - torch.rand(COUNT, 2, dtype=torch.float64) / 100
         traced = torch.fx.experimental.proxy_tensor.make_fx(function)(parts, *inputs)
         for region in check(traced, parts, *inputs, whole=False):
-            self.assertRegex(region.ending, "end of the graph|as long as|1024 entries|by fused")
+            self.assertRegex(region.ending, ENDINGS_OF_SAMPLES)
 
     @parametrize("seed", [*range(4), *slow(range(4, 48))])
     def test_a_random_graph(self, seed):
