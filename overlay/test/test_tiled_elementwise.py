@@ -105,6 +105,18 @@ class TestTiledElementwise(TestCase):
                 self.assert_as_stock(function, A, route="auto")
 
     @onlyCPU
+    def test_a_complex_product_that_underflows(self, device):
+        """Stock's scalar loop gives such a zero one sign, and its vector loop the other."""
+        z = torch.full((500, 3, 11), -1e-30 - 1e-30j)
+        for rows in (z, z[..., :3], z.mT):
+            self.assert_as_stock(torch.mul, rows, torch.full((500, 1, 1), 1e-30))
+
+    @onlyCPU
+    def test_many_strided_tensors_are_stacked_unasked(self, device):
+        columns = torch.randn(20_000, 16).unbind(-1)
+        self.assert_as_stock(lambda *x: torch.stack(x[::-1], -1), *columns, route="auto")
+
+    @onlyCPU
     def test_unusual_calls_end_as_on_stock(self, device):
         def outcome(function):
             A = torch.arange(9000.0).view(1000, 3, 3)
@@ -112,7 +124,7 @@ class TestTiledElementwise(TestCase):
                 result = function(A)
             except (RuntimeError, IndexError) as error:
                 return str(error)
-            return result, result.dtype
+            return result, result.dtype, result.stride()
 
         for function in (
             lambda A: A.add_(A.mT),
@@ -151,6 +163,41 @@ class TestTiledElementwise(TestCase):
             lambda A: torch.sum(A, 1, dtype=torch.float32, out=A[:, 0].double()),
             lambda A: torch.sum(A, 1, out=A[:, 0].long()),
             lambda A: torch.sum(A, 1, out=A[0, 0].clone().expand(1000, 3)),
+            lambda A: A.cfloat() * A[:, :2].clone(),
+            lambda A: A.cfloat() / A.double(),
+            lambda A: A.clone().mul_(A.cfloat()),
+            lambda A: A.cfloat().add(A.cfloat().mT, alpha=1j),
+            lambda A: A < 1j,
+            lambda A: (A + 0.1) == 0.1,
+            lambda A: torch.where(A[:, :2] > 5, A, A),
+            lambda A: torch.where(A, A, A),
+            lambda A: torch.where(A > 5, A, A.double()),
+            lambda A: A.masked_fill_(A[None] > 5, 1e50),
+            lambda A: A.int().masked_fill_(A > 5, 2**40),
+            lambda A: A.masked_fill_(A > 5, 1j),
+            lambda A: A.diagonal(0, 1, 2).long().log(),
+            lambda A: torch.cat([A, A[1:]], -1),
+            lambda A: torch.cat([A, A.double()], -1),
+            lambda A: torch.cat([A, A.new_empty(0)], -1),
+            lambda A: torch.cat([A, A], 3),
+            lambda A: torch.cat([A[..., :1], A[..., 1:]], -1, out=A),
+            lambda A: A[..., [0, 3]],
+            lambda A: A[:, [0, 1], [0, 1, 2]],
+            lambda A: A[..., torch.tensor([0.0])],
+            lambda A: A[..., torch.tensor([True, False, True])],
+            lambda A: A.to(torch.uint32)[..., [0, 1]].long(),
+            lambda A: A.argmax(3),
+            lambda A: A.max(-4).values,
+            lambda A: A.amax((1, -2)),
+            lambda A: A[:, :0].amax(1),
+            lambda A: A.byte().all(-1),
+            lambda A: A.any(-1),
+            lambda A: torch.linalg.vector_norm(A, 3, -1),
+            lambda A: torch.linalg.vector_norm(A, dim=-1, dtype=torch.float64),
+            lambda A: torch.linalg.vector_norm(A.long(), dim=-1),
+            lambda A: torch.linalg.cross(A, A, dim=0),
+            lambda A: torch.linalg.cross(A, A.double()),
+            lambda A: torch.linalg.cross(A, A[0]),
         ):
             # On two threads, stock's triu races with itself if its output overlaps its input.
             with policy("stock"), threads(1):

@@ -20,6 +20,7 @@ from aten_overlay.bench import (
     thresholds,
     whole,
 )
+from aten_overlay.bench.families import elementwise
 from aten_overlay.bench.measure import Case, measure
 from aten_overlay.bench.ops import OPS, tensors_of
 from aten_overlay.cli import main
@@ -265,15 +266,7 @@ def test_table_json_and_plot(tmp_path, capsys):
         "stock",
     }
     without_lanes = {row["op"] for row in rows if row["route"] != "lanes"}
-    assert without_lanes <= {
-        "bmm_tall",
-        "bmm_gram",
-        "mm",
-        "tril",
-        "elementwise",
-        "transposed_copy",
-        "sum",
-    }
+    assert without_lanes <= {"bmm_tall", "bmm_gram", "mm", *elementwise.OPS}
     row = next(r for r in rows if (r["op"], r["n"], r["batch"]) == ("inv", 3, 250))
     assert row["speedup"] == row["stock_ns"] / row["overlay_ns"] and "numpy" in row["peers_ns"]
     assert 9000 < row["overlay_peak_bytes"] < 2 * 9000 < row["stock_peak_bytes"]

@@ -18,6 +18,8 @@ PRODUCTS = ("bmm", "baddbmm", "mm", "matmul")
 # These take matrices of any shape.
 RECTANGULAR = ["qr", "geqrf", "svdvals", "pinv", "lstsq", "lstsq_gels", "lstsq_gelsd", "tril"]
 RECTANGULAR += ["sum", "transposed_copy", "qr_backward", "svd_backward", "lstsq_backward"]
+RECTANGULAR += ["times_real", "where", "stack", "index", "matrix_sum", "reduction", "vector_norm"]
+RECTANGULAR += ["max", "all"]
 SIXTEEN_BITS = ("bfloat16", "float16")
 
 

@@ -22,7 +22,7 @@ LEAST_SPEEDUP, MOST_TIMES_LIMIT, ROWS_SHOWN = 0.9, 8, 15
 DRAWS_OF_A_PRODUCT = 8
 # The overlay's own functions are left out, since stock has no time to lose to.
 SWEPT = [name for name, op in OPS.items() if not op.on_stock]
-WITHOUT_GRADIENT = ("geqrf", "ldl_", "matrix_rank")
+WITHOUT_GRADIENT = ("all", "geqrf", "ldl_", "matrix_rank")
 
 
 @dataclass(frozen=True)

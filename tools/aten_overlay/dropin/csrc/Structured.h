@@ -118,6 +118,11 @@ WithOutputs<Kernel, N, Names...> with_outputs(
         TensorOptions,
         Names...));
 
+// One call of a structured kernel that has N outputs.
+template <typename Kernel, size_t N>
+using StructuredCall =
+    decltype(with_outputs<Kernel, N>(&at::impl::MetaBase::set_output_strided));
+
 template <typename T, size_t>
 using Repeat = T;
 
@@ -146,8 +151,7 @@ struct RarelyHooked {
 template <typename Kernel, auto Hook, size_t... I, typename... Args>
 struct Hooked<Kernel, Hook, std::index_sequence<I...>, Args...> {
   static constexpr size_t N = sizeof...(I);
-  using Call = decltype(with_outputs<Kernel, N>(
-      &at::impl::MetaBase::set_output_strided));
+  using Call = StructuredCall<Kernel, N>;
   template <typename T>
   using Result = std::conditional_t<N == 1, T, std::tuple<Repeat<T, I>...>>;
 

@@ -4,10 +4,9 @@
 
 #if AT_BATCHED_LANES_ENABLED()
 
-#include <ATen/native/cpu/linalg_batched/Gather.h>
-#include <c10/util/bit_cast.h>
+#include <ATen/native/cpu/linalg_batched/BlockReader.h>
+#include <ATen/native/cpu/linalg_batched/ElementwiseLoops.h>
 
-#include <functional>
 #include <numeric>
 
 // See Note [Elementwise ops on small matrices].
@@ -15,71 +14,7 @@
 namespace at::native::batched {
 namespace {
 
-template <typename T>
-using Loop = void (*)(const T*, const T*, void*, int64_t);
-
-// The vectors are spelled out, since compilers leave a loop scalar at -O2 if
-// its output may lie on an input.
-template <typename T, typename F>
-void loop(const T* a, const T* b, void* output, int64_t size) {
-  using Result = decltype(F{}(*a, *b));
-  using Reg = typename Simd<T>::Reg;
-  constexpr int kLanes = Simd<T>::kLanes;
-  auto* const result = static_cast<Result*>(output);
-  int64_t i = 0;
-  for (; i + kLanes <= size; i += kLanes) {
-    Reg x, y;
-    std::memcpy(&x, a + i, sizeof(x));
-    std::memcpy(&y, b + i, sizeof(y));
-    const auto z = F{}(x, y);
-    if constexpr (std::is_same_v<Result, bool>) {
-      // A comparison of vectors gives -1 for true.
-      const auto flags = -__builtin_convertvector(z, Vector<int8_t, kLanes>);
-      std::memcpy(result + i, &flags, sizeof(flags));
-    } else {
-      std::memcpy(result + i, &z, sizeof(z));
-    }
-  }
-  for (; i < size; ++i) {
-    result[i] = F{}(a[i], b[i]);
-  }
-}
-
-template <typename T>
-void copy_loop(const T* a, const T*, void* output, int64_t size) {
-  std::memcpy(output, a, size * sizeof(T));
-}
-
-template <typename T>
-struct BitwiseAnd {
-  using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
-
-  Bits operator()(T a, T b) const {
-    return c10::bit_cast<Bits>(a) & c10::bit_cast<Bits>(b);
-  }
-  auto operator()(typename Simd<T>::Reg a, typename Simd<T>::Reg b) const {
-    return (typename Simd<T>::Bits)a & (typename Simd<T>::Bits)b;
-  }
-};
-
-template <typename T>
-Loop<T> loop_of(Elementwise op) {
-  // In the order of the enum.
-  constexpr Loop<T> kLoops[] = {
-      &copy_loop<T>,
-      &loop<T, BitwiseAnd<T>>,
-      &loop<T, std::plus<>>,
-      &loop<T, std::minus<>>,
-      &loop<T, std::multiplies<>>,
-      &loop<T, std::divides<>>,
-      &loop<T, std::equal_to<>>,
-      &loop<T, std::not_equal_to<>>,
-      &loop<T, std::less<>>,
-      &loop<T, std::less_equal<>>,
-      &loop<T, std::greater<>>,
-      &loop<T, std::greater_equal<>>};
-  return kLoops[static_cast<int>(op)];
-}
+constexpr int64_t kUsualBlock = 512;
 
 // A block has the whole of each dimension before `cut`, and a part of that one.
 struct Blocks {
@@ -90,22 +25,24 @@ struct Blocks {
   int64_t part, parts, last;
   int64_t count;
 
-  explicit Blocks(const ElementwiseCall& call) : inner(call.dims[0].size) {
+  Blocks(const ElementwiseCall& call, int64_t usual) : inner(call.sizes[0]) {
     // A whole matrix may be larger than the usual block, so that it is
     // transposed in one piece.
-    constexpr int64_t kUsual = 512, kLargestMatrix = 4096, kFewestRows = 8;
-    const auto& dims = call.dims;
-    const bool transposes =
-        inner >= 4 && std::max(dims[0].strides[0], dims[0].strides[1]) > 1;
-    while (cut + 1 < dims.size() &&
-           inner * dims[cut].size <=
-               (cut == 1 && transposes ? kLargestMatrix : kUsual)) {
-      inner *= dims[cut++].size;
+    constexpr int64_t kLargestMatrix = 4096, kFewestRows = 8;
+    const auto& sizes = call.sizes;
+    const bool transposes = inner >= 4 &&
+        std::any_of(call.inputs.begin(), call.inputs.end(), [](const auto& x) {
+                              return x.strides[0] > 1;
+                            });
+    while (cut + 1 < sizes.size() &&
+           inner * sizes[cut] <=
+               (cut == 1 && transposes ? kLargestMatrix : usual)) {
+      inner *= sizes[cut++];
     }
-    const int64_t size = dims[cut].size;
-    const bool cuts_rows = cut == 1 && inner * kFewestRows <= 2 * kUsual;
+    const int64_t size = sizes[cut];
+    const bool cuts_rows = cut == 1 && inner * kFewestRows <= 2 * usual;
     part = std::min(
-        size, std::max<int64_t>(kUsual / inner, cuts_rows ? kFewestRows : 1));
+        size, std::max<int64_t>(usual / inner, cuts_rows ? kFewestRows : 1));
     // Parts of whole vectors keep the loop aligned, and leave it no tail.
     constexpr int64_t kWidestVector = 16;
     const int64_t step = kWidestVector / std::gcd(inner, kWidestVector);
@@ -114,124 +51,247 @@ struct Blocks {
     }
     count = parts = at::divup(size, part);
     last = size - (parts - 1) * part;
-    for (size_t d = cut + 1; d < dims.size(); ++d) {
-      count *= dims[d].size;
+    for (size_t d = cut + 1; d < sizes.size(); ++d) {
+      count *= sizes[d];
     }
+  }
+
+  int64_t size(bool is_short) const {
+    return inner * (is_short ? last : part);
   }
 };
 
-template <typename T>
-struct Operand {
-  const T* data = nullptr;
-  // Whether a block lies in memory as the output's does.
-  bool dense = true;
-  // For a usual block, and for the last along the cut.
-  Gather<T> gathers[2];
+// Reads the usual blocks, and the last along the cut if that is shorter.
+struct Readers {
+  BlockReader readers[2];
 
-  Operand(const ElementwiseCall& call, const Blocks& blocks, int which)
-      : data(static_cast<const T*>(call.inputs[which])) {
-    typename Gather<T>::Dims dims;
-    int64_t size = 1;
-    for (size_t d = 0; data && d <= blocks.cut; ++d) {
-      const int64_t stride = call.dims[d].strides[which],
-                    length = d < blocks.cut ? call.dims[d].size : blocks.part;
-      dense = dense && (stride == size || length == 1);
-      size *= length;
-      dims.push_back({length, stride});
+  // layout_of(length) is the layout of a block with that part of the cut.
+  template <typename F>
+  Readers(
+      const Blocks& blocks,
+      int64_t element_size,
+      int64_t uses,
+      const F& layout_of) {
+    readers[0] = BlockReader(layout_of(blocks.part), element_size, uses);
+    if (blocks.last != blocks.part) {
+      readers[1] = BlockReader(
+          layout_of(blocks.last), element_size, uses / blocks.parts);
     }
-    if (!dense) {
-      gathers[0] = Gather<T>(dims);
-      if (blocks.last != blocks.part) {
-        dims.back().size = blocks.last;
-        gathers[1] = Gather<T>(dims);
-      }
-    }
+  }
+
+  const BlockReader& operator[](bool is_short) const {
+    return readers[is_short];
   }
 };
 
-// One thread's copy of a block of an operand.
-template <typename T>
-class Stage {
+// Where an input's blocks are put before they are combined.
+enum class Staging {
+  // In scratch memory, unless they are dense already.
+  IfNeeded,
+  // In scratch memory.
+  Always,
+  // In the output, which leaves nothing to combine.
+  Output,
+};
+
+// The walk over a call's blocks. Each input has its place in a thread's scratch
+// memory, after that of the input before it.
+class Walk {
  public:
-  Stage(const Operand<T>& operand, T* buffer)
-      : operand_(operand), buffer_(buffer) {}
+  Walk(const ElementwiseCall& call, const Blocks& blocks)
+      : call_(call), blocks_(blocks) {
+    inputs_.reserve(call.inputs.size());
+    for (const auto& input : call.inputs) {
+      const auto layout_of = [&](int64_t length) {
+        BlockLayout layout{input.row, {}};
+        for (size_t d = input.row.empty() ? 0 : 1; d <= blocks.cut; ++d) {
+          layout.dims.push_back(
+              {d < blocks.cut ? call.sizes[d] : length, input.strides[d]});
+        }
+        return layout;
+      };
+      // A broadcast block is gathered only once.
+      const int64_t stride = input.strides[blocks.cut];
+      const int64_t uses = blocks.count / (stride == 0 ? blocks.parts : 1);
+      inputs_.push_back(
+          {Readers(blocks, input.element_size, uses, layout_of),
+           scratch_bytes_,
+           blocks.part * stride * input.element_size});
+      const int64_t row = input.row.empty() ? call.sizes[0] : input.row.size();
+      constexpr int64_t kLine = c10::gAlignment;
+      scratch_bytes_ += kLine *
+          at::divup(blocks.size(false) / call.sizes[0] * row *
+                        input.element_size,
+                    kLine);
+    }
+  }
 
-  // A broadcast block is gathered only once.
-  const T* block(int64_t offset, bool is_short) {
-    if (operand_.dense) {
-      return operand_.data + offset;
-    }
-    if (offset != offset_ || is_short != is_short_) {
-      operand_.gathers[is_short](operand_.data + offset, buffer_);
-      offset_ = offset;
-      is_short_ = is_short;
-    }
-    return buffer_;
+  // In bytes.
+  int64_t place_of(size_t input) const {
+    return inputs_[input].place;
+  }
+
+  // Calls combine(inputs, output, is_short) for each block.
+  template <typename F>
+  void run(Staging staging, const F& combine) const {
+    const int64_t elements = blocks_.count / blocks_.parts * blocks_.inner *
+        call_.sizes[blocks_.cut];
+    prepare_pages(call_.output, elements * call_.element_size);
+    const Workload work{
+        blocks_.count,
+        /*nanoseconds_each=*/0.3 * blocks_.size(false),
+        /*gain=*/1,
+        threads_for_elements(elements)};
+    share_out(work, [&](int64_t begin, int64_t end) {
+      run_share(staging, begin, end, combine);
+    });
   }
 
  private:
-  const Operand<T>& operand_;
-  T* buffer_;
-  int64_t offset_ = -1;
-  bool is_short_ = false;
+  struct Input {
+    Readers readers;
+    // Both count bytes. The step leads from a block to the next along the cut.
+    int64_t place, step;
+  };
+
+  // Where an input's block is now, and which block its scratch memory holds.
+  struct Cursor {
+    const char* at = nullptr;
+    const char* staged = nullptr;
+    bool staged_is_short = false;
+  };
+
+  const char* find_block(size_t i, int64_t line, int64_t part) const {
+    const auto& input = call_.inputs[i];
+    int64_t offset = 0;
+    for (size_t d = blocks_.cut + 1; d < call_.sizes.size(); ++d) {
+      offset += line % call_.sizes[d] * input.strides[d];
+      line /= call_.sizes[d];
+    }
+    return static_cast<const char*>(input.data) + offset * input.element_size +
+        part * inputs_[i].step;
+  }
+
+  template <typename F>
+  void run_share(Staging staging, int64_t index, int64_t end, const F& combine)
+      const {
+    const auto memory = c10::GetDefaultCPUAllocator()->allocate(scratch_bytes_);
+    char* const scratch = static_cast<char*>(memory.get());
+    const size_t count = inputs_.size();
+    c10::SmallVector<Cursor, 4> cursors(count);
+    c10::SmallVector<const char*, 4> dense(count);
+    int64_t line = index / blocks_.parts, part = index % blocks_.parts;
+    char* output = static_cast<char*>(call_.output) +
+        (line * call_.sizes[blocks_.cut] + part * blocks_.part) *
+            blocks_.inner * call_.element_size;
+    for (; index < end; ++line, part = 0) {
+      for (const int64_t first = part; part < blocks_.parts && index < end;
+           ++part, ++index) {
+        const bool is_short =
+            part + 1 == blocks_.parts && blocks_.last != blocks_.part;
+        for (size_t i = 0; i < count; ++i) {
+          Cursor& cursor = cursors[i];
+          cursor.at = part == first ? find_block(i, line, part)
+                                    : cursor.at + inputs_[i].step;
+          const BlockReader& read = inputs_[i].readers[is_short];
+          char* const place = scratch + inputs_[i].place;
+          dense[i] = place;
+          if (staging == Staging::Output) {
+            read(cursor.at, output);
+          } else if (staging == Staging::IfNeeded && read.is_dense()) {
+            dense[i] = cursor.at;
+          } else if (
+              cursor.at != cursor.staged ||
+              is_short != cursor.staged_is_short) {
+            read(cursor.at, place);
+            cursor = {cursor.at, cursor.at, is_short};
+          }
+        }
+        combine(dense.data(), output, is_short);
+        output += blocks_.size(is_short) * call_.element_size;
+      }
+    }
+  }
+
+  const ElementwiseCall& call_;
+  const Blocks& blocks_;
+  std::vector<Input> inputs_;
+  int64_t scratch_bytes_ = 0;
 };
 
-template <typename T>
-void run(Elementwise op, const ElementwiseCall& call) {
-  const Blocks blocks(call);
-  const Operand<T> first(call, blocks, 0), second(call, blocks, 1);
-  const Loop<T> loop = loop_of<T>(op);
-  const auto& cut = call.dims[blocks.cut];
-  const int64_t block_size = blocks.inner * blocks.part,
-                line_size = blocks.inner * cut.size,
-                output_size = op >= Elementwise::Equal ? 1 : sizeof(T);
-  const bool gathers_into_output =
-      op == Elementwise::Copy && !first.dense && cut.strides[0] != 0;
-  const int64_t elements = blocks.count / blocks.parts * line_size;
-  prepare_pages(call.output, elements * output_size);
+void copy(const ElementwiseCall& call) {
+  const Blocks blocks(call, kUsualBlock);
+  const Walk walk(call, blocks);
+  const bool repeats = call.inputs[0].strides[blocks.cut] == 0;
+  walk.run(
+      repeats ? Staging::IfNeeded : Staging::Output,
+      [&](const char* const* inputs, char* output, bool is_short) {
+        if (repeats) {
+          std::memmove(
+              output, inputs[0], blocks.size(is_short) * call.element_size);
+        }
+      });
+}
 
-  const Workload work{
-      blocks.count,
-      /*nanoseconds_each=*/0.3 * block_size,
-      /*gain=*/1,
-      threads_for_elements(elements)};
-  share_out(work, [&](int64_t index, int64_t end) {
-    const auto memory =
-        c10::GetDefaultCPUAllocator()->allocate(2 * block_size * sizeof(T));
-    T* const scratch = static_cast<T*>(memory.get());
-    Stage<T> a(first, scratch), b(second, scratch + block_size);
-    int64_t line = index / blocks.parts, part = index % blocks.parts;
-    for (; index < end; ++line, part = 0) {
-      int64_t offsets[2] = {0, 0}, rest = line;
-      for (size_t d = blocks.cut + 1; d < call.dims.size(); ++d) {
-        const auto& dim = call.dims[d];
-        offsets[0] += rest % dim.size * dim.strides[0];
-        offsets[1] += rest % dim.size * dim.strides[1];
-        rest /= dim.size;
-      }
-      for (; part < blocks.parts && index < end; ++part, ++index) {
-        const int64_t at = part * blocks.part;
-        const bool is_short = at + blocks.part > cut.size;
-        void* const output = static_cast<char*>(call.output) +
-            (line * line_size + at * blocks.inner) * output_size;
-        const int64_t in_first = offsets[0] + at * cut.strides[0];
-        if (gathers_into_output) {
-          first.gathers[is_short](
-              first.data + in_first, static_cast<T*>(output));
-        } else {
-          loop(
-              a.block(in_first, is_short),
-              b.block(offsets[1] + at * cut.strides[1], is_short),
-              output,
-              is_short ? blocks.inner * blocks.last : block_size);
+// The inputs' blocks lie side by side in scratch memory, from where a second
+// gather deals their rows out.
+void join(const ElementwiseCall& call) {
+  constexpr int64_t kFewestRows = 32;
+  const auto& inputs = call.inputs;
+  const int64_t row = call.sizes[0], size = call.element_size;
+  const Blocks blocks(call, std::max(kUsualBlock, kFewestRows * row));
+  const Walk walk(call, blocks);
+  const auto layout_of = [&](int64_t length) {
+    const int64_t rows = blocks.inner / row * length;
+    const int64_t width = inputs[0].row.size(), count = inputs.size();
+    BlockLayout layout;
+    if (std::all_of(inputs.begin(), inputs.end(), [&](const auto& input) {
+          return input.row.size() == inputs[0].row.size();
+        })) {
+      const int64_t apart = walk.place_of(count - 1) / size / (count - 1);
+      layout.dims = {{width, 1}, {count, apart}, {rows, width}};
+      return layout;
+    }
+    layout.row.reserve(rows * row);
+    for (int64_t r = 0; r < rows; ++r) {
+      for (int64_t i = 0; i < count; ++i) {
+        const int64_t own = inputs[i].row.size();
+        for (int64_t e = 0; e < own; ++e) {
+          layout.row.push_back(walk.place_of(i) / size + r * own + e);
         }
       }
     }
-  });
+    return layout;
+  };
+  const Readers deal(blocks, size, blocks.count, layout_of);
+  walk.run(
+      Staging::Always,
+      [&](const char* const* staged, char* output, bool is_short) {
+        deal[is_short](staged[0], output);
+      });
 }
 
-void elementwise(Elementwise op, const ElementwiseCall& call) {
-  call.element_size == 4 ? run<float>(op, call) : run<double>(op, call);
+bool compute(Elementwise op, const ElementwiseCall& call) {
+  const Blocks blocks(call, kUsualBlock);
+  const loops::Loop loop = loops::loop_of(op, call);
+  std::atomic<bool> is_exact{true};
+  Walk(call, blocks)
+      .run(
+          Staging::IfNeeded,
+          [&](const char* const* inputs, char* output, bool is_short) {
+            if (!loop(inputs, output, blocks.size(is_short))) {
+              is_exact.store(false, std::memory_order_relaxed);
+            }
+          });
+  return is_exact;
+}
+
+bool elementwise(Elementwise op, const ElementwiseCall& call) {
+  if (op >= Elementwise::Mask) {
+    return compute(op, call);
+  }
+  op == Elementwise::Copy ? copy(call) : join(call);
+  return true;
 }
 
 } // namespace

@@ -24,9 +24,12 @@ C10_ALWAYS_INLINE V in_turn(const V* x, int count, int step = 1) {
 }
 
 template <typename V>
-C10_ALWAYS_INLINE V in_halves(const V* x, int count) {
-  const int first = std::min<int>(count, kMostTerms / 2);
-  return in_turn(x, first) + in_turn(x + first, count - first);
+C10_ALWAYS_INLINE V in_sixteens(const V* x, int count) {
+  V whole(0);
+  for (; count > 16; count -= 16, x += 16) {
+    whole = whole + in_turn(x, 16);
+  }
+  return whole + in_turn(x, count);
 }
 
 // The terms are dealt to four sums, and the first also gets those left over.
@@ -66,7 +69,7 @@ void sum_columns(const MatrixBatch& terms, const MatrixBatch& sums) {
   // if they fill a vector. It sums the remaining columns in another order.
   const int together = in.cols < kVector<V> ? 4 : 4 * kVector<V>,
             grouped = in.cols - in.cols % together;
-  const bool has_vectors = in.cols == 1 && in.rows >= kVector<V>;
+  const bool has_vectors = terms.row_stride == 1 && in.rows >= kVector<V>;
   plan.launch(
       in.rows * in.cols,
       [=](auto /*team*/, V* slab) {
@@ -74,7 +77,7 @@ void sum_columns(const MatrixBatch& terms, const MatrixBatch& sums) {
         for (int j = 0; j < in.cols; ++j) {
           const V* const column = &x(0, j);
           result(0, j) = has_vectors ? by_vectors(column, in.rows)
-              : j < grouped          ? in_halves(column, in.rows)
+              : j < grouped          ? in_sixteens(column, in.rows)
                                      : in_four_sums(column, in.rows);
         }
       },

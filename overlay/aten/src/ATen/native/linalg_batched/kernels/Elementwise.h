@@ -2,27 +2,37 @@
 
 #include <ATen/native/DispatchStub.h>
 #include <ATen/native/linalg_batched/Limits.h>
-#include <c10/util/SmallVector.h>
+#include <c10/util/DimVector.h>
 
-#include <array>
+#include <vector>
 
 // Note [Elementwise ops on small matrices]
 // TensorIterator runs one inner loop for each row. On a batch of small matrices
 // with a transposed or broadcast operand, those loops have three or four steps.
 // This kernel instead gathers such an operand into the output's order, some
 // hundreds of elements at a time, and then runs one vector loop over them.
+// Indexing by a short list and joining short rows are gathers of the same kind.
 
 namespace at::native {
 namespace batched {
 
 enum class Elementwise {
   Copy,
-  // Keeps those bits of the first operand that are set in the second.
+  // Each row of the output is the inputs' rows, one after another.
+  Join,
+  // Keeps those bits of the first input that are set in the second.
   Mask,
+  // Takes the second input where the first is true, and the third elsewhere.
+  Where,
   Add,
   Sub,
   Mul,
   Div,
+  AddComplex,
+  SubComplex,
+  // The first input is complex, and the second is real.
+  MulByReal,
+  DivByReal,
   // These give bool.
   Equal,
   NotEqual,
@@ -32,31 +42,37 @@ enum class Elementwise {
   GreaterOrEqual,
 };
 
-// The longest innermost dimension that the kernel takes.
+// The longest innermost dimension that the kernel takes. Longer rows get a
+// dimension of size 1 before them.
 constexpr int64_t kLongestElementwiseRow = kMaxLaneSize * kMaxLaneSize;
 
-// An output that is dense in the order of `dims`, and its operands.
+// An output that is dense in the order of `sizes`, and its inputs.
 struct ElementwiseCall {
-  struct Dim {
-    int64_t size;
-    // These count elements.
-    std::array<int64_t, 2> strides;
+  struct Input {
+    const void* data;
+    // A condition's elements take 1 byte, and others take 4, 8 or 16.
+    // Arithmetic reads them as float or double, or as pairs of those.
+    int64_t element_size;
+    // Strides and offsets count elements.
+    c10::DimVector strides;
+    // If this is not empty, it lists the offsets of the elements of a row. It
+    // then stands in for the first size and the first stride.
+    std::vector<int64_t> row;
   };
 
-  // The operands' elements take 4 or 8 bytes. Arithmetic reads them as float or
-  // double.
-  int64_t element_size;
-  void* output;
-  // The second is null for a copy.
-  std::array<const void*, 2> inputs;
+  void* output = nullptr;
+  int64_t element_size = 0;
   // Innermost first. There are at least two.
-  c10::SmallVector<Dim, 6> dims;
+  c10::DimVector sizes;
+  c10::SmallVector<Input, 3> inputs;
 };
+
+// Returns false if a product of MulByReal underflowed to zero. The op's own
+// kernel then has to run, since its sign for such a zero depends on the place.
+using tiled_elementwise_fn = bool (*)(Elementwise, const ElementwiseCall&);
 
 } // namespace batched
 
-DECLARE_DISPATCH(
-    void (*)(batched::Elementwise, const batched::ElementwiseCall&),
-    tiled_elementwise_stub)
+DECLARE_DISPATCH(batched::tiled_elementwise_fn, tiled_elementwise_stub)
 
 } // namespace at::native

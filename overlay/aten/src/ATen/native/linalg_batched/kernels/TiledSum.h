@@ -13,7 +13,7 @@ namespace at::native {
 namespace batched {
 
 // The op's own kernel orders a longer sum in more ways.
-constexpr int64_t kMostTerms = 32;
+constexpr int64_t kMostTerms = 64;
 
 // Sums each column of the real matrices in `terms`. Those have dense rows, and
 // at most kMaxLaneSize^2 entries.
