@@ -170,6 +170,8 @@ def small_page(monkeypatch, tmp_path):
     monkeypatch.setattr(page, "STEPS", ["inv_backward"])
     monkeypatch.setattr(page, "OTHER_SHAPES", {"One": (5, options.Batch(1))})
     monkeypatch.setattr(page, "SHARED_SIDE", 4)
+    monkeypatch.setattr(page, "DRAWS", 1)
+    monkeypatch.setattr(page.sweep, "SWEPT", ["det"])
     return tmp_path / "page.md"
 
 
@@ -183,7 +185,8 @@ def test_the_page(small_page, monkeypatch, capsys):
     text = small_page.read_text()
     assert text == capsys.readouterr().out
     top, whole_programs, compiled, *sections = text.split("\n## ")
-    calls, gradients, other_sizes, against_scipy, shared, method = sections
+    calls, gradients, other_sizes, against_scipy, shared, drawn, method = sections
+    assert "Of 1 draws" in drawn
     assert "| rivals |" in against_scipy
     assert "| chains at (100, 1000, 10000, 100000, 1000000) |" in compiled
     assert f"--threads {torch.get_num_threads()} --rounds 1" in top and torch.__version__ in top

@@ -149,11 +149,11 @@ lu_factor: lanes (a batch of 1, 3x3: the route is forced)
 lu_solve: lanes (a batch of 500, 3x3: the route is forced)
 
 lapack
-det: stock (a batch of 2, 130x130: lanes take sides up to 64)
-lu_factor: lapack (a batch of 2, 130x130: lanes take sides up to 64)
+det: stock (a batch of 2, 130x130: no tiled kernel takes this shape and dtype, and lanes take sides up to 64)
+lu_factor: lapack (a batch of 2, 130x130: no tiled kernel takes this shape and dtype, and lanes take sides up to 64)
 
 blocked
-lu_factor: blocked (a batch of 2, 130x130: lanes take sides up to 64)
+lu_factor: blocked (a batch of 2, 130x130: no tiled kernel takes this shape and dtype, and lanes take sides up to 64)
 
 stock
 inv: stock (a batch of 0, 3x3: there is nothing to compute)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from . import fused, rivals, shared, whole
+from . import fused, rivals, shared, sweep, whole
 from .families.steps import OPS as STEPS
 from .measure import Case, Row, measure
 from .ops import OPS, WORST_RATIO
@@ -27,6 +27,7 @@ OTHER_SHAPES = {
     "One matrix, n = 256": (256, Batch(1)),
 }
 CALLS_OF_OTHER_SHAPES = ("solve", "cholesky", "qr", "eigh")
+SEED, DRAWS = 2718, 8
 SHARED_SIDE, SHARED_SYSTEMS = 256, 256
 
 INTRODUCTION = """\
@@ -88,6 +89,13 @@ SHARED_MATRIX = """
 
 "By hand" is stock after the caller has joined the right-hand sides into one matrix, and the ratio
 is the overlay's time divided by that. Memory is the peak, results included.
+"""
+DRAWN = """
+## Drawn calls
+
+`--sweep {seed}` draws shapes, dtypes, layouts and batches for each op, with and without a backward
+pass, and lists the worst. A call's limit is the longer of two times: that to copy its operands and
+results, and that for its arithmetic at the processor's peak.
 """
 METHOD = """
 ## Method
@@ -152,6 +160,8 @@ def lines(machine: dict[str, Any], rounds: int) -> Iterator[str]:
     yield from rivals.table(rounds)
     yield SHARED_MATRIX
     yield from shared.table(SHARED_SIDE, SHARED_SYSTEMS, 2, rounds, "cpu")
+    yield DRAWN.format(seed=SEED)
+    yield sweep.summary(list(sweep.measure(sweep.SWEPT, None, SEED, DRAWS, rounds)))
     yield METHOD.format(
         limit=WORST_RATIO,
         error=max(row.error_ratio for row in rows),

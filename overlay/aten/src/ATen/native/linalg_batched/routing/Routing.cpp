@@ -64,6 +64,34 @@ Decision decide_on_gpu(const Problem& problem, Policy policy) {
                   : Decision{Route::Lanes, "the GPU kernels take this size"};
 }
 
+// Says why neither lanes nor tiles take a problem that does not fit lanes.
+Decision beyond_lanes(const Problem& problem, Route route) {
+  const Op& op = *problem.op;
+  const bool has_tiles = problem.tiling != Tiling::Unable;
+  if (!op.has_lanes()) {
+    return {
+        route,
+        has_tiles ? "tiles do not win at this shape"
+                  : "no tiled kernel takes this shape and dtype"};
+  }
+  if (op.goes_by_area && size_of(problem) > kMaxLaneSize) {
+    return {
+        route,
+        has_tiles ? "tiles do not win at this shape, and lanes take a number "
+                    "of entries up to "
+                  : "no tiled kernel takes this shape and dtype, and lanes "
+                    "take a number of entries up to ",
+        kMaxLaneSize * kMaxLaneSize};
+  }
+  return {
+      route,
+      has_tiles ? "tiles do not win at this shape, and lanes take sides up to "
+                : "no tiled kernel takes this shape and dtype, and lanes take "
+                  "sides up to ",
+      op.goes_by_area ? op.longest_side
+                      : std::min<int64_t>(op.longest_side, kMaxLaneSize)};
+}
+
 Decision decide(const Problem& problem) {
   const Policy policy = batched::policy();
   if (policy == Policy::Stock) {
@@ -90,19 +118,17 @@ Decision decide(const Problem& problem) {
       otherwise = Route::Tiled;
     }
   }
-  if (!problem.op->has_lanes()) {
+  const bool fits_lanes = problem.op->has_lanes() &&
+      std::max(problem.rows, problem.cols) <= problem.op->longest_side &&
+      size_of(problem) <= kMaxLaneSize;
+  if (!fits_lanes && otherwise == Route::Tiled) {
     return {
         otherwise,
-        otherwise == Route::Tiled ? "the route is forced"
-                                  : "tiles do not win at this shape"};
+        policy == Policy::Auto ? "tiles win at this shape"
+                               : "the route is forced"};
   }
-  if (std::max(problem.rows, problem.cols) > problem.op->longest_side) {
-    return {otherwise, "lanes take sides up to ", problem.op->longest_side};
-  }
-  if (size_of(problem) > kMaxLaneSize) {
-    return problem.op->goes_by_area
-        ? Decision{otherwise, "lanes take a number of entries up to ", kMaxLaneSize * kMaxLaneSize}
-        : Decision{otherwise, "lanes take sides up to ", kMaxLaneSize};
+  if (!fits_lanes && policy != Policy::Lapack) {
+    return beyond_lanes(problem, otherwise);
   }
   if (policy == Policy::Lanes || policy == Policy::Lapack) {
     return {
