@@ -58,6 +58,16 @@ def test_a_checkpoint_is_recomputed_as_it_was_made(op, made_on, inputs):
             assert_close(torch.autograd.grad(loss, arguments, allow_unused=True), expected)
 
 
+def test_ldl_solve_keeps_its_gradient_once_the_switch_is_off():
+    torch.manual_seed(0)
+    A, B = torch.randn(2, 3, 1, 4, 4, dtype=torch.float64)
+    A, B = A + A.mT, B.transpose(0, 1).requires_grad_()
+    with aten_overlay.enabled():
+        X = linalg.ldl_solve(*linalg.ldl_factor(A), B)
+    with aten_overlay.enabled(False):
+        assert_close(*(torch.autograd.grad(x.sum(), B) for x in (X, linalg.solve(A, B))))
+
+
 def test_a_checkpoint_may_turn_the_switch_itself(inputs):
     def step(A, B):
         with aten_overlay.enabled():

@@ -63,9 +63,8 @@ class PivotedQr(Kernel):
                 quotient = quotient + gQ - Q @ inside
             square = R.narrow(-1, 0, k)
             leading = linalg.solve_triangular(square.mH, quotient, upper=False, left=False)
-            return _take_columns(
-                Q @ gR + torch.constant_pad_nd(leading, (0, n - k)), order.argsort(-1)
-            )
+            rest = leading.new_zeros((*leading.shape[:-1], n - k))
+            return _take_columns(Q @ gR + torch.cat([leading, rest], -1), order.argsort(-1))
 
     @staticmethod
     def jvp(ctx: Any, dA: Tensor) -> tuple[Tensor, Tensor, None]:

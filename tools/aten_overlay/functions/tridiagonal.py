@@ -35,7 +35,8 @@ class Solve(Kernel):
     @staticmethod
     def jvp(ctx: Any, dlower: Tensor, ddiagonal: Tensor, dupper: Tensor, dB: Tensor) -> Tensor:
         with saved_for_jvp(ctx) as (*matrix, X):
-            below = torch.constant_pad_nd(dlower.unsqueeze(-1) * X[..., :-1, :], (0, 0, 1, 0))
-            above = torch.constant_pad_nd(dupper.unsqueeze(-1) * X[..., 1:, :], (0, 0, 0, 1))
+            zero = X.new_zeros((*X.shape[:-2], 1, X.size(-1)))
+            below = torch.cat([zero, dlower.unsqueeze(-1) * X[..., :-1, :]], -2)
+            above = torch.cat([dupper.unsqueeze(-1) * X[..., 1:, :], zero], -2)
             dX: Tensor = Solve.run(*matrix, dB - ddiagonal.unsqueeze(-1) * X - below - above)
             return dX

@@ -23,7 +23,7 @@ C10_HOST_DEVICE void make_diagonal_positive(Matrix<E> L) {
   using V = real_t<E>;
   for (Index j = 0; j < L.cols; ++j) {
     const E top = L(j, j);
-    const auto turns = abs1(top - E(abs1(real_part(top)))) > V(0);
+    const auto turns = !(abs1(top - E(abs1(real_part(top)))) == V(0));
     if (any(turns)) {
       const E near_one = top / detail::common_scale(top, top);
       const E phase = conj(near_one) / sqrt(add_square(near_one, V(0)));

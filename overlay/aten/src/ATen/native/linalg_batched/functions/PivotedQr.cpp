@@ -34,7 +34,7 @@ const Function kPivotedQr(
     /*causes=*/{},
     [](Op& op) {
       op.goes_by_area = true;
-      op.lane_cost = {1.5, 1.5, /*fewest=*/3, /*growth=*/0};
+      op.lane_cost = {1.4, 1.4, /*fewest=*/2, /*growth=*/0};
     },
     pivoted_qr);
 
