@@ -54,7 +54,8 @@ class Timed:
 
 def _stored_bytes(x: Tensor) -> int:
     """An entry that is expanded counts once."""
-    return x.itemsize * prod(size for size, step in zip(x.shape, x.stride(), strict=True) if step)
+    sizes: list[int] = [size for size, step in zip(x.shape, x.stride(), strict=True) if step]
+    return x.element_size() * prod(sizes)
 
 
 def _time(drawn: Draw, backward: bool, rounds: int) -> Timed:

@@ -250,8 +250,8 @@ class BidiagonalSvd {
   // the place of the larger diagonal entry.
   BATCHED_INLINE void solve_pair(Index k, Mask coupled) {
     const V upper = d_[k], lower = d_[k + 1], g = e_[k];
-    const Mask rises = (abs1(lower) > abs1(upper)) |
-        (reversed_ & (abs1(lower) == abs1(upper)));
+    const Mask is_level = abs1(lower) == abs1(upper);
+    const Mask rises = (abs1(lower) > abs1(upper)) | (reversed_ & is_level);
     const V f = select(rises, lower, upper), h = select(rises, upper, lower);
     const V sum = abs1(f) + abs1(h), gap = abs1(f) - abs1(h);
     const V outer = sqrt(fmadd(sum, sum, g * g)),
