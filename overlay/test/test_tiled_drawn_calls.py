@@ -132,7 +132,7 @@ def selection(draw):
 def function_of_rows(draw):
     x = draw.tensor(draw.shape(), draw.choice(REALS))
     x = x.diagonal(0, -2, -1) if x.dim() > 2 and draw.random() < 0.5 else x[..., :-1]
-    return draw.choice((torch.log, torch.exp, torch.sqrt, torch.sin, torch.cos)), x
+    return draw.choice((torch.log, torch.exp, torch.sqrt)), x
 
 
 def joining(draw):

@@ -31,7 +31,7 @@ OPS = {
     "where": _of(lambda A, mask: torch.where(mask, A, 0), lambda s: (s.A, s.A.real > 0)),
     "stack": _of(lambda A: torch.stack([A, A, A], -1)),
     "index": _of(lambda A: A[..., [-1, 0, 0]]),
-    "sin_of_diagonal": _of(lambda A: A.diagonal(0, -2, -1).sin()),
+    "exp_of_diagonal": _of(lambda A: A.diagonal(0, -2, -1).exp()),
     "sum": _of(lambda A: A.sum(-2)),
     "matrix_sum": _of(lambda A: A.sum((-2, -1))),
     "trace": _of(lambda A: A.diagonal(0, -2, -1).sum(-1)),

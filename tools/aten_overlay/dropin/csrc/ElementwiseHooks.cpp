@@ -6,8 +6,6 @@
 #include <ATen/ops/add_cpu_dispatch.h>
 #include <ATen/ops/add_native.h>
 #include <ATen/ops/copy_native.h>
-#include <ATen/ops/cos_cpu_dispatch.h>
-#include <ATen/ops/cos_native.h>
 #include <ATen/ops/div_cpu_dispatch.h>
 #include <ATen/ops/div_native.h>
 #include <ATen/ops/eq_cpu_dispatch.h>
@@ -29,8 +27,6 @@
 #include <ATen/ops/mul_native.h>
 #include <ATen/ops/ne_cpu_dispatch.h>
 #include <ATen/ops/ne_native.h>
-#include <ATen/ops/sin_cpu_dispatch.h>
-#include <ATen/ops/sin_native.h>
 #include <ATen/ops/sqrt_cpu_dispatch.h>
 #include <ATen/ops/sqrt_native.h>
 #include <ATen/ops/sub_cpu_dispatch.h>
@@ -213,10 +209,8 @@ const Installer elementwise_installer([] {
   HOOK_COMPARISON(le, LessOrEqual)
   HOOK_COMPARISON(gt, Greater)
   HOOK_COMPARISON(ge, GreaterOrEqual)
-  HOOK_FUNCTION(cos)
   HOOK_FUNCTION(exp)
   HOOK_FUNCTION(log)
-  HOOK_FUNCTION(sin)
   HOOK_FUNCTION(sqrt)
 });
 
