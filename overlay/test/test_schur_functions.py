@@ -20,12 +20,15 @@ from batched_linalg_utils import (
     orthogonality_ratio,
     product_ratio,
     taking,
+    threads,
     wide,
 )
 
 ops = torch.ops.batched_linalg
 REALS = (torch.float32, torch.float64)
 SIDES = (1, 2, 3, 4, 7, 12)
+# This side takes the iteration with many shifts.
+LARGE = 131
 
 
 def randn(dtype, *shape):
@@ -99,8 +102,10 @@ class TestSchurFunctions(TestCase):
     @dtypes(*DTYPES)
     @parametrize("route", ROUTES)
     def test_schur(self, device, dtype, route):
-        for n in SIDES:
-            A = torch.cat([draw(name, Draw(3, n, n, dtype)) for name in FAMILIES])
+        for n in SIDES if route == "lanes" else (*SIDES, LARGE):
+            A = torch.cat(
+                [draw(name, Draw(1 if n == LARGE else 3, n, n, dtype)) for name in FAMILIES]
+            )
             with taking(route, "schur"):
                 T, Z = ops.schur(A)
             scale = wide(A).abs().amax((1, 2), keepdim=True).clamp(min=1e-300)
@@ -341,7 +346,7 @@ class TestSchurFunctions(TestCase):
 
     @dtypes(*DTYPES)
     def test_too_large_for_lanes(self, device, dtype):
-        n = 70
+        n = LARGE
         L, C = randn(dtype, 2, n, n) / (2 * n**0.5)
         A, C = L.matrix_exp().to(dtype), C.to(dtype)
         T, Z = map(wide, ops.schur(A))
@@ -350,6 +355,13 @@ class TestSchurFunctions(TestCase):
         assert_accurate(root_ratio(A, ops.matrix_sqrt(A)))
         assert_accurate(sylvester_ratio(A, A.mT, C, ops.solve_sylvester(A, A.mT, C)))
         assert_accurate(lyapunov_ratio(C, A, ops.solve_discrete_lyapunov(C, A)))
+        # No shifts of its own make a cycle converge.
+        cycle = torch.eye(n, dtype=dtype).roll(1, 0).expand(3, n, n)
+        with threads(2):
+            T, Z = map(wide, ops.schur(cycle))
+        assert_accurate(product_ratio(cycle, Z @ T @ Z.mH))
+        with without_sweeps():
+            self.assert_each_fails("converge", ops.schur, [A])
 
 
 instantiate_device_type_tests(TestSchurFunctions, globals(), only_for="cpu")

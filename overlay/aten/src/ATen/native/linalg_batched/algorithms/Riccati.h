@@ -1,7 +1,7 @@
 #pragma once
 
+#include <ATen/native/linalg_batched/algorithms/HeavySteps.h>
 #include <ATen/native/linalg_batched/algorithms/Lu.h>
-#include <ATen/native/linalg_batched/algorithms/Product.h>
 #include <ATen/native/linalg_batched/algorithms/Solver.h>
 
 // Note [The Riccati equation]
@@ -27,6 +27,7 @@ namespace at::native::batched {
 template <typename E>
 class RiccatiSolver {
   using V = real_t<E>;
+  using Steps = HeavySteps<E>;
   using Mask = mask_t<E>;
   static constexpr auto kEps = Precision<E>::kEps;
 
@@ -132,21 +133,21 @@ class RiccatiSolver {
   BATCHED_SUBROUTINE void linearize() {
     const Index n = A_.rows, m = B_.cols;
     const Matrix<E> K = gains_.top_left(m, n), spread = gains_.from(0, n);
-    update(thin_, Update::Product, adjoint(B_), X_);
+    Steps::multiply(thin_, Update::Product, adjoint(B_), X_);
     copy(R_, S_);
-    update(S_, Update::Add, thin_, B_);
-    update(K, Update::Product, thin_, A_);
+    Steps::multiply(S_, Update::Add, thin_, B_);
+    Steps::multiply(K, Update::Product, thin_, A_);
     assign(spread, [&](Index i, Index j) { return conj(B_(j, i)); });
     solve(S_, gains_);
-    update(G_, Update::Product, B_, spread);
+    Steps::multiply(G_, Update::Product, B_, spread);
     copy(A_, F_);
-    update(F_, Update::Subtract, B_, K);
+    Steps::multiply(F_, Update::Subtract, B_, K);
 
     assign(H_, [&](Index i, Index j) { return Q_(i, j) - X_(i, j); });
-    update(P_, Update::Product, X_, F_);
-    update(H_, Update::Add, adjoint(F_), P_);
-    update(thin_, Update::Product, R_, K);
-    update(H_, Update::Add, adjoint(K), thin_);
+    Steps::multiply(P_, Update::Product, X_, F_);
+    Steps::multiply(H_, Update::Add, adjoint(F_), P_);
+    Steps::multiply(thin_, Update::Product, R_, K);
+    Steps::multiply(H_, Update::Add, adjoint(K), thin_);
     make_hermitian(!no_lanes<V>(), H_);
   }
 
@@ -187,13 +188,13 @@ class RiccatiSolver {
         fill_where(!active, E(V(0)), G_);
       }
       set_identity(W_);
-      update(W_, Update::Add, G_, H_);
+      Steps::multiply(W_, Update::Add, G_, H_);
       copy(F_, forward);
       copy(G_, spread);
       solve(W_, solved_);
 
-      update(P_, Update::Product, H_, forward);
-      update(W_, Update::Product, adjoint(F_), P_);
+      Steps::multiply(P_, Update::Product, H_, forward);
+      Steps::multiply(W_, Update::Product, adjoint(F_), P_);
       make_hermitian(active, W_);
       assign(H_, [&](Index i, Index j) { return H_(i, j) + W_(i, j); });
       for (Index j = 0; j < n; ++j) {
@@ -201,10 +202,10 @@ class RiccatiSolver {
       }
       active = active & exceeds_sizes(W_, last_step);
       if (any(active)) {
-        update(P_, Update::Product, F_, spread);
-        update(G_, Update::Add, P_, adjoint(F_));
+        Steps::multiply(P_, Update::Product, F_, spread);
+        Steps::multiply(G_, Update::Add, P_, adjoint(F_));
         make_hermitian(active, G_);
-        update(P_, Update::Product, F_, forward);
+        Steps::multiply(P_, Update::Product, F_, forward);
         copy(P_, F_);
       }
     }
@@ -220,7 +221,7 @@ class RiccatiSolver {
     V sum = inf, partial(1);
     for (int step = 0; step <= kMostSquarings && any(asked); ++step) {
       if (step > 0) {
-        update(P_, Update::Product, W_, W_);
+        Steps::multiply(P_, Update::Product, W_, W_);
       }
       const Matrix<E> power = step > 0 ? P_ : F_;
       V squares(0);

@@ -2,8 +2,7 @@
 
 #include <ATen/native/linalg_batched/algorithms/Balance.h>
 #include <ATen/native/linalg_batched/algorithms/Grading.h>
-#include <ATen/native/linalg_batched/algorithms/Product.h>
-#include <ATen/native/linalg_batched/algorithms/Schur.h>
+#include <ATen/native/linalg_batched/algorithms/HeavySteps.h>
 #include <ATen/native/linalg_batched/algorithms/Solver.h>
 
 // The Schur decomposition, and the triangular form in which matrix functions
@@ -77,8 +76,7 @@ BATCHED_SUBROUTINE void find_schur_form(
     E* tau,
     Index sweeps,
     Status<real_t<E>>& status) {
-  reduce_to_hessenberg(A, Z, tau);
-  status.fail(reduce_to_schur(A, Z, sweeps), Failure::NoConvergence);
+  status.fail(HeavySteps<E>::reduce(A, Z, tau, sweeps), Failure::NoConvergence);
   if constexpr (!is_complex_v<E>) {
     standardize_blocks(A, Z);
   }
@@ -321,15 +319,15 @@ struct Workspace {
   // M := L^H M R
   BATCHED_INLINE void enter(Matrix<E> L, Matrix<E> M, Matrix<E> R) const {
     const Matrix<E> P = product.top_left(M.rows, M.cols);
-    update(P, Update::Product, adjoint(L), M);
-    update(M, Update::Product, P, R);
+    HeavySteps<E>::multiply(P, Update::Product, adjoint(L), M);
+    HeavySteps<E>::multiply(M, Update::Product, P, R);
   }
 
   // M := L M R^H
   BATCHED_INLINE void leave(Matrix<E> L, Matrix<E> M, Matrix<E> R) const {
     const Matrix<E> P = product.top_left(M.rows, M.cols);
-    update(P, Update::Product, L, M);
-    update(M, Update::Product, P, adjoint(R));
+    HeavySteps<E>::multiply(P, Update::Product, L, M);
+    HeavySteps<E>::multiply(M, Update::Product, P, adjoint(R));
   }
 };
 

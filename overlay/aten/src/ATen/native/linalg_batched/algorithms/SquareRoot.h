@@ -97,8 +97,10 @@ class SquareRoot {
     const SchurForm<E>& form = branch_.form;
     const Matrix<C> U = form.T;
     const C* const roots = branch_.roots;
-    // The null vector that ends at the column in hand.
-    C* const x = branch_.work.x;
+    // For the column in hand, `image` gathers -U x, where x is the null vector
+    // that ends there, and `terms` the sizes of what has gone into each sum.
+    C* const image = branch_.work.x;
+    V* const terms = reinterpret_cast<V*>(branch_.work.part.data);
     const C zero(V(0));
     const V unit(SchurForm<E>::kNoiseOfOne);
     auto is_defective = no_lanes<V>();
@@ -108,17 +110,21 @@ class SquareRoot {
           if (C10_LIKELY(!any(ends_at_zero))) {
             return u;
           }
-          C image = zero;
-          V terms(0);
-          for (Index k = i + 1; k < j; ++k) {
-            image = fnmadd(U(i, k), x[k], image);
-            terms = fmadd(abs1(U(i, k)), abs1(U(k, j)), terms);
+          for (Index k = 0; i + 1 == j && k < j; ++k) {
+            image[k] = zero;
+            terms[k] = V(0);
           }
           const auto couples = ends_at_zero & (abs1(roots[i]) == V(0));
-          is_defective = is_defective |
-              (couples & (abs1(sum) > fmadd(terms, unit, form.noise * V(8))));
-          x[i] = select(couples, zero, Divisor<C>(roots[i]).divide(image - u));
-          return select(couples, image, u);
+          const V rounding = fmadd(terms[i], unit, form.noise * V(8));
+          is_defective = is_defective | (couples & (abs1(sum) > rounding));
+          const C x =
+              select(couples, zero, Divisor<C>(roots[i]).divide(image[i] - u));
+          u = select(couples, image[i], u);
+          subtract_multiple(image, x, U.column(i), i);
+          for (Index k = 0; k < i; ++k) {
+            terms[k] = fmadd(abs1(U(k, i)), abs1(u), terms[k]);
+          }
+          return u;
         });
     if (C10_UNLIKELY(any(is_singular))) {
       // Beside a simple zero, a defective one shows by the size of the root.

@@ -2,6 +2,7 @@
 #define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include <ATen/native/linalg_batched/functions/Function.h>
 #include <ATen/native/linalg_batched/kernels/Riccati.h>
+#include <ATen/native/linalg_batched/lapack/LargeSchur.h>
 
 namespace at::native {
 
@@ -15,7 +16,7 @@ const Function kDiscreteRiccati(
     "float rtol=0) -> Tensor",
     "nn,nm,nn,mm->nn",
     {"The input is not finite.",
-     "The result overflows.",
+     "The result overflows, or a step towards it.",
      "No stabilising solution was found. Either (A, B) cannot be stabilised, "
      "or the cost leaves a mode on the unit circle or an input undetermined."},
     [](Op& op) {

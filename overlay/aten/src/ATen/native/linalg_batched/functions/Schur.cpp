@@ -5,6 +5,7 @@
 #include <ATen/native/linalg_batched/kernels/Logarithm.h>
 #include <ATen/native/linalg_batched/kernels/Schur.h>
 #include <ATen/native/linalg_batched/kernels/Sylvester.h>
+#include <ATen/native/linalg_batched/lapack/LargeSchur.h>
 
 namespace at::native {
 
@@ -23,7 +24,7 @@ std::vector<const char*> schur_causes(
     const char* negative_value = nullptr) {
   return {
       "The input is not finite.",
-      "The result overflows.",
+      "The result overflows, or a step towards it.",
       ill_posed,
       "The QR iteration did not converge.",
       negative_value};
