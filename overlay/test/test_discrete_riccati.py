@@ -61,7 +61,7 @@ class TestDiscreteRiccati(TestCase):
         K = linalg.solve(R + B.mH @ X @ B, B.mH @ X @ A)
         F = A - B @ K
         size = norm(X) * (1 + norm(A) + norm(B @ K)) * (1 + norm(F)) * A.size(-1)
-        assert_accurate(norm(F.mH @ X @ F + K.mH @ R @ K + Q - X) / (size * eps(X)), name)
+        assert_accurate(norm(F.mH @ X @ F + K.mH @ R @ K + Q - X) / (size * eps(X) + 1e-300), name)
         self.assertLess(linalg.eigvals(F).abs().max(), 1, name)
         self.assertEqual(X, X.mH, atol=0, rtol=0)
 
@@ -91,6 +91,17 @@ class TestDiscreteRiccati(TestCase):
                     X = solve(*system)
                 margin = 1 - abs(a) / (1 + b * b * x)
                 assert_accurate((X / x - 1).abs() * margin / eps(X))
+
+    @dtypes(*DOUBLES)
+    @parametrize("route", ROUTES)
+    def test_a_weak_mode_that_is_no_axis(self, device, dtype, route):
+        A = torch.tensor([1.25, 1.15], dtype=dtype).diag()
+        B = torch.tensor([[1], [1e-5]], dtype=dtype)
+        costs = torch.eye(2, dtype=dtype), torch.eye(1, dtype=dtype)
+        U = linalg.qr(torch.randn(200, 2, 2, dtype=dtype)).Q
+        with taking(route, OP):
+            X, expected = solve(U @ A @ U.mH, U @ B, *costs), U @ solve(A, B, *costs) @ U.mH
+        self.assertLess((norm(X - expected) / norm(expected)).max(), 1e-6)
 
     @dtypes(*DOUBLES)
     def test_units_do_not_matter(self, device, dtype):

@@ -129,6 +129,13 @@ def test_riccati_in_single_precision_keeps_its_digits():
         assert_close(single, double.float())
 
 
+def test_rounding_to_single_precision_does_not_make_a_system_stabilisable():
+    for U in torch.linalg.qr(torch.randn(20, 3, 3)).Q:
+        A, B = U @ torch.tensor([2, 0.5, -0.3]).diag() @ U.T, U[:, 1:].sum(1, keepdim=True)
+        with pytest.raises(torch.linalg.LinAlgError, match="No stabilising solution"):
+            solve_discrete_are(A, B, torch.eye(3), torch.eye(1))
+
+
 @each_function
 def test_other_dtypes_and_empty_batches(function):
     arguments = arguments_of(function, torch.float32)

@@ -90,7 +90,7 @@ def _doubling(A: Tensor, B: Tensor, Q: Tensor, R: Tensor) -> Tensor:
 
 def _regulators(count: int, n: int) -> tuple[Tensor, ...]:
     """About half of the modes are unstable."""
-    (A,), m = _near_identity(count, n), (n + 1) // 2
+    (A,), m = _near_identity(count, n), n // 2 + 1
     Q, R = (torch.eye(side).repeat(count, 1, 1) for side in (n, m))
     return A, torch.randn(count, n, m), Q, R
 

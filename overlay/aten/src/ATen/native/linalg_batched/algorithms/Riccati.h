@@ -21,6 +21,11 @@
 // unstable mode. The second guess is positive definite, and from there the
 // recursion reaches the stabilising solution in those cases too. A result
 // counts only if the powers of its closed loop vanish.
+//
+// A mode that the inputs barely reach makes X huge in one direction, and the
+// rounding of that part swamps the rest, unless the direction is an axis. If
+// both guesses fail, or the terms of the residual are far larger than X, the
+// states are therefore turned until it is one.
 
 namespace at::native::batched {
 
@@ -44,8 +49,12 @@ class RiccatiSolver {
         S_(arena.template matrix<E>(m, m)),
         gains_(arena.template matrix<E>(m, 2 * n)),
         thin_(arena.template matrix<E>(m, n)),
+        turned_(arena.template matrix<E>(n, m + n)),
+        turned_cost_(arena.template matrix<E>(n, n)),
+        basis_(arena.template matrix<E>(n, n)),
         pivots_(arena.template vector<V>(n > m ? n : m)),
-        sizes_(arena.template vector<V>(n)) {}
+        sizes_(arena.template vector<V>(n)),
+        units_(arena.template vector<V>(n)) {}
 
   // Only the Hermitian parts of Q and R count.
   C10_HOST_DEVICE Status<V>
@@ -63,11 +72,9 @@ class RiccatiSolver {
     make_hermitian(open, Q);
     make_hermitian(open, R);
     assign(X, [](Index, Index) { return E(V(0)); });
-    for (int guess = 0; guess < 2 && any(open); ++guess) {
-      if (guess == 1) {
-        guess_positive(open);
-      }
-      open = open & !converge(open);
+    open = try_both_guesses(open, /*most_cancellation=*/1e5);
+    if (C10_UNLIKELY(any(open))) {
+      open = try_turned_states(open);
     }
     status.fail(open, Failure::IllPosed);
     finish_result(X, V(1), status);
@@ -75,6 +82,81 @@ class RiccatiSolver {
   }
 
  private:
+  // Each of these two works in the lanes that are `open`, and returns those
+  // that it has not solved.
+  BATCHED_SUBROUTINE Mask
+  try_both_guesses(Mask open, double most_cancellation) {
+    const Mask asked = open;
+    for (int guess = 0; guess < 2 && any(open); ++guess) {
+      if (guess == 1) {
+        guess_positive(open);
+      }
+      open = open & !converge(open);
+    }
+    return open | (asked & cancels(most_cancellation));
+  }
+
+  // Whether the terms of the last residual were so many times larger than X.
+  BATCHED_INLINE Mask cancels(double factor) const {
+    const V limit = sqrt(largest_entry(X_) * V(factor));
+    Mask exceeds = no_lanes<V>();
+    for (Index j = 0; j < X_.rows; ++j) {
+      exceeds = exceeds | (sizes_[j] > limit);
+    }
+    return exceeds;
+  }
+
+  // In a basis that makes [B A] upper triangular, each state is reached only
+  // through earlier ones.
+  BATCHED_SUBROUTINE Mask try_turned_states(Mask open) {
+    const Matrix<E> A = A_, B = B_, Q = Q_;
+    const Index n = A.rows, m = B.cols;
+    A_ = turned_.from(0, m);
+    B_ = turned_.top_left(n, m);
+    Q_ = turned_cost_;
+    // Turning must not mix states whose units differ.
+    for (Index j = 0; j < n; ++j) {
+      const V unit = binade(sqrt(abs1(X_(j, j)) + abs1(Q(j, j))));
+      const Mask is_known = (unit > V(0)) & (V(Precision<E>::kInf) > unit);
+      units_[j] = select(is_known, unit, V(1));
+    }
+    const V* const u = units_;
+    assign(A_, [&](Index i, Index j) { return A(i, j) * (u[i] / u[j]); });
+    assign(B_, [&](Index i, Index j) { return B(i, j) * u[i]; });
+    assign(Q_, [&](Index i, Index j) { return Q(i, j) / u[i] / u[j]; });
+    set_identity(basis_);
+    for (Index k = 0; k + 1 < n; ++k) {
+      const Matrix<E> v = P_.top_left(n - k, 1);
+      copy(turned_.from(k, k), v);
+      const E tau = make_reflector(v.data, v.rows);
+      reflect_columns(v.data, conj(tau), turned_.from(k, 0));
+      conjugate(v);
+      reflect_rows(v.data, tau, A_.from(0, k));
+      reflect_rows(v.data, tau, basis_.from(0, k));
+    }
+    Steps::multiply(P_, Update::Product, Q_, basis_);
+    Steps::multiply(Q_, Update::Product, adjoint(basis_), P_);
+    make_hermitian(open, Q_);
+    fill_where(open, E(V(0)), X_);
+    const Mask solved = open & !try_both_guesses(open, 1e10);
+    Steps::multiply(P_, Update::Product, basis_, X_);
+    Steps::multiply(W_, Update::Product, P_, adjoint(basis_));
+    make_hermitian(solved, W_);
+    assign(X_, [&](Index i, Index j) {
+      return select(solved, W_(i, j) * (u[i] * u[j]), X_(i, j));
+    });
+    // Rounding lets the inputs reach any mode, with a gain near 1 / eps. Such a
+    // closed loop cancels in the caller's basis, and does not count.
+    const Matrix<E> K = gains_.top_left(m, n);
+    Steps::multiply(thin_, Update::Product, K, adjoint(basis_));
+    assign(K, [&](Index i, Index j) { return thin_(i, j) * u[j]; });
+    copy(A, F_);
+    Steps::multiply(F_, Update::Subtract, B, K);
+    Q_ = Q;
+    measure_terms();
+    return open & !(solved & !cancels(1 / (1e-15 + 1e-3 * rtol_)));
+  }
+
   // The diagonal of Q is in the right units for each state. Where it is zero,
   // the least such cost stands in, or else the cost of moving a state.
   BATCHED_INLINE void guess_positive(Mask where) {
@@ -277,7 +359,8 @@ class RiccatiSolver {
   double rtol_;
   Matrix<E> A_{}, B_{}, Q_{}, R_{}, X_{};
   Matrix<E> F_, G_, H_, W_, P_, solved_, S_, gains_, thin_;
-  V *pivots_, *sizes_;
+  Matrix<E> turned_, turned_cost_, basis_;
+  V *pivots_, *sizes_, *units_;
 };
 
 } // namespace at::native::batched
