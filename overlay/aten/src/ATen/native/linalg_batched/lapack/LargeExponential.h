@@ -4,6 +4,7 @@
 #include <ATen/native/linalg_batched/algorithms/Squaring.h>
 #include <ATen/native/linalg_batched/kernels/TiledExponential.h>
 #include <ATen/native/linalg_batched/lapack/Buffer.h>
+#include <ATen/native/linalg_batched/lapack/Gemm.h>
 #include <ATen/native/linalg_batched/lapack/Lapack.h>
 #include <ATen/native/linalg_batched/lapack/ScalarLanes.h>
 #include <ATen/native/linalg_batched/lapack/TaylorFormulas.h>
@@ -15,28 +16,6 @@
 // the polynomial is evaluated with as few as are known to suffice.
 
 #if AT_BUILD_WITH_LAPACK()
-
-// ATen's own gemm may round float32 to bfloat16, if the user allows it.
-#define BATCHED_DECLARE_GEMM(name, T) \
-  extern "C" void name(               \
-      char*,                          \
-      char*,                          \
-      int*,                           \
-      int*,                           \
-      int*,                           \
-      T*,                             \
-      const T*,                       \
-      int*,                           \
-      const T*,                       \
-      int*,                           \
-      T*,                             \
-      T*,                             \
-      int*)
-BATCHED_DECLARE_GEMM(sgemm_, float);
-BATCHED_DECLARE_GEMM(dgemm_, double);
-BATCHED_DECLARE_GEMM(cgemm_, void);
-BATCHED_DECLARE_GEMM(zgemm_, void);
-#undef BATCHED_DECLARE_GEMM
 
 namespace at::native::batched {
 
@@ -163,32 +142,7 @@ class LargeExponential {
               slot(kSlots).data});
       return;
     }
-    const auto gemm = [] {
-      if constexpr (is_complex_v<E>) {
-        return kSingle ? cgemm_ : zgemm_;
-      } else if constexpr (kSingle) {
-        return sgemm_;
-      } else {
-        return dgemm_;
-      }
-    }();
-    char plain = 'n';
-    int n = static_cast<int>(n_), ld = static_cast<int>(ld_);
-    E alpha(T(1)), beta(T(adds ? 1 : 0));
-    gemm(
-        &plain,
-        &plain,
-        &n,
-        &n,
-        &n,
-        &alpha,
-        A.data,
-        &ld,
-        B.data,
-        &ld,
-        &beta,
-        C.data,
-        &ld);
+    gemm<E>(C.top_left(n_, n_), T(1), {A.data, ld_}, {B.data, ld_}, n_, adds);
   }
 
   // Replaces the powers in the first slots by the formula's combinations.
