@@ -247,7 +247,8 @@ class TestDrawnCalls(TestCase):
                     self.assertTrue(own_layouts == layouts, (seed, label, own_layouts, layouts))
                     self.assertTrue(all(map(torch.equal, results, expected)), (seed, route, label))
         self.assertGreater(taken["tiled"], CALLS // 4)
-        self.assertGreater(taken["auto"], 0)
+        if torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+            self.assertGreater(taken["auto"], 0)
 
 
 instantiate_parametrized_tests(TestDrawnCalls)

@@ -2,7 +2,6 @@
 #include <ATen/native/linalg_batched/elementwise/Elementwise.h>
 
 #include <ATen/ScalarOps.h>
-#include <ATen/Version.h>
 #include <ATen/native/linalg_batched/Operands.h>
 #include <ATen/native/linalg_batched/elementwise/Call.h>
 #include <ATen/native/linalg_batched/elementwise/Rounding.h>
@@ -61,11 +60,10 @@ bool has_poor_rows(const ElementwiseCall& call) {
 // The rule for an op whose own kernel is slow even on long rows, because it has
 // no vector loop or converts an operand first.
 bool beats_slow_loop(const ElementwiseCall& call) {
-  static const bool has_wide_vectors =
-      at::get_cpu_capability().compare(0, 3, "AVX") == 0;
-  return has_poor_rows(call) ||
-      (has_wide_vectors && widest_stride(call, 0) <= 1 &&
-       call.sizes[0] * count_rows(call) >= 8192);
+  return has_wide_vectors() &&
+      (has_poor_rows(call) ||
+       (widest_stride(call, 0) <= 1 &&
+        call.sizes[0] * count_rows(call) >= 8192));
 }
 
 // Whether masking a batch of matrices beats tril's and triu's own kernel.
@@ -126,7 +124,9 @@ bool complex_gains(
   // into converting a large real operand.
   const bool is_slow = op == Elementwise::DivByReal ||
       (op == Elementwise::MulByReal && a.sizes() == b.sizes());
-  return is_slow ? beats_slow_loop(call) : has_poor_rows(call);
+  return is_slow
+      ? beats_slow_loop(call)
+      : has_poor_rows(call) && (b.is_complex() || has_wide_vectors());
 }
 
 bool try_complex(
@@ -190,7 +190,9 @@ bool try_binary(
     const TensorBase& result) {
   if (op >= Elementwise::Equal) {
     return may_compare(a, b) && result.scalar_type() == kBool &&
-        try_inputs(op, {&a, &b}, result, &beats_slow_loop);
+        try_inputs(op, {&a, &b}, result, [](const auto& call) {
+             return has_poor_rows(call) || beats_slow_loop(call);
+           });
   }
   if (!result.is_complex()) {
     return is_float_or_double(a) && may_be_tiled(a, b) &&

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ATen/Version.h>
 #include <ATen/core/TensorBase.h>
 #include <ATen/native/linalg_batched/routing/Routing.h>
 
@@ -10,6 +11,12 @@ namespace at::native::batched {
 // On fewer elements, setting a kernel up takes longer than it saves.
 inline bool is_worth_a_look(int64_t elements) {
   return elements >= 4096 || forces_tiles();
+}
+
+// With vectors of 16 bytes, several of the kernels lose to the ops' own.
+inline bool has_wide_vectors() {
+  static const bool has = at::get_cpu_capability().compare(0, 3, "AVX") == 0;
+  return has;
 }
 
 inline bool is_float_or_double(const TensorBase& tensor) {

@@ -47,6 +47,11 @@ bool reduces_in_tiles(const MatrixBatch& terms, bool gains) {
       Route::Tiled;
 }
 
+// Whether lanes beat a scalar loop that has little to set up.
+bool fills_wide_lanes(const MatrixBatch& terms) {
+  return has_wide_vectors() && fills_lanes(terms);
+}
+
 // The terms of a reduction of real numbers. Lanes load a few columns that lie
 // side by side as one matrix, and many as neighbours.
 std::optional<MatrixBatch> find_real_terms(
@@ -177,7 +182,7 @@ bool try_vector_norm(
   // each result.
   const bool is_dense = terms->row_stride == 1;
   const bool gains = p == 2 && is_dense
-      ? fills_lanes(*terms) && terms->rows * self.element_size() <= 160
+      ? fills_wide_lanes(*terms) && terms->rows * self.element_size() <= 160
       : terms->count >= 4;
   const MatrixBatch norms = rows_of(result, *terms);
   if (std::isinf(p)) {
@@ -220,7 +225,7 @@ bool try_extreme_values(
       : lie_side_by_side(*terms)                    ? terms->dims[0].size
                                                     : 1;
   if (neighbours * self.element_size() >= 128 ||
-      !reduces_in_tiles(*terms, fills_lanes(*terms))) {
+      !reduces_in_tiles(*terms, fills_wide_lanes(*terms))) {
     return false;
   }
   const MatrixBatch rows = rows_of(values, *terms);
@@ -241,7 +246,8 @@ bool try_extreme_places(
         may_overlap(*values, self) || may_overlap(*values, indices))) ||
       !reduces_in_tiles(
           *terms,
-          fills_lanes(*terms) && terms->rows * self.element_size() <= 128)) {
+          fills_wide_lanes(*terms) &&
+              terms->rows * self.element_size() <= 128)) {
     return false;
   }
   const MatrixBatch rows = rows_of(values ? *values : indices, *terms);
@@ -322,7 +328,8 @@ bool try_cross(
   Problem problem = problem_of_columns(
       kCross,
       x.result,
-      divisions(x.a) + divisions(x.b) + divisions(x.result) <= 1);
+      has_wide_vectors() &&
+          divisions(x.a) + divisions(x.b) + divisions(x.result) <= 1);
   static MatchedVariant fused[2];
   const int variant = fused[a.scalar_type() == kDouble].find_for(
       problem, [&] { return search_fused_products(a.scalar_type()); });

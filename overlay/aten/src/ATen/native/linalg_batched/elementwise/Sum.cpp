@@ -24,7 +24,7 @@ bool sum_gains(const MatrixBatch& terms) {
   }
   if (terms.row_stride != terms.cols) {
     // Such terms are fetched one by one.
-    return terms.rows <= 6;
+    return terms.rows <= 6 && has_wide_vectors();
   }
   return terms.dtype == kFloat ||
       (terms.cols == 1 ? terms.rows <= 8
