@@ -140,9 +140,9 @@ bool is_linear_algebra(std::string_view name) {
     return drop(name, "Linalg") || drop(name, "Cholesky");
   }
   if (drop_linalg(name)) {
-    // The last of these passes its matrices on to ops that are listed.
+    // The last two pass their matrices on to ops that may be listed.
     return name != "vector_norm" && name != "diagonal" &&
-        name != "check_errors" && name != "norm";
+        name != "check_errors" && name != "norm" && name != "matrix_norm";
   }
   const auto& ops = batched::declared_ops();
   return std::any_of(ops.begin(), ops.end(), [&](const batched::Op& op) {
