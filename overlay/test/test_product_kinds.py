@@ -125,6 +125,18 @@ class TestProductKinds(TestCase):
                     self.check(left(A), right(B), by_columns if left is right else torch.clone)
 
     @onlyCPU
+    @dtypes(torch.float32, torch.complex64, torch.float16)
+    def test_batches_that_broadcast_in_short_lines(self, device, dtype):
+        batches = ((120, 2, 3), (120, 1, 3), (120, 2, 1), (120, 1, 1), (2, 3), (2, 1))
+        shapes = ((1, 1, 2), (3, 3, 1), (4, 6, 2), (1, 5, 1), (2, 20, 2))
+        for (a, b), (m, k, n) in itertools.product(itertools.permutations(batches, 2), shapes):
+            A, B = integers(*a, m, k, dtype=dtype), integers(*b, k, n, dtype=dtype)
+            expected = (wide(A)[..., None] * wide(B)[..., None, :, :]).sum(-2).to(dtype)
+            for left, right in ((A, B), (as_adjoint(A), B), (A, as_adjoint(B))):
+                with taking("tiled", "bmm"):
+                    self.assertTrue((left @ right).equal(expected), (a, b, m, k, n))
+
+    @onlyCPU
     @dtypes(*DTYPES, *REDUCED)
     def test_nothing_beyond_a_tensor_is_touched(self, device, dtype):
         for n, at_end in itertools.product((1, 2, 3, 5, 9), (False, True)):

@@ -122,14 +122,18 @@ template <typename S>
 using Chunks =
     std::conditional_t<sizeof(S) == 2, WidenedChunks<S>, DirectChunks<S>>;
 
+// This many matrices in a row are evenly spaced in all three batches.
+int64_t line_of(const TiledProduct& product) {
+  return std::min(
+      {product.A.dims[0].size, product.B.dims[0].size, product.C.dims[0].size});
+}
+
 // Works through the batch in chunks that fit into the nearest cache.
 template <typename S, typename E = opmath_type<S>>
 void multiply_chunks(const TiledProduct& product) {
   const MatrixBatch &A = product.A, &B = product.B, &C = product.C;
   const int64_t m = C.rows, n = C.cols, k = A.cols;
-  // This many matrices in a row are evenly spaced in all three batches.
-  const int64_t line =
-      std::min({A.dims[0].size, B.dims[0].size, C.dims[0].size});
+  const int64_t line = line_of(product);
   const int64_t entries = m * k + k * n + m * n;
   const int64_t chunk = part_length<E>(product.summation, k) < k
       ? 1
@@ -230,6 +234,65 @@ void multiply(const TiledProduct& product, int64_t height) {
   }
 }
 
+// Keeps the first matrix of each line, in a batch that has more than one line.
+TiledProduct heads_of_lines(TiledProduct product) {
+  const int64_t line = line_of(product);
+  for (MatrixBatch* batch : {&product.A, &product.B, &product.C}) {
+    const auto [size, stride] = batch->dims[0];
+    batch->count /= line;
+    batch->dims[0] = {size / line, stride * line};
+    if (size == line) {
+      batch->dims.erase(batch->dims.begin());
+    }
+  }
+  return product;
+}
+
+// Makes each line one taller product, if its matrices share B and their rows
+// follow each other evenly.
+std::optional<TiledProduct> stack_lines(const TiledProduct& product) {
+  const MatrixBatch &A = product.A, &C = product.C;
+  const auto follows = [](const MatrixBatch& x) {
+    return x.rows == 1 || x.dims[0].stride == x.rows * x.row_stride;
+  };
+  if (product.B.dims[0].stride != 0 || !follows(A) || !follows(C) ||
+      (C.cols > 1 && C.col_stride != 1)) {
+    return std::nullopt;
+  }
+  TiledProduct stacked = heads_of_lines(product);
+  stacked.A.rows = stacked.C.rows = line_of(product) * C.rows;
+  stacked.A.row_stride = A.dims[0].stride / A.rows;
+  stacked.C.row_stride = C.dims[0].stride / C.rows;
+  return stacked;
+}
+
+// Where an operand is broadcast, a line may be too short to pay for the start
+// of a chunk. The chunks then run across the lines.
+template <typename S>
+void multiply_lines(const TiledProduct& product) {
+  constexpr int64_t kShortLine = 1024, kMostPasses = 8;
+  const MatrixBatch &A = product.A, &B = product.B, &C = product.C;
+  const int64_t line = line_of(product),
+                entries = (C.rows + C.cols) * A.cols + C.rows * C.cols;
+  if (C.count > line * line && line * entries < kShortLine && line > 1) {
+    auto stacked = stack_lines(product);
+    if (stacked || (stacked = stack_lines(product.transposed()))) {
+      return multiply_lines<S>(*stacked);
+    }
+    TiledProduct pass = heads_of_lines(product);
+    if (line <= kMostPasses && line_of(pass) > line) {
+      for (int64_t i = 0; i < line; ++i) {
+        pass.A.data = A.matrix<S>(i);
+        pass.B.data = B.matrix<S>(i);
+        pass.C.data = C.matrix<S>(i);
+        multiply_lines<S>(pass);
+      }
+      return;
+    }
+  }
+  multiply<S>(product, block_height(product));
+}
+
 template <typename S>
 void run(const TiledProduct& product) {
   const MatrixBatch &A = product.A, &B = product.B, &C = product.C;
@@ -243,7 +306,7 @@ void run(const TiledProduct& product) {
     return multiply_chunk(0, C.count, scratch);
   }
   prepare_pages(C);
-  multiply<S>(product, block_height(product));
+  multiply_lines<S>(product);
 }
 
 void tiled_product(const TiledProduct& product) {

@@ -72,10 +72,28 @@ class Conversion {
 };
 
 template <typename From, typename To>
-void convert_run(const From* from, To* to, int64_t length) {
+C10_ALWAYS_INLINE void convert_run(const From* from, To* to, int64_t length) {
   constexpr int kCount = Conversion::kCount;
   if (length < kCount) {
+#if defined(CPU_CAPABILITY_AVX512)
+    const auto first = [&](size_t size) {
+      return (uint64_t{1} << length * size) - 1;
+    };
+    From in[64 / sizeof(From)];
+    To out[kCount];
+    _mm512_storeu_si512(in, _mm512_maskz_loadu_epi8(first(sizeof(From)), from));
+    Conversion::convert(in, out);
+    if constexpr (sizeof(To) == 2) {
+      _mm256_mask_storeu_epi8(
+          to,
+          first(2),
+          _mm256_loadu_si256(reinterpret_cast<const __m256i*>(out)));
+    } else {
+      _mm512_mask_storeu_epi8(to, first(4), _mm512_loadu_si512(out));
+    }
+#else
     std::copy_n(from, length, to);
+#endif
     return;
   }
   for (int64_t i = 0; i < length - kCount; i += kCount) {

@@ -163,7 +163,7 @@ bool may_take_bmm(const Tensor& A, const Tensor& B) {
 }
 
 bool takes_bmm(const Tensor& A, const Tensor& B, int64_t batch) {
-  return has_kernels(A.scalar_type()) &&
+  return has_product_kernel(A) &&
       peek_route(bmm_problem(A, B, batch)) != Route::Stock;
 }
 

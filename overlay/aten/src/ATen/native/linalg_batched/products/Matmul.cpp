@@ -126,9 +126,8 @@ std::optional<Tensor> try_matmul(const Tensor& A, const Tensor& B) {
   // Traced graphs keep the ops that they have without this hook.
   if (A.dim() < 3 || B.dim() < 3 || !is_plain_cpu(A) || !is_plain_cpu(B) ||
       batch_shape(A) == batch_shape(B) || A.size(-1) != B.size(-2) ||
-      A.dtype() != B.dtype() || !has_kernels(A.scalar_type()) ||
-      A.numel() == 0 || B.numel() == 0 || policy() == Policy::Stock ||
-      c10::impl::dispatch_mode_enabled()) {
+      A.dtype() != B.dtype() || A.numel() == 0 || B.numel() == 0 ||
+      policy() == Policy::Stock || c10::impl::dispatch_mode_enabled()) {
     return std::nullopt;
   }
   const auto shape = common_batch(batch_shape(A), batch_shape(B));
@@ -147,7 +146,8 @@ std::optional<Tensor> try_matmul(const Tensor& A, const Tensor& B) {
       return C;
     }
   }
-  return try_fold_matmul(A, B, sizes);
+  return has_kernels(A.scalar_type()) ? try_fold_matmul(A, B, sizes)
+                                      : std::nullopt;
 }
 
 } // namespace at::native::batched

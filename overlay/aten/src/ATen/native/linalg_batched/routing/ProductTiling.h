@@ -109,8 +109,11 @@ inline bool prefers_dots(const TensorBase& A, const TensorBase& B) {
       (A.dim() == 2 || !shape.is_scalar_loop())) {
     return true;
   }
-  if (A.is_complex() || isReducedFloatingType(A.scalar_type())) {
+  if (A.is_complex()) {
     return k > 16 && n <= 2;
+  }
+  if (isReducedFloatingType(A.scalar_type())) {
+    return (k > 16 && n <= 2) || (k >= 32 && n < 8) || k >= 128;
   }
   const int64_t lanes = kDotBytes / A.element_size();
   return (k >= lanes && n <= 2) || (k >= 4 * lanes && n < lanes);
@@ -160,9 +163,9 @@ inline const char* reduced_obstacle(const TensorBase& A, const TensorBase& B) {
   if (AT_MKLDNN_ENABLED() && !is_slow) {
     // With more terms, it wins for tall matrices.
     const bool is_long_dot = n == 1 && k >= 32 && prefers_dots(A, B);
-    const bool gains = is_batch
-        ? longer <= 8 || (longer <= 512 && (k <= 6 || is_long_dot))
-        : longer <= 8;
+    const bool gains = is_batch ? longer <= 8 || (k <= 6 && n <= 16) ||
+            (longer <= 512 && (k <= 4 || is_long_dot))
+                                : longer <= 8 && k * n < 50;
     return gains
         ? nullptr
         : "oneDNN is as fast for 16-bit products with so large a right matrix";
