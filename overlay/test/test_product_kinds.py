@@ -238,11 +238,13 @@ class TestProductKinds(TestCase):
                 (scores, (2, length, head), (2, length, head)),
                 (torch.bmm, (2, length, length), (2, length, head)),
             ]
-        for function, *shapes in calls:
+        for (function, *shapes), count in itertools.product(calls, (1, 2)):
             arguments = [torch.randn(shape, dtype=dtype) for shape in shapes]
-            with policy("stock"):
-                expected = step(function, *arguments)
-            for result, right in zip(step(function, *arguments), expected, strict=True):
+            with threads(count):
+                results = step(function, *arguments)
+                with policy("stock"):
+                    expected = step(function, *arguments)
+            for result, right in zip(results, expected, strict=True):
                 self.assertTrue(result.equal(right), shapes)
 
     @onlyCPU

@@ -33,6 +33,7 @@
 // as Summation::Fused does. Below those it sums as Summation::Rounded does, if
 // there are fewer than 8 terms, or if B has dense rows of 2 to 4 or a multiple
 // of 4 entries. In the remaining cases its order depends on the addresses.
+// Threads may cut a single product into such thin slices, unless B is small.
 
 // The limits below come from timing drawn shapes and layouts against MKL on an
 // AMD EPYC, once with the code that MKL takes there and once with its code for
@@ -272,13 +273,11 @@ inline const char* mm_obstacle(const TensorBase& A, const TensorBase& B) {
     return "the BLAS is as fast for a single product with so large a right "
            "matrix";
   }
-  const bool is_layer = shape.has_few_columns()
-      ? k >= kNetworkWidth
-      : shape.has_few_rows() && k >= 8;
-  const bool knows_rounding = has_dense_rows(B) && (n <= 4 || n % 4 == 0);
-  return A.scalar_type() == kFloat && is_layer && !knows_rounding
-      ? kKeepsNetworkBits
-      : nullptr;
+  const bool spares_networks = shape.has_few_columns()
+      ? k < kNetworkWidth || (has_dense_rows(B) && (n <= 4 || n == 8))
+      : k <= 3 || (shape.has_few_rows() ? k < 8 : std::max(k, n) <= 16);
+  return A.scalar_type() == kFloat && !spares_networks ? kKeepsNetworkBits
+                                                       : nullptr;
 }
 
 // The BLAS scales an operand by alpha, where tiles scale the sum. Only a power
