@@ -54,8 +54,8 @@ class Timed:
 
 def _stored_bytes(x: Tensor) -> int:
     """An entry that is expanded counts once."""
-    sizes: list[int] = [size for size, step in zip(x.shape, x.stride(), strict=True) if step]
-    return x.element_size() * prod(sizes)
+    sizes = (size for size, step in zip(x.shape, x.stride(), strict=True) if step)
+    return int(x.itemsize * prod(sizes))
 
 
 def _time(drawn: Draw, backward: bool, rounds: int) -> Timed:
