@@ -18,8 +18,10 @@ class Step:
     forward: Callable[..., Any]
 
     def __call__(self, *inputs: Tensor) -> Tensor:
-        """All inputs but pivots have a gradient. To save time, a result is its own cotangent."""
-        copies = [x.detach().requires_grad_(x.dtype != torch.int32) for x in inputs]
+        """Every input that can has a gradient. To save time, a result is its own cotangent."""
+        copies = [
+            x.detach().requires_grad_(x.is_floating_point() or x.is_complex()) for x in inputs
+        ]
         leaves = [x for x in copies if x.requires_grad]
         results = self.forward(*copies)
         results = [results] if isinstance(results, Tensor) else results
