@@ -11,8 +11,9 @@ from torch.testing._internal.common_device_type import (
     instantiate_device_type_tests,
     onlyCPU,
 )
-from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
+from torch.testing._internal.common_utils import parametrize, run_tests
 
+from batched_linalg_devices import MovingTestCase
 from batched_linalg_layouts import check_layouts
 from batched_linalg_utils import (
     DOUBLES,
@@ -69,7 +70,9 @@ def distance(L, others):
     return gaps.amin(-1).amax(-1).maximum(gaps.amin(-2).amax(-1))
 
 
-class TestEig(TestCase):
+class TestEig(MovingTestCase):
+    namespace, moved = linalg, ("eig", "eigvals")
+
     def assert_conventions(self, A, L, V):
         ones = torch.ones_like(L.real)
         self.assertEqual(linalg.vector_norm(V, dim=-2), ones)
@@ -83,7 +86,6 @@ class TestEig(TestCase):
         self.assertTrue(V.mT[first].conj().equal(V.mT[second]))
         self.assertFalse(V.mT[L.imag == 0].imag.any())
 
-    @onlyCPU
     @dtypes(*DTYPES)
     def test_hard_matrices_at_odd_scales(self, device, dtype):
         for n, scale in itertools.product((1, 2, 3, 4, 5, 8, 13, 33), (1, 3e-21, 7e18)):
@@ -97,7 +99,6 @@ class TestEig(TestCase):
             for name, ratio in zip(kinds, ratios, strict=True):
                 assert_accurate(ratio, f"{name} {n} {scale}")
 
-    @onlyCPU
     @dtypes(torch.float32, torch.float64)
     def test_a_zero_diagonal_converges_at_a_large_scale(self, device, dtype):
         """Beside a zero, an entry is negligible only once it is near underflow."""
@@ -109,7 +110,6 @@ class TestEig(TestCase):
             self.assertTrue(L.equal(values))
             assert_accurate(residual_ratio(A, L, V))
 
-    @onlyCPU
     @dtypes(*DTYPES)
     def test_balancing_keeps_the_values(self, device, dtype):
         for n in (2, 3, 7):
@@ -123,7 +123,6 @@ class TestEig(TestCase):
                 exact = linalg.eigvals(T[:, order][:, :, order])
                 self.assertFalse(distance(exact, T.diagonal(0, -2, -1)).any())
 
-    @onlyCPU
     @dtypes(*DOUBLES)
     def test_vectors_have_one_phase_on_every_route(self, device, dtype):
         for n in (2, 3, 6, 12):
@@ -135,7 +134,6 @@ class TestEig(TestCase):
             nearest = (L[:, :, None] - others[:, None]).abs().argmin(-1)
             self.assertEqual(V, W.take_along_dim(nearest[:, None], -1), atol=1e-6, rtol=0)
 
-    @onlyCPU
     @dtypes(torch.float32, torch.float64)
     def test_small_real_matrices_are_as_on_stock(self, device, dtype):
         for rows in (
@@ -151,13 +149,11 @@ class TestEig(TestCase):
             with taking("lanes", "eig"):
                 self.assertEqual(linalg.eig(A), expected)
 
-    @onlyCPU
     @dtypes(*DTYPES)
     def test_neighbours(self, device, dtype):
         A = torch.cat(list(hard_matrices(6, dtype, 23).values()))
         assert_neighbours_do_not_matter("eig", linalg.eig, A, bad=(0, 1e-20, 1e9))
 
-    @onlyCPU
     @dtypes(*DTYPES)
     def test_a_lane_that_does_not_converge_is_rescued(self, device, dtype):
         A = torch.randn(9, 5, 5, dtype=dtype)
@@ -171,7 +167,6 @@ class TestEig(TestCase):
         self.assertEqual(rescues() - before, 8)
         assert_accurate(residual_ratio(A, L, V))
 
-    @onlyCPU
     @dtypes(*DTYPES)
     @parametrize("route", ROUTES)
     def test_gradient_of_the_spectral_radius_at_rank_one(self, device, dtype, route):
@@ -186,7 +181,6 @@ class TestEig(TestCase):
                 (gradient,) = torch.autograd.grad(linalg.eigvals(A).abs().amax(-1).sum(), A)
             self.assertEqual(gradient, v @ u.mT / (v.mT @ u), atol=1000 * eps(A), rtol=0)
 
-    @onlyCPU
     @dtypes(*DTYPES)
     def test_a_repeated_value_that_is_not_zero(self, device, dtype):
         for n in (4, 8, 20):
@@ -197,7 +191,6 @@ class TestEig(TestCase):
             assert_accurate(residual_ratio(A, L, V))
             self.assertLess(linalg.cond(V).max(), 1000)
 
-    @onlyCPU
     @dtypes(*DTYPES)
     def test_small_entries_are_not_taken_for_rounding_errors(self, device, dtype):
         tiny = eps(torch.empty(0, dtype=dtype)) / 64
@@ -208,7 +201,6 @@ class TestEig(TestCase):
         self.assertEqual(turns.abs().tolist(), [tiny, tiny], atol=0, rtol=1e-5)
         self.assertEqual(B.to(V.dtype) @ V / L, V)
 
-    @onlyCPU
     @dtypes(torch.complex64, torch.complex128)
     def test_small_roots_beside_a_huge_one(self, device, dtype):
         huge = 1.25e17 if dtype == torch.complex128 else 1.25e9
@@ -235,7 +227,6 @@ class TestEig(TestCase):
                 self.assertLess(distance(L, values).max(), 1e-10)
                 self.assertEqual(L[-1].abs().max().item(), n)
 
-    @onlyCPU
     def test_entries_that_are_not_finite_raise_as_on_stock(self, device):
         for bad in (math.nan, math.inf):
             A = torch.randn(40, 3, 3)

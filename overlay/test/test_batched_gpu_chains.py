@@ -18,6 +18,7 @@ from batched_linalg_utils import (
     assert_accurate,
     matrices_of_any_rank,
     solve_ratio,
+    taking,
     wide,
 )
 
@@ -39,6 +40,7 @@ STEPS = {
     "matrix_exp": lambda A, B: linalg.matrix_exp(A),
 }
 LONGEST_SIDES = {"matrix_exp": 8, "solve": 31, "solve_triangular": 31, "det": 31, "slogdet": 31}
+LONGEST_SIDES |= {"eigh": 26, "svd": 20}
 
 
 class TestChains(GpuTestCase):
@@ -85,9 +87,6 @@ class TestChains(GpuTestCase):
     @dtypes(torch.float64, torch.complex128)
     @parametrize("op", STEPS)
     def test_gradients(self, device, dtype, op):
-        # On a GPU, complex vectors get their gradient from the formula.
-        kernel = op if dtype.is_complex and op in ("eigh", "svd") else f"{op}_backward"
-
         def gradient(A, B):
             result = STEPS[op](A.requires_grad_(), B)
             return torch.autograd.grad(result, A, result.detach().cos())[0]
@@ -96,7 +95,31 @@ class TestChains(GpuTestCase):
             X, B = torch.randn(150, n, n, dtype=dtype), torch.randn(150, n, n, dtype=dtype)
             A = X @ X.mH / (8 * n) + torch.eye(n)
             expected = reference(gradient, A.clone(), B)
-            self.assertEqual(run(device, kernel, gradient, A, B), expected)
+            self.assertEqual(run(device, f"{op}_backward", gradient, A, B), expected)
+
+    def test_gradients_of_each_part_of_svd(self, device):
+        losses = [
+            lambda U, S, Vh: S.square(),
+            lambda U, S, Vh: U.square() * S[:, None],
+            lambda U, S, Vh: Vh.square(),
+            lambda U, S, Vh: U @ Vh,
+        ]
+        for shape, loss in itertools.product(((28, 28), (28, 7), (3, 28)), losses):
+
+            def gradient(A, loss=loss):
+                result = loss(*linalg.svd(A.requires_grad_(), full_matrices=False))
+                return torch.autograd.grad(result, A, result.detach().cos())[0]
+
+            A = torch.randn(9, *shape, dtype=torch.float64)
+            expected = reference(gradient, A.clone())
+            self.assertEqual(run(device, "svd_backward", gradient, A), expected)
+
+    @dtypes(torch.complex64, torch.complex128)
+    def test_a_loss_that_depends_on_a_phase_is_refused(self, device, dtype):
+        A = torch.randn(300, 6, 6, dtype=dtype, device=device, requires_grad=True)
+        for op, vectors in (("eigh", linalg.eigh(A + A.mH)[1]), ("svd", linalg.svd(A).U)):
+            with taking("lanes", f"{op}_backward"), self.assertRaisesRegex(RuntimeError, "phase"):
+                vectors[211].imag.sum().backward()
 
 
 instantiate_device_type_tests(TestChains, globals(), only_for=("cpu", "cuda"))

@@ -7,9 +7,10 @@ import math
 import torch
 from torch import linalg
 from torch.testing._internal.common_device_type import dtypes, instantiate_device_type_tests
-from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
+from torch.testing._internal.common_utils import parametrize, run_tests
 
 import batched_linalg_utils as utils
+from batched_linalg_devices import MovingTestCase
 from batched_linalg_utils import DTYPES, ROUTES, assert_accurate, norm, taking, wide
 
 
@@ -21,7 +22,9 @@ def gram(X):
     return wide(X) @ wide(X).mH
 
 
-class TestCholeskyUpdate(TestCase):
+class TestCholeskyUpdate(MovingTestCase):
+    moved = ("cholesky_update",)
+
     @dtypes(*DTYPES)
     @parametrize("route", ROUTES)
     def test_graded_factors_at_any_scale(self, dtype, route):
@@ -72,7 +75,7 @@ class TestCholeskyUpdate(TestCase):
         utils.assert_neighbours_do_not_matter("cholesky_update", update, L, V)
 
 
-instantiate_device_type_tests(TestCholeskyUpdate, globals(), only_for="cpu")
+instantiate_device_type_tests(TestCholeskyUpdate, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()

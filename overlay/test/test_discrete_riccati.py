@@ -6,8 +6,9 @@ import math
 import torch
 from torch import linalg
 from torch.testing._internal.common_device_type import dtypes, instantiate_device_type_tests
-from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
+from torch.testing._internal.common_utils import parametrize, run_tests
 
+from batched_linalg_devices import MovingTestCase
 from batched_linalg_utils import (
     DOUBLES,
     ROUTES,
@@ -56,7 +57,9 @@ def systems(dtype, n=5, m=2):
     }
 
 
-class TestDiscreteRiccati(TestCase):
+class TestDiscreteRiccati(MovingTestCase):
+    moved = (OP,)
+
     def assert_solves(self, A, B, Q, R, X, name=""):
         K = linalg.solve(R + B.mH @ X @ B, B.mH @ X @ A)
         F = A - B @ K
@@ -165,7 +168,7 @@ class TestDiscreteRiccati(TestCase):
         assert_neighbours_do_not_matter(OP, solve, *batches, bad=(0.01, 1.0, 2.0))
 
 
-instantiate_device_type_tests(TestDiscreteRiccati, globals(), only_for="cpu")
+instantiate_device_type_tests(TestDiscreteRiccati, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()

@@ -107,6 +107,7 @@ class TestFusedContract(TestCase):
             torch.ops.batched_linalg.set_sweep_limit(before)
         self.assertGreater(part("runtime").counts["region.rescued"], rescued)
 
+    @policy("lanes")
     def test_a_result_does_not_depend_on_its_neighbours_or_on_the_batch(self):
         function, (A, B) = compiled(chain, dynamic=None), (randn(MANY, 3, 3), randn(MANY, 3, 3))
         torch._dynamo.mark_dynamic(A, 0)
@@ -119,6 +120,7 @@ class TestFusedContract(TestCase):
                     self.assertTrue(torch.equal(some, whole[-count:]))
         self.assertEqual([call.batch for call in calls], [MANY, 2, 17, 500])
 
+    @policy("lanes")
     def test_dynamic_shapes_with_a_mean_and_a_shared_gradient(self):
         def function(A, S):
             return (S @ A @ A.mT).square().mean()
@@ -160,6 +162,7 @@ class TestFusedContract(TestCase):
         )
         self.assertEqual((row.data_ptr(), turned.data_ptr()), (C.data_ptr(), B.data_ptr()))
 
+    @policy("lanes")
     def test_an_input_may_change_before_the_backward_pass(self):
         def function(A):
             B = 2 * A
@@ -261,6 +264,7 @@ class TestFusedContract(TestCase):
         self.assertEqual(fused_nodes(chain, *randn(2, 8, 3, 3)), 0)
         self.assertEqual(fused_nodes(chain, *randn(2, MANY, 3, 3)), 1)
 
+    @policy("lanes")
     def test_the_variable_turns_it_off(self):
         def function(A, B):
             return linalg.inv(A @ B) @ A

@@ -6,9 +6,14 @@ import math
 
 import torch
 from torch import linalg
-from torch.testing._internal.common_device_type import dtypes, instantiate_device_type_tests
-from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
+from torch.testing._internal.common_device_type import (
+    dtypes,
+    instantiate_device_type_tests,
+    onlyCPU,
+)
+from torch.testing._internal.common_utils import parametrize, run_tests
 
+from batched_linalg_devices import MovingTestCase
 from batched_linalg_utils import DTYPES, ROUTES, assert_accurate, eps, norm, taking, wide
 
 
@@ -30,7 +35,9 @@ def pencils(n, dtype):
     return A, B
 
 
-class TestGeneralizedEigh(TestCase):
+class TestGeneralizedEigh(MovingTestCase):
+    moved = ("generalized_eigh",)
+
     def check(self, A, B, L, V):
         n, precision = A.size(-1), eps(V)
         A, B, L, V = map(wide, (A, B, L, V))
@@ -49,6 +56,7 @@ class TestGeneralizedEigh(TestCase):
                 L, V = generalized_eigh(lower_of(A * a), lower_of(B * b))
             self.check(A * a, B * b, L, V)
 
+    @onlyCPU
     def test_lanes_that_do_not_converge(self):
         A, B = pencils(5, torch.float32)
         before = torch.ops.batched_linalg.set_sweep_limit(0)
@@ -71,7 +79,7 @@ class TestGeneralizedEigh(TestCase):
                 self.assertRaisesRegex(linalg.LinAlgError, message, generalized_eigh, *problem)
 
 
-instantiate_device_type_tests(TestGeneralizedEigh, globals(), only_for="cpu")
+instantiate_device_type_tests(TestGeneralizedEigh, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()

@@ -6,10 +6,15 @@ import math
 
 import torch
 from torch import linalg
-from torch.testing._internal.common_device_type import dtypes, instantiate_device_type_tests
-from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
+from torch.testing._internal.common_device_type import (
+    dtypes,
+    instantiate_device_type_tests,
+    onlyCPU,
+)
+from torch.testing._internal.common_utils import parametrize, run_tests
 
 import batched_linalg_utils as utils
+from batched_linalg_devices import MovingTestCase
 from batched_linalg_utils import ROUTES, assert_accurate, taking, wide
 
 
@@ -17,7 +22,9 @@ def nearest_rotation(A):
     return torch.ops.batched_linalg.nearest_rotation(A)
 
 
-class TestNearestRotation(TestCase):
+class TestNearestRotation(MovingTestCase):
+    moved = ("nearest_rotation",)
+
     def check(self, A, scale):
         R, values, vectors = nearest_rotation(A)
         assert_accurate(utils.orthogonality_ratio(R))
@@ -46,6 +53,7 @@ class TestNearestRotation(TestCase):
             rotations = A[linalg.det(A) > 0]
             self.assertEqual(nearest_rotation(0.3 * rotations)[0], rotations)
 
+    @onlyCPU
     def test_lanes_that_do_not_converge(self):
         before = torch.ops.batched_linalg.set_sweep_limit(0)
         try:
@@ -66,7 +74,7 @@ class TestNearestRotation(TestCase):
             nearest_rotation(torch.eye(2) * 1j)
 
 
-instantiate_device_type_tests(TestNearestRotation, globals(), only_for="cpu")
+instantiate_device_type_tests(TestNearestRotation, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()

@@ -5,9 +5,10 @@ import math
 
 import torch
 from torch.testing._internal.common_device_type import dtypes, instantiate_device_type_tests
-from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
+from torch.testing._internal.common_utils import parametrize, run_tests
 
 import batched_linalg_utils as utils
+from batched_linalg_devices import MovingTestCase
 from batched_linalg_utils import DTYPES, ROUTES, assert_accurate, eps, taking, wide
 
 
@@ -15,7 +16,9 @@ def pivoted_qr(A):
     return torch.ops.batched_linalg.pivoted_qr(A)
 
 
-class TestPivotedQr(TestCase):
+class TestPivotedQr(MovingTestCase):
+    moved = ("pivoted_qr",)
+
     def check(self, A, scale):
         Q, R, order = pivoted_qr(A)
         self.assertEqual(order.sort().values, torch.arange(A.size(-1)).expand_as(order))
@@ -56,7 +59,7 @@ class TestPivotedQr(TestCase):
         utils.assert_neighbours_do_not_matter("pivoted_qr", pivoted_qr, torch.randn(70, 5, 4))
 
 
-instantiate_device_type_tests(TestPivotedQr, globals(), only_for="cpu")
+instantiate_device_type_tests(TestPivotedQr, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()

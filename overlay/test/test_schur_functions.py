@@ -7,8 +7,9 @@ import math
 import torch
 from torch import linalg
 from torch.testing._internal.common_device_type import dtypes, instantiate_device_type_tests
-from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
+from torch.testing._internal.common_utils import parametrize, run_tests
 
+from batched_linalg_devices import MovingTestCase
 from batched_linalg_families import FAMILIES, Draw, draw
 from batched_linalg_utils import (
     DTYPES,
@@ -93,7 +94,12 @@ def without_sweeps():
         ops.set_sweep_limit(limit)
 
 
-class TestSchurFunctions(TestCase):
+class TestSchurFunctions(MovingTestCase):
+    moved = (
+        *("schur", "matrix_sqrt", "matrix_log", "solve_sylvester", "solve_discrete_lyapunov"),
+        *("_matrix_sqrt_derivative", "_matrix_log_derivative"),
+    )
+
     def assert_each_fails(self, message, function, *batches):
         for arguments in zip(*batches, strict=True):
             with self.assertRaisesRegex(linalg.LinAlgError, message):
@@ -364,7 +370,7 @@ class TestSchurFunctions(TestCase):
             self.assert_each_fails("converge", ops.schur, [A])
 
 
-instantiate_device_type_tests(TestSchurFunctions, globals(), only_for="cpu")
+instantiate_device_type_tests(TestSchurFunctions, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()

@@ -6,9 +6,10 @@ import itertools
 import torch
 from torch import linalg
 from torch.testing._internal.common_device_type import dtypes, instantiate_device_type_tests
-from torch.testing._internal.common_utils import TestCase, parametrize, run_tests
+from torch.testing._internal.common_utils import parametrize, run_tests
 
 import batched_linalg_utils as utils
+from batched_linalg_devices import MovingTestCase
 from batched_linalg_utils import DTYPES, ROUTES, assert_accurate, taking
 
 
@@ -20,7 +21,9 @@ def dense(lower, diagonal, upper):
     return lower.diag_embed(-1) + diagonal.diag_embed() + upper.diag_embed(1)
 
 
-class TestTridiagonalSolve(TestCase):
+class TestTridiagonalSolve(MovingTestCase):
+    moved = ("solve_tridiagonal",)
+
     @dtypes(*DTYPES)
     @parametrize("route", ROUTES)
     def test_systems_that_need_pivoting(self, dtype, route):
@@ -66,7 +69,7 @@ class TestTridiagonalSolve(TestCase):
         )
 
 
-instantiate_device_type_tests(TestTridiagonalSolve, globals(), only_for="cpu")
+instantiate_device_type_tests(TestTridiagonalSolve, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()

@@ -204,10 +204,13 @@ def test_the_figures_for_a_gpu(monkeypatch):
     monkeypatch.setattr(whole, "PROGRAMS", (programs.riccati,))
     monkeypatch.setattr(gpu_page, "COLUMNS", columns)
     monkeypatch.setattr(gpu_page, "LARGE_COLUMNS", columns)
+    monkeypatch.setattr(gpu_page, "FUNCTION_BATCH", 20)
+    monkeypatch.setattr(gpu_page, "FUNCTION_SIDES", (3,))
     text = "\n".join(gpu_page.lines({"device": "cpu", "torch": "2.0"}, rounds=1))
     count = len(gpu_page.CALLS + gpu_page.STEPS + gpu_page.LARGE_CALLS)
     assert "on an X1, with torch 2.0" in text and f"Of these {count} calls" in text
-    assert all(f"| {name} | " in text for name in ("riccati", *gpu_page.CALLS, *gpu_page.STEPS))
+    names = ("riccati", *gpu_page.CALLS, *gpu_page.STEPS, "eig", "matrix_log")
+    assert all(f"| {name} | " in text for name in names)
 
 
 def test_a_wrong_result_leaves_the_old_page(small_page, monkeypatch, capsys):

@@ -8,8 +8,9 @@ import pytest
 import torch
 
 import aten_overlay
+from aten_overlay.bench.rivals import comparisons
 from aten_overlay.dropin import cuda
-from batched_linalg_utils import taking
+from batched_linalg_utils import as_tuple, taking
 from scenario import REPOSITORY
 
 needs_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -92,3 +93,24 @@ def test_a_compiled_step_on_cuda_agrees_with_the_cpu():
     with aten_overlay.enabled(), taking("lanes", "eigh", "solve", "det", "bmm"):
         found = torch.autograd.grad(torch.compile(loss, fullgraph=True)(X.cuda(), b.cuda()), X)
     torch.testing.assert_close(found, expected)
+
+
+@needs_a_gpu
+@pytest.mark.parametrize("route", ["lanes", "auto", "stock"])
+@pytest.mark.parametrize("name", sorted(set(comparisons()) - {"schur"}))
+def test_the_derivatives_of_a_function_on_cuda_agree_with_the_cpu(name, route):
+    comparison = comparisons()[name]
+
+    def loss(*arguments):
+        return sum(x.square().cos().sum() for x in as_tuple(comparison.ours(*arguments)))
+
+    def derivatives(*arguments):
+        by_all = torch.func.grad(loss, tuple(range(len(arguments))))
+        return torch.func.vmap(by_all)(*arguments), torch.func.jvp(loss, arguments, arguments)
+
+    torch.manual_seed(0)
+    arguments = [x.double() for x in comparison.arguments(20, 3)]
+    with aten_overlay.enabled(), aten_overlay.forced(route):
+        found = derivatives(*(x.cuda() for x in arguments))
+    assert found[0][0].is_cuda
+    torch.testing.assert_close(found, derivatives(*arguments), check_device=False)

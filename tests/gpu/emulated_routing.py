@@ -4,7 +4,8 @@ import pytest
 import torch
 
 import aten_overlay
-from batched_linalg_utils import policy
+from batched_linalg_utils import DTYPES, policy
+from test_batched_gpu_functions import CALLS, matrices, takes
 
 
 def obstacle(op, batch, rows, cols, sides=0, dtype=torch.float32):
@@ -17,15 +18,25 @@ def test_limits():
     taken += [("svd", 1, 8, 8), ("svd", 1024, 16, 16), ("eigvalsh", 4096, 32, 32)]
     left += [("svd", 1, 8, 8, 0, torch.float64), ("svd", 1023, 16, 16), ("eigh", 10**6, 17, 17)]
     taken += [("ldl_solve", 1, 32, 32, 32), ("matrix_exp", 1, 8, 8), ("det_backward", 1, 32, 32)]
-    left += [("matrix_exp_backward", 32, 9, 9), ("svd_backward", 32, 17, 17)]
+    left += [("matrix_exp_backward", 32, 9, 9), ("svd_backward", 32, 33, 33)]
     left += [("solve_backward", 32, 32, 32, 0, torch.complex128)]
-    left += [(op, 99, 3, 3, 1) for op in ("lstsq", "lstsq_backward", "eig")]
+    left += [(op, 99, 3, 3, 1) for op in ("lstsq", "lstsq_backward")]
     assert [problem for problem in taken + left if not obstacle(*problem)] == taken
 
 
 def test_policies():
     with policy("lanes"):
         assert not obstacle("eigh", 1, 16, 16)
+
+
+@pytest.mark.parametrize("op", CALLS)
+def test_the_largest_matrices_of_a_function_fit_a_block(op):
+    before = torch.ops.emulator.calls()["too large"]
+    for dtype in (dtype for dtype in DTYPES if takes(op, dtype)):
+        n = max(n for n in range(1, 65) if not obstacle(op, 10**6, n, n, 0, dtype))
+        with policy("lanes"):
+            CALLS[op](*matrices((), n, dtype))
+    assert torch.ops.emulator.calls()["too large"] == before
 
 
 def test_a_pivot_out_of_range_is_a_device_assert():
@@ -38,5 +49,5 @@ def test_a_pivot_out_of_range_is_a_device_assert():
 def test_each_kernel_has_run():
     calls = dict(torch.ops.emulator.calls())
     del calls["too large"]
-    assert len(calls) == 31
+    assert len(calls) == 43
     assert all(calls.values()), calls

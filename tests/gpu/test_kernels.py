@@ -19,6 +19,10 @@ HERE = Path(__file__).parent
 # for a pivot, its scratch, and eigvalsh's equality with eigh at a size that only one has room for.
 CPU_ONLY = "lapack or blocked or errors_are_stocks or scratch or TestEigh and test_accuracy"
 FAMILIES = ("lu", "lu_layouts", "cholesky", "triangular", "qr", "eigh", "svd")
+# These are too large to compile in one piece, so their steps are calls, which need a stack.
+SOLVERS = ("SchurKernel.cu", "RiccatiKernel.cu")
+# Only the slow run compiles these, which take minutes.
+SLOW = (*SOLVERS, "EigKernel.cu", "FunctionsKernel.cu")
 USAGE = re.compile(
     r"entry function '(\w+)' for 'sm_(\d+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores"
     r".*?Used (\d+) registers",
@@ -39,6 +43,7 @@ def test_nvcc_compiles_each_file_without_spills(patched_source, tmp_path, capsys
         return USAGE.findall(done.stderr)
 
     files = [source for source in cuda.SOURCES if source.suffix == ".cu"]
+    files = [source for source in files if sm == "90" or source.name not in SLOW]
     with ThreadPoolExecutor(2) as pool:
         reports = dict(zip(files, pool.map(compile_file, files), strict=True))
     for source, kernels in reports.items():
@@ -50,7 +55,8 @@ def test_nvcc_compiles_each_file_without_spills(patched_source, tmp_path, capsys
                 f"{spills} bytes of spills and {stack} of stack"
             )
         # An array that an index keeps out of registers shows as stack, not as a spill.
-        assert (spills, stack) == (0, 0), [row for row in kernels if row[2:4] != ("0", "0")]
+        allowed = 2048 if source.name in SOLVERS else 0
+        assert spills == 0 and stack <= allowed, [row for row in kernels if row[2:4] != ("0", "0")]
 
 
 def test_the_contract_in_the_emulator(tmp_path):
@@ -58,6 +64,7 @@ def test_the_contract_in_the_emulator(tmp_path):
     env = {**os.environ, "PYTHONPATH": paths, "EMULATED_LIBRARY": str(compile_emulated(tmp_path))}
     env |= {"CUDA_VISIBLE_DEVICES": "", "TORCH_LINALG_UNPROVEN_GPU_ROUTES": "0"}
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "emulated"]
-    command += [f"overlay/test/test_batched_{name}.py" for name in ("gpu", "gpu_chains", *FAMILIES)]
+    names = ("gpu", "gpu_chains", "gpu_functions", *FAMILIES)
+    command += [f"overlay/test/test_batched_{name}.py" for name in names]
     command += [HERE / "emulated_routing.py", "-k", f"not ({CPU_ONLY})"]
     subprocess.run(command, cwd=REPOSITORY, env=env, check=True)

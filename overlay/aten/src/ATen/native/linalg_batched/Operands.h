@@ -69,6 +69,18 @@ inline Tensor number_for_each_matrix(const Tensor& A, ScalarType dtype) {
   return empty_beside(A, batch_shape(A), dtype);
 }
 
+// Whether a contiguous int32 tensor holds anything but zeros. On a GPU this
+// waits for the device.
+inline bool has_nonzero(const Tensor& info) {
+  if (!info.is_cpu()) {
+    return info.any().item<bool>();
+  }
+  const int32_t* const data = info.const_data_ptr<int32_t>();
+  // All are zero if the first is, and each equals the next.
+  return info.numel() > 0 &&
+      (data[0] != 0 || !std::equal(data + 1, data + info.numel(), data));
+}
+
 inline DimVector with_sides(IntArrayRef batch, IntArrayRef sides) {
   DimVector sizes(batch);
   sizes.append(sides.begin(), sides.end());

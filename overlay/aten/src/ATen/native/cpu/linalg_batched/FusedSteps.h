@@ -198,6 +198,7 @@ struct Steps {
   template <int N, bool OfValues, bool OfVectors>
   FUSED_STEP eigh_gradient(Out values, Out Q, Out gL, Out G, Out M, Out T) {
     batched::eigh_gradient(
+        Solo{},
         values,
         matrix(Q, N, N),
         OfValues ? gL : nullptr,
@@ -233,16 +234,18 @@ struct Steps {
       Out J,
       Out K,
       Out T) {
-    batched::svd_gradient<V>(
-        {matrix(U, M, N),
-         matrix(Vh, N, N),
-         matrix_if(OfU, gU, M, N),
-         matrix_if(OfVh, gVh, N, N),
-         values,
-         OfValues ? gS : nullptr,
-         matrix(J, N, N),
-         matrix(K, N, N),
-         matrix(T, M, N)});
+    batched::svd_gradient(
+        Solo{},
+        SvdGradient<V>{
+            matrix(U, M, N),
+            matrix(Vh, N, N),
+            matrix_if(OfU, gU, M, N),
+            matrix_if(OfVh, gVh, N, N),
+            values,
+            OfValues ? gS : nullptr,
+            matrix(J, N, N),
+            matrix(K, N, N),
+            matrix(T, M, N)});
   }
 };
 

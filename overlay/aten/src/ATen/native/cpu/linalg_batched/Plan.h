@@ -20,28 +20,12 @@ constexpr bool prefetches_itself = false;
 
 // One thread, with the group that it has in hand.
 template <typename E>
-struct Team {
+struct Team : Solo {
   const Plan<E>& plan;
   Group group;
 
-  bool leads() const {
-    return true;
-  }
-  void sync() const {}
   Team alone() const {
     return *this;
-  }
-
-  template <typename F>
-  C10_ALWAYS_INLINE void share(int64_t begin, int64_t end, const F& f) const {
-    for (int64_t j = begin; j < end; ++j) {
-      f(j);
-    }
-  }
-
-  template <typename F>
-  C10_ALWAYS_INLINE void columns(Matrix<E> A, const F& f) const {
-    f(0, A);
   }
 
   // The right-hand sides pass through their region a panel at a time.
@@ -171,7 +155,7 @@ class Plan {
               if (prefetches) {
                 prefetch(group);
               }
-              work(Team<E>{*this, group}, slab);
+              work(Team<E>{{}, *this, group}, slab);
             });
             store_run(run);
           }

@@ -8,14 +8,7 @@ namespace at::native {
 
 REGISTER_GPU_LANE_KERNEL(lanes_qr_backward_stub, apply_qr_backward)
 REGISTER_GPU_LANE_KERNEL(lanes_pinv_backward_stub, apply_pinv_backward)
-// Complex matrices take the formulas, which check the loss's phase.
-REGISTER_GPU_KERNEL_FOR(
-    AT_DISPATCH_FLOATING_TYPES,
-    lanes_eigh_backward_stub,
-    apply_eigh_backward)
-REGISTER_GPU_KERNEL_FOR(
-    AT_DISPATCH_FLOATING_TYPES,
-    lanes_svd_backward_stub,
-    apply_svd_backward)
+REGISTER_GPU_LANE_KERNEL(lanes_eigh_backward_stub, apply_eigh_backward)
+REGISTER_GPU_LANE_KERNEL(lanes_svd_backward_stub, apply_svd_backward)
 
 } // namespace at::native

@@ -36,8 +36,9 @@ const char* find_gpu_obstacle(const Problem& problem) {
     return "there is no GPU kernel for this op";
   }
   const int64_t side = std::max(problem.rows, problem.cols);
-  const auto bytes =
-      side * side * static_cast<int64_t>(elementSize(problem.dtype));
+  const int64_t entries =
+      problem.op->gpu.is_thin ? problem.rows * problem.cols : side * side;
+  const auto bytes = entries * static_cast<int64_t>(elementSize(problem.dtype));
   if (side > problem.op->gpu.side || bytes > problem.op->gpu.square_bytes) {
     return "the matrices are too large for this op's GPU kernel";
   }

@@ -42,23 +42,10 @@ struct Alone {
 };
 
 // A team's leader, while it works without the others and so without barriers.
-struct Leader {
-  __device__ __forceinline__ bool leads() const {
-    return true;
-  }
-  __device__ __forceinline__ void sync() const {}
-
+struct Leader : Solo {
   template <typename F>
   __device__ __forceinline__ void steps(Index count, const F& f) const {
     share(0, count, f);
-  }
-
-  template <typename F>
-  __device__ __forceinline__ void share(int begin, Index end, const F& f)
-      const {
-    for (int j = begin; j < end; ++j) {
-      f(j);
-    }
   }
 
   template <typename E, typename F>

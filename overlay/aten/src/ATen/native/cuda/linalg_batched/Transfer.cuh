@@ -118,6 +118,10 @@ class Transfer {
       walk<int32_t>(block, [&](int32_t x, E* slab, int i, int) {
         region_.reals_in(slab)[i] = V(x);
       });
+    } else if (holds_reals()) {
+      walk<V>(block, [&](const V& x, E* slab, int i, int j) {
+        start_copy(region_.reals_in(slab)[i + j * region_.ld], x);
+      });
     } else if (is_complex_v<E> && part_ == Part::Conjugate) {
       walk<E>(block, [&](E x, E* slab, int i, int j) {
         slot(slab, i, j) = conj(x);
@@ -134,7 +138,7 @@ class Transfer {
       walk<int32_t>(block, [&](int32_t& x, E* slab, int i, int) {
         x = static_cast<int32_t>(region_.reals_in(slab)[i]);
       });
-    } else if (is_complex_v<E> && (dtype_ == kFloat || dtype_ == kDouble)) {
+    } else if (holds_reals()) {
       walk<V>(block, [&](V& x, E* slab, int i, int) {
         x = region_.reals_in(slab)[i];
       });
@@ -153,6 +157,11 @@ class Transfer {
   }
 
  private:
+  // Whether the tensor is real although the slab is complex.
+  __device__ __forceinline__ bool holds_reals() const {
+    return is_complex_v<E> && (dtype_ == kFloat || dtype_ == kDouble);
+  }
+
   // Calls move(element, slab, i, j) for each of the block's elements.
   template <typename Stored, typename Move>
   __device__ __forceinline__ void walk(const Block<E>& block, const Move& move)

@@ -145,7 +145,7 @@ balance(Matrix<E> A, real_t<E>* origin, real_t<E>* scales, real_t<E>* inside) {
   }
   // With scales up to this, the entries beside the block stay finite.
   const V limit(Precision<E>::kLarge * Precision<E>::kLarge);
-  balance_norms(A, inside, scales, limit, /*least=*/V(0), /*sweeps=*/INT64_MAX);
+  balance_norms(A, inside, scales, limit, /*least=*/V(0), /*sweeps=*/INT32_MAX);
 }
 
 } // namespace at::native::batched

@@ -47,7 +47,7 @@ struct Branch {
         plane_(arena.template matrix<V>(n, 4)) {}
 
   // Returns the root of the form's scale, which is a power of two.
-  BATCHED_SUBROUTINE V decompose(Matrix<E> A, Index sweeps, Status<V>& status) {
+  BATCHED_OUTLINED V decompose(Matrix<E> A, Index sweeps, Status<V>& status) {
     form.decompose(A, sweeps, status);
     if constexpr (!is_complex_v<E>) {
       split_half_turns();
@@ -60,7 +60,7 @@ struct Branch {
 
   // Finds `roots`. Returns the lanes of a real matrix that have negative
   // values.
-  BATCHED_SUBROUTINE mask_t<E> choose_roots(Status<V>& status) {
+  BATCHED_OUTLINED mask_t<E> choose_roots(Status<V>& status) {
     const Index n = form.T.rows;
     auto any_negative = no_lanes<V>();
     for (Index k = 0; k < n; ++k) {
@@ -82,7 +82,7 @@ struct Branch {
   }
 
   // X := the function of A, from the function F of T. It destroys F.
-  BATCHED_SUBROUTINE void restore(
+  BATCHED_OUTLINED void restore(
       Matrix<C> F,
       Matrix<E> X,
       [[maybe_unused]] mask_t<E> has_negatives,

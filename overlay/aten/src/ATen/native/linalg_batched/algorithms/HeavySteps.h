@@ -22,7 +22,7 @@ reduce_plainly(Matrix<E> A, Matrix<E> Z, E* tau, Index sweeps) {
 
 template <typename E, typename = void>
 struct HeavySteps {
-  static BATCHED_INLINE void multiply(
+  static BATCHED_OUTLINED void multiply(
       const Matrix<E>& C,
       Update how,
       const Factor<E>& A,

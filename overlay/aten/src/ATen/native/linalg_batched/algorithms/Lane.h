@@ -39,6 +39,10 @@
 #define BATCHED_SUBROUTINE C10_NOINLINE
 #endif
 
+// The same for the steps of a solver that is too large to compile in one piece.
+// A GPU calls these too.
+#define BATCHED_OUTLINED C10_HOST_DEVICE C10_NOINLINE
+
 // Makes the optimizer forget what it knows of a pointer's value.
 #if defined(__GNUC__) && !defined(__CUDACC__) && !defined(__HIPCC__)
 #define BATCHED_FORGET(pointer) asm volatile("" : "+r"(pointer))

@@ -64,6 +64,26 @@ BATCHED_INLINE void for_each_tile(Index begin, Index end, const F& f) {
   }
 }
 
+// A team of one thread: see Note [Teams].
+struct Solo {
+  BATCHED_INLINE bool leads() const {
+    return true;
+  }
+  BATCHED_INLINE void sync() const {}
+
+  template <typename F>
+  BATCHED_INLINE void share(Index begin, Index end, const F& f) const {
+    for (Index j = begin; j < end; ++j) {
+      f(j);
+    }
+  }
+
+  template <typename E, typename F>
+  BATCHED_INLINE void columns(Matrix<E> A, const F& f) const {
+    f(0, A);
+  }
+};
+
 // A(i, j) := f(i, j), column by column.
 template <typename E, typename F>
 BATCHED_INLINE void assign(Matrix<E> A, const F& f) {

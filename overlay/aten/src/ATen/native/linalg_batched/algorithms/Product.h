@@ -127,6 +127,22 @@ BATCHED_SUBROUTINE void update(
       });
 }
 
+// The same by a team, whose members share out the columns and then wait.
+template <typename Team, typename E>
+BATCHED_INLINE void update(
+    const Team& team,
+    Matrix<E> C,
+    Update how,
+    const Factor<std::common_type_t<E>>& A,
+    const Factor<std::common_type_t<E>>& B) {
+  team.columns(C, [&](Index first, Matrix<E> some) {
+    Factor<E> part = B;
+    part.data += first * B.right;
+    update(some, how, A, part);
+  });
+  team.sync();
+}
+
 // Transposes a square matrix where it lies.
 template <typename E>
 BATCHED_INLINE void transpose(Matrix<E> A) {

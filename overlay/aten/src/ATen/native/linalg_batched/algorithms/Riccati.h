@@ -65,9 +65,10 @@ class RiccatiSolver {
     R_ = R;
     X_ = X;
     Status<V> status;
-    for (const Matrix<E>& input : {A, B, Q, R}) {
-      status.fail(!has_finite_entries(input), Failure::NotFinite);
-    }
+    status.fail(
+        !(has_finite_entries(A) & has_finite_entries(B) &
+          has_finite_entries(Q) & has_finite_entries(R)),
+        Failure::NotFinite);
     Mask open = status.is_fine();
     make_hermitian(open, Q);
     make_hermitian(open, R);
@@ -84,8 +85,7 @@ class RiccatiSolver {
  private:
   // Each of these two works in the lanes that are `open`, and returns those
   // that it has not solved.
-  BATCHED_SUBROUTINE Mask
-  try_both_guesses(Mask open, double most_cancellation) {
+  BATCHED_OUTLINED Mask try_both_guesses(Mask open, double most_cancellation) {
     const Mask asked = open;
     for (int guess = 0; guess < 2 && any(open); ++guess) {
       if (guess == 1) {
@@ -108,7 +108,7 @@ class RiccatiSolver {
 
   // In a basis that makes [B A] upper triangular, each state is reached only
   // through earlier ones.
-  BATCHED_SUBROUTINE Mask try_turned_states(Mask open) {
+  BATCHED_OUTLINED Mask try_turned_states(Mask open) {
     const Matrix<E> A = A_, B = B_, Q = Q_;
     const Index n = A.rows, m = B.cols;
     A_ = turned_.from(0, m);
@@ -212,7 +212,7 @@ class RiccatiSolver {
 
   // Finds F, G and H of the Note. With the closed loop, the residual is a sum
   // of terms no larger than X, and errors of K do not reach it to first order.
-  BATCHED_SUBROUTINE void linearize() {
+  BATCHED_OUTLINED void linearize() {
     const Index n = A_.rows, m = B_.cols;
     const Matrix<E> K = gains_.top_left(m, n), spread = gains_.from(0, n);
     Steps::multiply(thin_, Update::Product, adjoint(B_), X_);
@@ -334,7 +334,7 @@ class RiccatiSolver {
     return exceeds;
   }
 
-  static BATCHED_SUBROUTINE V largest_entry(Matrix<E> M) {
+  static BATCHED_OUTLINED V largest_entry(Matrix<E> M) {
     V largest(0);
     for (Index j = 0; j < M.cols; ++j) {
       for (Index i = 0; i < M.rows; ++i) {
@@ -349,7 +349,7 @@ class RiccatiSolver {
   }
 
   // `sides` := inv(M) `sides`. It destroys M.
-  BATCHED_SUBROUTINE void solve(Matrix<E> M, Matrix<E> sides) const {
+  BATCHED_OUTLINED void solve(Matrix<E> M, Matrix<E> sides) const {
     if (M.rows > 0) {
       lu_factor(M, pivots_, Pivoting::ForLU, [] {});
       lu_solve(M, {pivots_, M.rows}, /*transpose=*/false, sides);

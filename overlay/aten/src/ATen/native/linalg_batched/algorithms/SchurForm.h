@@ -70,7 +70,7 @@ C10_HOST_DEVICE void standardize_blocks(Matrix<V> H, Matrix<V> Z) {
 
 // A := Z^H A Z, in Schur form. `tau` is scratch for a column.
 template <typename E>
-BATCHED_SUBROUTINE void find_schur_form(
+BATCHED_OUTLINED void find_schur_form(
     Matrix<E> A,
     Matrix<E> Z,
     E* tau,
@@ -150,7 +150,7 @@ struct SchurForm {
   }
 
   // Finds all but G and T. It keeps `input` as A.
-  BATCHED_SUBROUTINE void
+  BATCHED_OUTLINED void
   decompose(Matrix<E> input, Index sweeps, Status<V>& status) {
     A = input;
     const Index n = A.rows;
@@ -190,7 +190,7 @@ struct SchurForm {
   }
 
   // Finds G and T from H.
-  BATCHED_SUBROUTINE void triangularize() {
+  BATCHED_OUTLINED void triangularize() {
     if constexpr (!is_complex_v<E>) {
       const Index n = H.rows;
       assign(T, [&](Index i, Index j) { return C(i > j ? V(0) : H(i, j)); });
@@ -217,7 +217,7 @@ struct SchurForm {
   }
 
   // Changes `scale`, and makes up for that in A and T.
-  BATCHED_SUBROUTINE void rescale(V next) {
+  BATCHED_OUTLINED void rescale(V next) {
     const V factor = scale / next;
     if (any(!(factor == V(1)))) {
       assign(A, [&](Index i, Index j) { return A(i, j) * factor; });
@@ -228,7 +228,7 @@ struct SchurForm {
   }
 
   // Y := G^H Y G', or G Y G'^H to `undo` that. G' belongs to the form `right`.
-  BATCHED_SUBROUTINE void
+  BATCHED_OUTLINED void
   turn_sides(Matrix<C> Y, const SchurForm& right, bool undo) const {
     const V sign(undo ? -1 : 1);
     for (Index k = 0; !is_complex_v<E> && k + 1 < Y.rows; ++k) {

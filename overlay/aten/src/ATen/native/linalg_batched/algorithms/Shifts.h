@@ -31,7 +31,7 @@ BATCHED_INLINE C divide_inside(const SchurForm<E>& form, Index i, C z, C x) {
 
 // An estimate of the norm of inv(T - z). It is NaN if that has no inverse.
 template <typename E, typename C = Complex<real_t<E>>>
-BATCHED_SUBROUTINE real_t<E>
+BATCHED_OUTLINED real_t<E>
 norm_of_inverse(const SchurForm<E>& form, C z, const Workspace<E>& work) {
   using V = real_t<E>;
   C* const x = work.x;
@@ -54,7 +54,7 @@ norm_of_inverse(const SchurForm<E>& form, C z, const Workspace<E>& work) {
 // The lanes among `asked` in which A - z is singular to working precision.
 // `norm` is the estimate above.
 template <typename E, typename C = Complex<real_t<E>>>
-BATCHED_SUBROUTINE mask_t<E> is_eigenvalue(
+BATCHED_OUTLINED mask_t<E> is_eigenvalue(
     const SchurForm<E>& form,
     C z,
     real_t<E> norm,

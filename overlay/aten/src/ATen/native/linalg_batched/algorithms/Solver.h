@@ -58,7 +58,7 @@ BATCHED_INLINE mask_t<V> no_lanes() {
 }
 
 template <typename E>
-BATCHED_SUBROUTINE mask_t<E> has_finite_entries(Matrix<E> A) {
+BATCHED_OUTLINED mask_t<E> has_finite_entries(Matrix<E> A) {
   using V = real_t<E>;
   E zero(V(0));
   for (Index j = 0; j < A.cols; ++j) {
@@ -72,7 +72,7 @@ BATCHED_SUBROUTINE mask_t<E> has_finite_entries(Matrix<E> A) {
 // Multiplies a result by its scale, and fails where it overflows. Adding zero
 // clears the signs of zeros: see Note [Iterating in lanes].
 template <typename E>
-BATCHED_SUBROUTINE void
+BATCHED_OUTLINED void
 finish_result(Matrix<E> X, real_t<E> scale, Status<real_t<E>>& status) {
   using V = real_t<E>;
   assign(X, [&](Index i, Index j) { return X(i, j) * scale + E(V(0)); });
@@ -81,7 +81,7 @@ finish_result(Matrix<E> X, real_t<E> scale, Status<real_t<E>>& status) {
 
 // A := (A + A^H) / 2 in the lanes of the mask.
 template <typename E>
-BATCHED_SUBROUTINE void make_hermitian(mask_t<E> mask, Matrix<E> A) {
+BATCHED_OUTLINED void make_hermitian(mask_t<E> mask, Matrix<E> A) {
   const real_t<E> half(0.5);
   for (Index j = 0; j < A.cols; ++j) {
     for (Index i = 0; i <= j; ++i) {

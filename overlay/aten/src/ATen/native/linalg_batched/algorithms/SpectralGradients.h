@@ -79,29 +79,47 @@ BATCHED_INLINE real_t<E> largest_of(Matrix<E> M, real_t<E> largest) {
 }
 
 // Whether the imaginary part of diagonal(j) shows a phase, for any j below n.
-template <typename E, typename Diagonal>
-BATCHED_INLINE mask_t<E>
-shows_phase(Index n, const Diagonal& diagonal, Matrix<E> G, Matrix<E> other_G) {
+// Only the team's leader finds out.
+template <typename Team, typename E, typename Diagonal>
+BATCHED_INLINE mask_t<E> shows_phase(
+    const Team& team,
+    Index n,
+    const Diagonal& diagonal,
+    Matrix<E> G,
+    Matrix<E> other_G) {
   using R = real_t<E>;
+  auto shows = R(0) > R(0);
   if constexpr (is_complex_v<E>) {
-    R turn(0);
-    for (Index j = 0; j < n; ++j) {
-      turn = larger(abs1(diagonal(j).im), turn);
+    if (team.leads()) {
+      R turn(0);
+      for (Index j = 0; j < n; ++j) {
+        turn = larger(abs1(diagonal(j).im), turn);
+      }
+      const R largest = largest_of(G, largest_of(other_G, R(0)));
+      shows = depends_on_phase<R>(turn, largest, 2 * Precision<E>::kEps);
     }
-    return depends_on_phase<R>(
-        turn, largest_of(G, largest_of(other_G, R(0))), 2 * Precision<E>::kEps);
-  } else {
-    return R(0) > R(0);
+    team.sync();
   }
+  return shows;
+}
+
+// assign() by a team, whose members then wait.
+template <typename Team, typename E, typename F>
+BATCHED_INLINE void assign_by(const Team& team, Matrix<E> A, const F& f) {
+  team.columns(A, [&](Index first, Matrix<E> some) {
+    assign(some, [&](Index i, Index j) { return f(i, first + j); });
+  });
+  team.sync();
 }
 
 } // namespace detail
 
 // gV := gA = V (diag(gL) + skew(V^H gV) / gaps) V^H. gL may be null, and
-// `has_gV` says whether gV holds a gradient. M and T are square. Returns the
-// lanes whose loss depends on a phase.
-template <typename E>
+// `has_gV` says whether gV holds a gradient. M and T are square. The team's
+// leader gets back the lanes whose loss depends on a phase.
+template <typename Team, typename E>
 BATCHED_INLINE mask_t<E> eigh_gradient(
+    const Team& team,
     const real_t<E>* L,
     Matrix<E> V,
     const real_t<E>* gL,
@@ -113,11 +131,11 @@ BATCHED_INLINE mask_t<E> eigh_gradient(
   const Index n = V.rows;
   auto has_phase = R(0) > R(0);
   if (has_gV) {
-    update(M, Update::Product, adjoint(V), gV);
+    update(team, M, Update::Product, adjoint(V), gV);
     has_phase = detail::shows_phase(
-        n, [&](Index j) { return M(j, j); }, gV, gV.top_left(0, 0));
-    const R largest = larger(abs1(L[0]), abs1(L[n - 1]));
-    for (Index j = 0; j < n; ++j) {
+        team, n, [&](Index j) { return M(j, j); }, gV, gV.top_left(0, 0));
+    team.share(0, n, [&](Index j) {
+      const R largest = larger(abs1(L[0]), abs1(L[n - 1]));
       M(j, j) = E(gL ? gL[j] : R(0));
       for (Index i = 0; i < j; ++i) {
         detail::Pair<E> pair(L[i], L[j], largest, gL != nullptr);
@@ -125,12 +143,14 @@ BATCHED_INLINE mask_t<E> eigh_gradient(
         M(i, j) = pair.divide(M(i, j) - conj(M(j, i)), L[j] - L[i]) * R(0.5);
         M(j, i) = conj(M(i, j));
       }
-    }
-    update(T, Update::Product, V, M);
+    });
+    team.sync();
+    update(team, T, Update::Product, V, M);
   } else {
-    assign(T, [&](Index i, Index j) { return V(i, j) * gL[j]; });
+    detail::assign_by(
+        team, T, [&](Index i, Index j) { return V(i, j) * gL[j]; });
   }
-  update(gV, Update::Product, T, adjoint(V));
+  update(team, gV, Update::Product, T, adjoint(V));
   return has_phase;
 }
 
@@ -145,10 +165,12 @@ struct SvdGradient {
 
 // U := gA. With J = U^H gU and K = Vh gVh^H, the part of gA within the span of
 // U is U W Vh, where 2 W = skew(J + K) / gaps + skew(J - K) / sums of the
-// values. gS may be null, and gU and gVh may have no rows. Returns the lanes
-// whose loss depends on a phase.
-template <typename E>
-BATCHED_INLINE mask_t<E> svd_gradient(const SvdGradient<E>& arguments) {
+// values. gS may be null, and gU and gVh may have no rows. The team's leader
+// gets back the lanes whose loss depends on a phase.
+template <typename Team, typename E>
+BATCHED_INLINE mask_t<E> svd_gradient(
+    const Team& team,
+    const SvdGradient<E>& arguments) {
   using R = real_t<E>;
   // Lambdas cannot capture structured bindings before C++20.
   const Matrix<E> U = arguments.U, Vh = arguments.Vh, gU = arguments.gU,
@@ -160,17 +182,19 @@ BATCHED_INLINE mask_t<E> svd_gradient(const SvdGradient<E>& arguments) {
              reads_values = gS != nullptr;
   const E zero = E(R(0));
   if (!has_gU && !has_gV) {
-    assign(T, [&](Index i, Index j) { return U(i, j) * gS[j]; });
-    update(U, Update::Product, T, Vh);
+    detail::assign_by(
+        team, T, [&](Index i, Index j) { return U(i, j) * gS[j]; });
+    update(team, U, Update::Product, T, Vh);
     return R(0) > R(0);
   }
   if (has_gU) {
-    update(J, Update::Product, adjoint(U), gU);
+    update(team, J, Update::Product, adjoint(U), gU);
   }
   if (has_gV) {
-    update(K, Update::Product, Vh, adjoint(gVh));
+    update(team, K, Update::Product, Vh, adjoint(gVh));
   }
   const auto has_phase = detail::shows_phase(
+      team,
       n,
       [&](Index j) {
         return (has_gU ? J(j, j) : zero) + (has_gV ? K(j, j) : zero);
@@ -180,13 +204,13 @@ BATCHED_INLINE mask_t<E> svd_gradient(const SvdGradient<E>& arguments) {
   const bool is_tall = has_gU && U.rows > n;
   if (is_tall) {
     // What gU has outside the span of U is divided by the values themselves.
-    assign(T, [&](Index i, Index j) { return gU(i, j); });
-    update(T, Update::Subtract, U, J);
-    assign(T, [&](Index i, Index j) {
+    detail::assign_by(team, T, [&](Index i, Index j) { return gU(i, j); });
+    update(team, T, Update::Subtract, U, J);
+    detail::assign_by(team, T, [&](Index i, Index j) {
       return detail::divide_by_value(T(i, j), S[j], reads_values);
     });
   }
-  for (Index j = 0; j < n; ++j) {
+  team.share(0, n, [&](Index j) {
     for (Index i = 0; i < j; ++i) {
       detail::Pair<E> pair(S[i], S[j], S[0], reads_values);
       E left = zero, right = zero;
@@ -213,9 +237,10 @@ BATCHED_INLINE mask_t<E> svd_gradient(const SvdGradient<E>& arguments) {
               J(j, j) - conj(J(j, j)), S[j] + S[j], reads_values)
         : zero;
     J(j, j) = E(gS ? gS[j] : R(0)) + turn;
-  }
-  update(T, is_tall ? Update::Add : Update::Product, U, J);
-  update(U, Update::Product, T, Vh);
+  });
+  team.sync();
+  update(team, T, is_tall ? Update::Add : Update::Product, U, J);
+  update(team, U, Update::Product, T, Vh);
   return has_phase;
 }
 

@@ -33,7 +33,7 @@ BATCHED_INLINE void take_triangular_root(
 }
 
 template <typename C>
-BATCHED_SUBROUTINE void
+BATCHED_OUTLINED void
 take_triangular_root(Matrix<C> T, const C* roots, mask_t<C> active) {
   take_triangular_root(
       T, roots, active, [](Index, Index, C, C u) { return u; });

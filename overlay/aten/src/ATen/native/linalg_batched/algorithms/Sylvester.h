@@ -10,7 +10,7 @@ namespace at::native::batched {
 // trsyl: overwrites C with the Y of T Y + Y S = C, in the lanes that are
 // `active`. T and S are upper triangular.
 template <typename C>
-BATCHED_SUBROUTINE void solve_triangular_sylvester(
+BATCHED_OUTLINED void solve_triangular_sylvester(
     Matrix<C> T,
     Matrix<C> S,
     Matrix<C> Y,
@@ -30,7 +30,7 @@ BATCHED_SUBROUTINE void solve_triangular_sylvester(
 
 // Overwrites C with the Y of Y - T Y T^H = C. `w` is scratch for a column.
 template <typename C>
-BATCHED_SUBROUTINE void
+BATCHED_OUTLINED void
 solve_triangular_lyapunov(Matrix<C> T, Matrix<C> Y, C* w) {
   using V = real_t<C>;
   const Index n = T.rows;

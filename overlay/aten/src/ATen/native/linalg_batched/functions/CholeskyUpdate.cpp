@@ -13,7 +13,10 @@ const Function kCholeskyUpdate(
     "cholesky_update(Tensor L, Tensor V, bool downdate) -> Tensor",
     "nn,nk->nn",
     {"The downdated matrix is not positive definite."},
-    [](Op& op) { op.lane_cost = {1.5, 1.5, /*fewest=*/3, /*growth=*/0}; },
+    [](Op& op) {
+      op.lane_cost = {1.5, 1.5, /*fewest=*/3, /*growth=*/0};
+      op.gpu = {32};
+    },
     [](const FunctionCall& call) {
       RUN_KERNEL(
           call,

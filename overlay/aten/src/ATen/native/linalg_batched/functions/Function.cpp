@@ -4,6 +4,7 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/core/DeviceGuard.h>
 #include <torch/library.h>
 
 #include <array>
@@ -56,6 +57,11 @@ ScalarType dtype_of_kind(std::string_view kind, ScalarType dtype) {
       : kind == "complex" ? toComplexType(dtype)
       : kind == "long"    ? kLong
                           : dtype;
+}
+
+bool gpu_takes(Problem problem) {
+  problem.on_gpu = true;
+  return peek_route(problem) == Route::Lanes;
 }
 
 } // namespace
@@ -171,40 +177,54 @@ Function::Sides Function::admit(
 }
 
 void Function::raise_first_failure(const Tensor& info) const {
-  const int32_t* const begin = info.const_data_ptr<int32_t>();
-  const int32_t* const end = begin + info.numel();
-  const int32_t* const failure =
-      std::find_if(begin, end, [](int32_t status) { return status != 0; });
+  const Tensor statuses = info.cpu();
+  const int32_t* const begin = statuses.const_data_ptr<int32_t>();
+  const int32_t* const failure = std::find_if(
+      begin, begin + info.numel(), [](int32_t status) { return status != 0; });
   TORCH_CHECK_LINALG(
-      failure == end,
+      false,
       title_,
       info.dim() > 0 ? c10::str(": (Batch element ", failure - begin, ")") : "",
       ": ",
       causes_.at(*failure - 1));
 }
 
-void Function::compute(FunctionCall& call) const {
+Problem Function::problem_of(ArrayRef<IValue> arguments, IntArrayRef batch)
+    const {
+  const ScalarType dtype = arguments[0].toTensor().scalar_type();
+  Problem problem{&op_, dtype, c10::multiply_integers(batch), 1, 1};
+  problem.without_lanes = Route::Lapack;
+  for (const auto i : c10::irange(inputs_.size())) {
+    const Tensor& tensor = arguments[i].toTensor();
+    const auto rank = static_cast<int>(inputs_[i].sides.size());
+    problem.rows = std::max(problem.rows, rank > 0 ? tensor.size(-rank) : 1);
+    problem.cols = std::max(problem.cols, rank > 1 ? tensor.size(-1) : 1);
+    if (tensor.numel() == 0) {
+      problem.obstacle = "an input is empty";
+    }
+  }
+  return problem;
+}
+
+void Function::compute(FunctionCall& call, ArrayRef<IValue> arguments) const {
   const auto is_empty = [](const Tensor& t) { return t.numel() == 0; };
   if (std::all_of(call.outputs.begin(), call.outputs.end(), is_empty)) {
     return;
   }
-  std::memset(call.info.mutable_data_ptr(), 0, call.info.nbytes());
-  Problem& problem = call.problem;
-  problem = {&op_, call.inputs[0].scalar_type(), call.info.numel(), 1, 1};
-  problem.without_lanes = Route::Lapack;
+  const Device device = call.info.device();
   for (const auto i : c10::irange(inputs_.size())) {
-    const Tensor& tensor = call.inputs[i];
-    const auto rank = static_cast<int>(inputs_[i].sides.size());
-    call.input_ranks.push_back(rank);
-    problem.rows = std::max(problem.rows, rank > 0 ? tensor.size(-rank) : 1);
-    problem.cols = std::max(problem.cols, rank > 1 ? tensor.size(-1) : 1);
-    if (is_empty(tensor)) {
-      problem.obstacle = "an input is empty";
-    }
+    const Tensor& tensor = arguments[i].toTensor();
+    call.inputs.push_back(
+        is_plain_cpu(tensor) ? tensor
+                             : tensor.resolve_conj().resolve_neg().to(device));
+    call.input_ranks.push_back(static_cast<int>(inputs_[i].sides.size()));
   }
-  call.route = choose_route(problem);
+  call.options = arguments.slice(inputs_.size());
+  call.route = choose_route(call.problem);
   body_(call);
-  raise_first_failure(call.info);
+  if (!causes_.empty() && call.has_failed()) {
+    raise_first_failure(call.info);
+  }
 }
 
 void Function::operator()(const OperatorHandle& op, torch::jit::Stack& stack)
@@ -217,37 +237,38 @@ void Function::operator()(const OperatorHandle& op, torch::jit::Stack& stack)
   const Sides sides = admit(op, arguments);
   const Tensor first = arguments[0].toTensor();
 
-  const bool has_data = !first.is_meta();
   FunctionCall call;
+  const bool has_data = !first.is_meta();
+  if (has_data) {
+    call.problem = problem_of(arguments, C10_AS_INTARRAYREF_SLOW(sides.batch));
+    call.problem.on_gpu = first.is_cuda() &&
+        sides.batch.size() <= kMaxGpuBatchDims && gpu_takes(call.problem);
+  }
+  const bool on_host = has_data && !call.problem.on_gpu;
+  const auto make = [&](c10::SymIntArrayRef sizes, ScalarType dtype) {
+    return on_host
+        ? Tensor(at::detail::empty_cpu(C10_AS_INTARRAYREF_SLOW(sizes), dtype))
+        : first.new_empty_symint(sizes, first.options().dtype(dtype));
+  };
   for (const Operand& result : outputs_) {
     SymDimVector sizes = sides.batch;
     for (const char letter : result.sides) {
       sizes.push_back(sides[letter]);
     }
-    const ScalarType dtype = dtype_of_kind(result.kind, first.scalar_type());
     call.outputs.push_back(
-        has_data
-            ? Tensor(
-                  at::detail::empty_cpu(C10_AS_INTARRAYREF_SLOW(sizes), dtype))
-            : first.new_empty_symint(sizes, first.options().dtype(dtype)));
+        make(sizes, dtype_of_kind(result.kind, first.scalar_type())));
   }
   if (has_data) {
-    for (const IValue& argument : arguments.slice(0, inputs_.size())) {
-      const Tensor& tensor = argument.toTensor();
-      call.inputs.push_back(
-          is_plain_cpu(tensor) ? tensor
-                               : tensor.resolve_conj().resolve_neg().cpu());
-    }
-    call.options = arguments.slice(inputs_.size());
-    call.info = Tensor(
-        at::detail::empty_cpu(C10_AS_INTARRAYREF_SLOW(sides.batch), kInt));
-    compute(call);
+    const c10::OptionalDeviceGuard current(
+        on_host ? std::nullopt : std::optional(first.device()));
+    call.info = make(sides.batch, kInt);
+    compute(call, arguments);
   }
   torch::jit::drop(stack, arguments.size());
   for (Tensor& result : call.outputs) {
     stack.emplace_back(
-        has_data && !first.is_cpu() ? result.to(first.device())
-                                    : std::move(result));
+        on_host && !first.is_cpu() ? result.to(first.device())
+                                   : std::move(result));
   }
 }
 

@@ -19,20 +19,21 @@
 // Two letters follow from others: r is min(m, n), and s is n - 1.
 //
 // From that come the checks, the broadcasting of batches, the results and the
-// kernel for meta tensors. The function's body runs on the CPU, to which the
-// tensors of other devices are copied. It reports a failure by a matrix's
-// status, and the op raises. A compiler therefore cannot keep a result and drop
-// its check. The op has no derivative of its own.
+// kernel for meta tensors. The function's body runs on a GPU if its kernel
+// takes the call there. Otherwise the tensors are copied to the CPU. The body
+// reports a failure by a matrix's status, and the op raises. A compiler
+// therefore cannot keep a result and drop its check. The op has no derivative
+// of its own.
 
 namespace at::native::batched {
 
 struct FunctionCall {
-  // These are plain tensors on the CPU. The outputs are contiguous.
+  // These are plain tensors on one device. The outputs are contiguous.
   c10::SmallVector<Tensor, 4> inputs, outputs;
   // The arguments that follow the tensors.
   ArrayRef<IValue> options;
-  // It has the shape of the batch, and starts as zero. A status of k stands for
-  // the function's k-th cause of failure.
+  // It has the shape of the batch. The body fills it with 0, or with k for the
+  // function's k-th cause of failure, unless the function has no such causes.
   Tensor info;
   Problem problem{};
   // Any route but lanes means one matrix at a time.
@@ -51,9 +52,7 @@ struct FunctionCall {
   }
 
   bool has_failed() const {
-    const int32_t* const all = info.const_data_ptr<int32_t>();
-    return std::any_of(
-        all, all + info.numel(), [](int32_t x) { return x != 0; });
+    return has_nonzero(info);
   }
   // This is for a function that can also be computed by LAPACK, which beats a
   // ScalarPlan on all but small matrices.
@@ -86,7 +85,8 @@ class Function {
   Sides admit(const OperatorHandle& op, ArrayRef<IValue> arguments) const;
   std::string wrong_shapes(const OperatorHandle& op, ArrayRef<IValue> arguments)
       const;
-  void compute(FunctionCall& call) const;
+  Problem problem_of(ArrayRef<IValue> arguments, IntArrayRef batch) const;
+  void compute(FunctionCall& call, ArrayRef<IValue> arguments) const;
   void raise_first_failure(const Tensor& info) const;
 
   const std::string name_;
@@ -104,7 +104,7 @@ class Function {
 // in lanes, the dtype of the kernel's first argument chooses the entry type.
 #define RUN_KERNEL(call, stub, kernel, first, ...)                  \
   ((call).route == Route::Lanes                                     \
-       ? stub(kCPU, first, __VA_ARGS__)                             \
+       ? stub((call).info.device().type(), first, __VA_ARGS__)      \
        : with_scalar_lanes((first).dtype, [&](auto entry) {         \
            kernel<ScalarPlan<decltype(entry)>>(first, __VA_ARGS__); \
          }))

@@ -49,7 +49,10 @@ const Function kGeneralizedEigh(
     "nn,nn->n:real,nn",
     {"B is not positive definite, or is not finite.",
      "A is not finite, or an eigenvalue overflows."},
-    [](Op& op) { op.lane_cost = {1.1, 1.3, /*fewest=*/2}; },
+    [](Op& op) {
+      op.lane_cost = {1.1, 1.3, /*fewest=*/2};
+      op.gpu = {32, 0, 0, 8192};
+    },
     [](const FunctionCall& call) {
       if (call.suits_kernel()) {
         RUN_KERNEL(

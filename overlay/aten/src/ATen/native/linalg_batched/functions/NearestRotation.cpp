@@ -37,7 +37,10 @@ const Function kNearestRotation(
     "nearest_rotation(Tensor A) -> (Tensor R, Tensor values, Tensor vectors)",
     "nn->nn,n,nn",
     {"The matrix is not finite."},
-    [](Op& op) { op.lane_cost = {1.1, 1.1, /*fewest=*/2}; },
+    [](Op& op) {
+      op.lane_cost = {1.1, 1.1, /*fewest=*/2};
+      op.gpu = {32};
+    },
     [](const FunctionCall& call) {
       TORCH_CHECK(
           !call.inputs[0].is_complex(),

@@ -22,6 +22,7 @@ const Function kDiscreteRiccati(
     [](Op& op) {
       op.passes = 60;
       op.lane_cost = {1.5, 1.4};
+      op.gpu = {16, 0, 0, 2048};
     },
     [](const FunctionCall& call) {
       // The equation squares the condition of a system that is barely

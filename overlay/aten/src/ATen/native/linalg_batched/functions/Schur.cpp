@@ -33,6 +33,7 @@ std::vector<const char*> schur_causes(
 void describe_schur(Op& op) {
   op.passes = 20;
   op.lane_cost = {1.5, 1.4};
+  op.gpu = {16, 0, 0, 2048};
 }
 
 void run_sylvester(const FunctionCall& call, const MatrixBatch* B) {

@@ -17,6 +17,7 @@ const Function kSolveTridiagonal(
     [](Op& op) {
       op.goes_by_area = true;
       op.lane_cost = {1.5, 1.5, /*fewest=*/3, /*growth=*/0};
+      op.gpu = {2048, 0, 0, 7680, true};
     },
     [](const FunctionCall& call) {
       RUN_KERNEL(

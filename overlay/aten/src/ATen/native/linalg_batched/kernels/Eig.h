@@ -21,7 +21,7 @@ void apply_eig(
   using C = typename Plan::Entry;
   using V = real_t<C>;
   if constexpr (is_complex_v<C>) {
-    const int64_t n = A.rows;
+    const Index n = A.rows;
     const bool is_real = !isComplexType(A.dtype);
     Plan plan(A.count, /*width=*/1);
     const Region matrix = plan.load(A), values = plan.produce(L),

@@ -13,7 +13,7 @@ void apply_matrix_sqrt(
     const MatrixBatch& info,
     int64_t sweeps) {
   using E = typename Plan::Entry;
-  const int64_t n = A.rows;
+  const Index n = A.rows;
   Plan plan(A.count, /*width=*/1);
   const Region matrix = plan.load(A);
   plan.store(matrix, result);
@@ -21,7 +21,9 @@ void apply_matrix_sqrt(
       plan,
       info,
       n * n * (13 * n + 100),
-      [=](auto& solver, E* slab) { return solver(matrix.in(slab), sweeps); },
+      [=] BATCHED_DEVICE(auto& solver, E* slab) {
+        return solver(matrix.in(slab), sweeps);
+      },
       n);
 }
 
@@ -35,7 +37,7 @@ void apply_matrix_log(
     const MatrixBatch& info,
     int64_t sweeps) {
   using E = typename Plan::Entry;
-  const int64_t n = A.rows;
+  const Index n = A.rows;
   Plan plan(A.count, /*width=*/1);
   const Region matrix = plan.load(A),
                slope = direction ? plan.load(*direction) : matrix;
@@ -44,7 +46,7 @@ void apply_matrix_log(
       plan,
       info,
       n * n * ((direction ? 50 : 18) * n + 200),
-      [=](auto& solver, E* slab) {
+      [=] BATCHED_DEVICE(auto& solver, E* slab) {
         return solver(matrix.in(slab), slope.in(slab), sweeps);
       },
       n,

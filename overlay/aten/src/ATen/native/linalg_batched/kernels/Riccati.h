@@ -18,7 +18,7 @@ void apply_discrete_riccati(
     double rtol) {
   using E = typename Plan::Entry;
   if constexpr (std::is_same_v<typename Precision<E>::T, double>) {
-    const int64_t n = B.rows, m = B.cols;
+    const Index n = B.rows, m = B.cols;
     Plan plan(A.count, /*width=*/1);
     const Region a = plan.load(A), b = plan.load(B), q = plan.load(Q),
                  r = plan.load(R), x = plan.produce(X);
@@ -26,7 +26,7 @@ void apply_discrete_riccati(
         plan,
         info,
         n * n * (50 * n + 200) + m * m * (m + 8 * n),
-        [=](auto& solver, E* slab) {
+        [=] BATCHED_DEVICE(auto& solver, E* slab) {
           return solver(
               a.in(slab), b.in(slab), q.in(slab), r.in(slab), x.in(slab));
         },

@@ -15,7 +15,7 @@ void apply_schur(
     const MatrixBatch& info,
     int64_t sweeps) {
   using E = typename Plan::Entry;
-  const int64_t n = A.rows;
+  const Index n = A.rows;
   Plan plan(A.count, /*width=*/1);
   const Region matrix = plan.load(A), basis = plan.produce(Z);
   plan.store(matrix, T);
@@ -23,7 +23,7 @@ void apply_schur(
       plan,
       info,
       n * n * (10 * n + 60),
-      [=](auto& solver, E* slab) {
+      [=] BATCHED_DEVICE(auto& solver, E* slab) {
         return solver(matrix.in(slab), basis.in(slab), sweeps);
       },
       n);

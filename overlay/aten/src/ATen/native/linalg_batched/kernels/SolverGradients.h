@@ -11,22 +11,6 @@
 namespace at::native {
 namespace batched {
 
-// As update(), with the columns of C shared out. All may read C afterwards.
-template <typename Team, typename E>
-BATCHED_DEVICE C10_ALWAYS_INLINE void update(
-    Team team,
-    Matrix<E> C,
-    Update how,
-    const Factor<std::common_type_t<E>>& A,
-    const Factor<std::common_type_t<E>>& B) {
-  team.columns(C, [&](Index j, Matrix<E> c) {
-    Factor<E> b = B;
-    b.data += j * B.right;
-    update(c, how, A, b);
-  });
-  team.sync();
-}
-
 // C := -G X^H. For one column, the tiles of a product take longer to set up
 // than to fill.
 template <typename Team, typename E>

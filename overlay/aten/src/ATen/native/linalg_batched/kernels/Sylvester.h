@@ -16,7 +16,7 @@ void apply_sylvester(
     const MatrixBatch& info,
     int64_t sweeps) {
   using E = typename Plan::Entry;
-  const int64_t m = C.rows, n = C.cols;
+  const Index m = C.rows, n = C.cols;
   Plan plan(A.count, /*width=*/1);
   const Region left = plan.load(A), right = B ? plan.load(*B) : left,
                side = plan.load(C);
@@ -25,7 +25,7 @@ void apply_sylvester(
       plan,
       info,
       m * m * (14 * m + 100) + n * n * (14 * n + 100),
-      [=](auto& solver, E* slab) {
+      [=] BATCHED_DEVICE(auto& solver, E* slab) {
         return solver(left.in(slab), right.in(slab), side.in(slab), sweeps);
       },
       m,
@@ -41,7 +41,7 @@ void apply_discrete_lyapunov(
     const MatrixBatch& info,
     int64_t sweeps) {
   using E = typename Plan::Entry;
-  const int64_t n = A.rows;
+  const Index n = A.rows;
   Plan plan(A.count, /*width=*/1);
   const Region matrix = plan.load(A), side = plan.load(Q);
   plan.store(side, X);
@@ -49,7 +49,7 @@ void apply_discrete_lyapunov(
       plan,
       info,
       n * n * (18 * n + 140),
-      [=](auto& solver, E* slab) {
+      [=] BATCHED_DEVICE(auto& solver, E* slab) {
         return solver(matrix.in(slab), side.in(slab), sweeps);
       },
       n);

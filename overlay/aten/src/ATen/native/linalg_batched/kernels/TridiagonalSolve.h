@@ -20,7 +20,7 @@ void apply_solve_tridiagonal(
   using E = typename Plan::Entry;
   using V = real_t<E>;
   const Index n = diagonal.rows;
-  Plan plan(B.count, /*width=*/1);
+  Plan plan(B.count, B.cols);
   const Region middle = plan.load(diagonal), below = plan.load(lower),
                above = plan.load(upper), second = plan.add(n),
                swapped = plan.add(n), sides = plan.sides(B, X),

@@ -60,26 +60,9 @@ class ScalarPlan {
     }
   }
 
-  struct Team {
+  struct Team : Solo {
     const ScalarPlan& plan;
     int64_t index;
-
-    bool leads() const {
-      return true;
-    }
-    void sync() const {}
-
-    template <typename F>
-    void share(int64_t begin, int64_t end, const F& f) const {
-      for (int64_t j = begin; j < end; ++j) {
-        f(j);
-      }
-    }
-
-    template <typename F>
-    void columns(Matrix<E> A, const F& f) const {
-      f(0, A);
-    }
 
     template <typename F>
     void sides(Region region, E* slab, const F& f) const {
@@ -161,7 +144,7 @@ class ScalarPlan {
             read(tensor, move.part, scratch);
           });
         }
-        work(Team{*this, index}, static_cast<E*>(slab));
+        work(Team{{}, *this, index}, static_cast<E*>(slab));
         for (const Move& move : stores_) {
           move.between(index, slab, [&](auto tensor, auto scratch) {
             write(scratch, move.part, tensor);

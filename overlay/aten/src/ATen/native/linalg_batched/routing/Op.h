@@ -63,6 +63,9 @@ struct GpuReach {
   // The most bytes in a square of the longest side. This is for an op whose
   // slab would not fit a block in complex128, or that would lose there.
   int64_t square_bytes = 16 * 1024;
+  // Whether that limit is for the rows and columns as they are, and not for a
+  // square. This is for an op that takes long, thin matrices.
+  bool is_thin = false;
 };
 
 struct Op;

@@ -90,6 +90,13 @@ inline bool has_avx512() {
   return kHasIt;
 }
 
+// The portable kernels of x86 cannot fuse a multiplication with an addition.
+inline bool has_fused_sums() {
+  static const bool kHasThem = !kKnowsRoundingOfAten || has_avx512() ||
+      at::get_cpu_capability() == "AVX2";
+  return kHasThem;
+}
+
 inline bool has_dense_rows(const TensorBase& B) {
   return B.sizes().back() == 1 || B.strides().back() == 1;
 }
@@ -140,6 +147,12 @@ inline Summation summation_for(const TensorBase& A, const TensorBase& B) {
       (has_weak_blas() && (shape.has_few_rows() || shape.has_few_columns()));
   return kKnowsRoundingOfAten && is_rounded ? Summation::Rounded
                                             : Summation::Fused;
+}
+
+// Whether tiles would round each step of a product whose steps the BLAS fuses.
+inline bool misses_fused_sums(const TensorBase& A, const TensorBase& B) {
+  return !has_fused_sums() && A.scalar_type() == kFloat &&
+      summation_for(A, B) == Summation::Fused;
 }
 
 // The most threads that the op's own kernel would use. Its scalar loop counts
@@ -231,6 +244,9 @@ inline const char* bmm_obstacle(const TensorBase& A, const TensorBase& B) {
       return obstacle;
     }
   }
+  if (shape.is_like_attention() && misses_fused_sums(A, B)) {
+    return kKeepsNetworkBits;
+  }
   if (has_weak_blas()) {
     return weak_bmm_obstacle(B, shape);
   }
@@ -272,6 +288,9 @@ inline const char* mm_obstacle(const TensorBase& A, const TensorBase& B) {
   if (!is_small) {
     return "the BLAS is as fast for a single product with so large a right "
            "matrix";
+  }
+  if (std::max(k, n) >= kNetworkWidth && misses_fused_sums(A, B)) {
+    return kKeepsNetworkBits;
   }
   const bool spares_networks = shape.has_few_columns()
       ? k < kNetworkWidth || (has_dense_rows(B) && (n <= 4 || n == 8))

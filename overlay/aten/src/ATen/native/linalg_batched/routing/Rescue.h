@@ -12,14 +12,8 @@ namespace at::native::batched {
 // Whether `info` is known to report no failure. _linalg_check_errors asks this
 // first, because its own scan takes longer than factoring a small matrix.
 inline bool all_succeeded(const Tensor& info) {
-  if (!is_plain_cpu(info) || info.scalar_type() != kInt ||
-      !info.is_contiguous() || switched_off()) {
-    return false;
-  }
-  const int32_t* data = info.const_data_ptr<int32_t>();
-  // All are zero if the first is, and each equals the next.
-  return info.numel() == 0 ||
-      (data[0] == 0 && std::equal(data + 1, data + info.numel(), data));
+  return is_plain_cpu(info) && info.scalar_type() == kInt &&
+      info.is_contiguous() && !switched_off() && !has_nonzero(info);
 }
 
 // Selects one element of a batch from any of an op's tensors.

@@ -6,6 +6,7 @@
 #include <ATen/native/linalg_batched/lapack/LargeEig.h>
 #include <ATen/native/linalg_batched/routing/GpuSwitch.h>
 #include <ATen/native/linalg_batched/routing/Rescue.h>
+#include <c10/core/DeviceGuard.h>
 
 #include <atomic>
 
@@ -19,6 +20,7 @@ namespace {
 void describe_eig(Op& op) {
   op.passes = 20;
   op.lane_cost = {1.1, 1.5};
+  op.gpu = {32, 0, 0, 4096};
 }
 
 const Op& kEig = declare("eig", describe_eig);
@@ -75,6 +77,35 @@ bool eig_in_lanes(
   return solved && all_succeeded(info);
 }
 
+// Like the op's own kernel, this waits for the device to learn of failures. On
+// a GPU, the op gives its vectors in row-major order.
+bool eig_on_gpu(const Tensor& A, const Tensor& values, const Tensor& vectors) {
+  const c10::DeviceGuard current(A.device());
+  const IntArrayRef shape = batch_shape(A);
+  const Tensor L = empty_beside(A, batch_shape(A, 1), values.scalar_type()),
+               V = vectors.defined()
+      ? empty_beside(A, A.sizes(), values.scalar_type())
+      : Tensor(),
+               info = number_for_each_matrix(A, kInt);
+  const auto columns =
+      V.defined() ? std::optional(output(V, 2, shape)) : std::nullopt;
+  lanes_eig_stub(
+      kCUDA,
+      output(L, 1, shape),
+      input(A, 2, shape),
+      columns ? &*columns : nullptr,
+      output(info, 0, shape),
+      sweep_limit());
+  if (has_nonzero(info)) {
+    return false;
+  }
+  deliver(values, L);
+  if (V.defined()) {
+    deliver(vectors, V);
+  }
+  return true;
+}
+
 // The GPU's libraries take a millisecond for each small matrix, and wait for
 // the device anyway.
 bool is_faster_on_host(const Tensor& A) {
@@ -91,7 +122,6 @@ bool eig_on_host(const Tensor& A, const Tensor& values, const Tensor& vectors) {
   }
   deliver(values, L.to(A.device()));
   if (V.defined()) {
-    // On a GPU, the op gives its vectors in row-major order.
     deliver(vectors, V.contiguous().to(A.device()));
   }
   return true;
@@ -111,10 +141,13 @@ bool try_eig(const Tensor& A, const Tensor& values, const Tensor& vectors) {
   if (values.scalar_type() != dtype || last.scalar_type() != dtype) {
     problem.obstacle = "an output has another dtype";
   } else if (problem.on_gpu) {
+    if (choose_lanes(problem) && eig_on_gpu(A, values, vectors)) {
+      return true;
+    }
     if (!problem.obstacle && is_faster_on_host(A)) {
       return eig_on_host(A, values, vectors);
     }
-    problem.obstacle = "there is no GPU kernel";
+    problem.obstacle = "neither the GPU kernel nor the CPU takes this call";
   }
   const Route route = choose_route(problem);
   if (problem.obstacle || policy() == Policy::Stock) {

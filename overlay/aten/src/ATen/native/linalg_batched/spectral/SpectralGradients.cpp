@@ -91,12 +91,17 @@ bool may_check_phase(const Tensor& gV) {
   return gV.defined() && gV.is_complex() && !isTensorSubclassLike(gV);
 }
 
-// A GPU's kernel could not tell the host that a loss depends on a phase.
-std::optional<Problem>
-spectral_problem(const Op& op, const Tensor& vectors, Operands others) {
-  return vectors.is_complex() && !vectors.is_cpu()
-      ? std::nullopt
-      : backward_problem(op, vectors, others);
+// Calls run(info), and returns whether its kernel has marked a phase in `info`.
+// That is given only if it `is_asked`.
+template <typename Run>
+bool kernel_shows_phase(bool is_asked, const Tensor& vectors, const Run& run) {
+  if (!is_asked) {
+    run(std::nullopt);
+    return false;
+  }
+  const Tensor info = number_for_each_matrix(vectors, kInt);
+  run(output(info, 0, info.sizes()));
+  return has_nonzero(info);
 }
 
 struct EighBackward {
@@ -126,21 +131,21 @@ struct EighBackward {
     return W.matmul(Vh);
   }
   auto problem(const Op& op) const {
-    return spectral_problem(op, V, {gL, gV, L});
+    return backward_problem(op, V, {gL, gV, L});
   }
   Tensor kernel() const {
     KernelOperands operands(V);
     Tensor gA;
-    std::atomic<bool> is_free_of_phase{true};
-    lanes_eigh_backward_stub(
-        operands.device(),
-        operands.read(V),
-        operands.read(L),
-        operands.read_if_defined(gV),
-        operands.read_if_defined(gL),
-        operands.write(gA, sides_of(V)),
-        &is_free_of_phase);
-    refuse(check_phase && !is_free_of_phase);
+    refuse(kernel_shows_phase(check_phase, V, [&](const auto& info) {
+      lanes_eigh_backward_stub(
+          operands.device(),
+          operands.read(V),
+          operands.read(L),
+          operands.read_if_defined(gV),
+          operands.read_if_defined(gL),
+          operands.write(gA, sides_of(V)),
+          info);
+    }));
     return gA;
   }
   Tensor shapes() const {
@@ -214,24 +219,24 @@ struct SvdBackward {
     return outside.matmul(Vh);
   }
   auto problem(const Op& op) const {
-    return spectral_problem(op, U, {gU, gS, gVh, S, Vh});
+    return backward_problem(op, U, {gU, gS, gVh, S, Vh});
   }
   Tensor kernel() const {
     const bool wide = is_wide();
     KernelOperands operands(U);
     Tensor gA;
-    std::atomic<bool> is_free_of_phase{true};
-    lanes_svd_backward_stub(
-        operands.device(),
-        operands.read(wide ? Vh : U).transposed(wide),
-        operands.read(S),
-        operands.read(wide ? U : Vh).transposed(wide),
-        operands.read_if_defined(wide ? gVh : gU, wide),
-        operands.read_if_defined(gS),
-        operands.read_if_defined(wide ? gU : gVh, wide),
-        operands.write(gA, {U.size(-2), Vh.size(-1)}).transposed(wide),
-        &is_free_of_phase);
-    refuse(check_phase && !is_free_of_phase);
+    refuse(kernel_shows_phase(check_phase, U, [&](const auto& info) {
+      lanes_svd_backward_stub(
+          operands.device(),
+          operands.read(wide ? Vh : U).transposed(wide),
+          operands.read(S),
+          operands.read(wide ? U : Vh).transposed(wide),
+          operands.read_if_defined(wide ? gVh : gU, wide),
+          operands.read_if_defined(gS),
+          operands.read_if_defined(wide ? gU : gVh, wide),
+          operands.write(gA, {U.size(-2), Vh.size(-1)}).transposed(wide),
+          info);
+    }));
     return gA;
   }
   Tensor shapes() const {
@@ -241,9 +246,17 @@ struct SvdBackward {
 
 using In = const Tensor&;
 const BackwardOp<EighBackward, Tensor(In, In, In, In, bool)> kEighBackward(
-    describe_backward_op);
+    [](Op& op) {
+      describe_backward_op(op);
+      op.gpu.side = 32;
+      op.gpu.square_bytes = 11000;
+    });
 const BackwardOp<SvdBackward, Tensor(In, In, In, In, In, In, bool)>
-    kSvdBackward(describe_backward_op);
+    kSvdBackward([](Op& op) {
+      describe_backward_op(op);
+      op.gpu.side = 32;
+      op.gpu.square_bytes = 6400;
+    });
 
 } // namespace
 
