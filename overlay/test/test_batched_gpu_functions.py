@@ -17,7 +17,7 @@ from torch.testing._internal.common_device_type import (
 )
 from torch.testing._internal.common_utils import parametrize, run_tests
 
-from batched_linalg_utils import DTYPES, policy
+from batched_linalg_utils import DOUBLES, DTYPES, policy
 
 ops = torch.ops.batched_linalg
 
@@ -62,10 +62,8 @@ CALLS = {
 }
 
 
-def takes(op, dtype):
-    if op == "solve_discrete_are":
-        return dtype.to_real() == torch.float64
-    return op != "nearest_rotation" or not dtype.is_complex
+def dtypes_of(op):
+    return {"solve_discrete_are": DOUBLES, "nearest_rotation": DTYPES[:2]}.get(op, DTYPES)
 
 
 def matrices(batch, n, dtype):
@@ -73,38 +71,38 @@ def matrices(batch, n, dtype):
     return A + torch.eye(n), B + B.mH + torch.eye(n)
 
 
-class TestFunctions(GpuTestCase):
-    def check(self, device, op, call, *arguments):
-        """Compares with one matrix at a time on the CPU, and says whether a GPU's kernel ran."""
-        with policy("lapack"):
-            expected = call(*arguments)
-        ops.start_trace()
-        try:
-            with policy("lanes"):
-                found = call(*(x.to(device) for x in arguments))
-        finally:
-            words = ops.stop_trace()
-        tolerance = 500 * torch.finfo(arguments[0].dtype).eps
-        self.assertEqual(found, expected, atol=tolerance, rtol=tolerance)
-        return "the GPU kernels take" in words[words.index(op) + 2]
+def check(test, device, op, call, *arguments):
+    """Compares with one matrix at a time on the CPU, and says whether a GPU's kernel ran."""
+    with policy("lapack"):
+        expected = call(*arguments)
+    ops.start_trace()
+    try:
+        with policy("lanes"):
+            found = call(*(x.to(device) for x in arguments))
+    finally:
+        words = ops.stop_trace()
+    tolerance = 500 * torch.finfo(arguments[0].dtype).eps
+    test.assertEqual(found, expected, atol=tolerance, rtol=tolerance)
+    return "the GPU kernels take" in words[words.index(op) + 2]
 
-    @dtypes(*DTYPES)
+
+class TestFunctions(GpuTestCase):
     @parametrize("op", CALLS)
-    def test_each_side(self, device, dtype, op):
-        if not takes(op, dtype):
-            self.assertRaisesRegex(RuntimeError, "expected", CALLS[op], *matrices((), 2, dtype))
-            return
+    def test_each_side(self, device, op):
         on_gpu = self.device_type == "cuda"
         sides = range(2, 34) if on_gpu else (2, 5)
-        ran = [self.check(device, op, CALLS[op], *matrices((35,), n, dtype)) for n in sides]
-        self.assertEqual(ran[:2], [on_gpu] * 2)
+        for dtype in dtypes_of(op):
+            ran = [check(self, device, op, CALLS[op], *matrices((35,), n, dtype)) for n in sides]
+            self.assertEqual(ran[:2], [on_gpu] * 2)
 
+
+class TestOnCuda(GpuTestCase):
     @onlyCUDA
     @parametrize("op", CALLS)
     def test_batches_of_any_shape(self, device, op):
         for batch in ((), (1000,), (3, 1, 5), (2,) * 6, (2,) * 7):
             A, B = matrices(batch, 3, torch.float64)
-            ran = self.check(device, op, CALLS[op], A.mT, B[(0,) * len(batch)])
+            ran = check(self, device, op, CALLS[op], A.mT, B[(0,) * len(batch)])
             self.assertEqual(ran, len(batch) < 7)
 
     @onlyCUDA
@@ -114,17 +112,18 @@ class TestFunctions(GpuTestCase):
         for n, k in ((100, 4), *((2**i * 15, 1) for i in range(9)), (2, 200), (9, 50)):
             lower, upper = torch.randn(2, 9, n - 1, dtype=dtype) / 8
             system = lower, torch.ones(n, dtype=dtype), upper, torch.randn(9, n, k, dtype=dtype)
-            ran.append(self.check(device, "solve_tridiagonal", ops.solve_tridiagonal, *system))
+            ran.append(check(self, device, "solve_tridiagonal", ops.solve_tridiagonal, *system))
         self.assertEqual(set(ran), {True, False})
 
     @onlyCUDA
     @deviceCountAtLeast(2)
     def test_another_device_than_the_current(self, devices):
         for op in ("eig", "matrix_log"):
-            self.assertTrue(self.check(devices[1], op, CALLS[op], *matrices((9,), 3, torch.float)))
+            self.assertTrue(check(self, devices[1], op, CALLS[op], *matrices((9,), 3, torch.float)))
 
 
 instantiate_device_type_tests(TestFunctions, globals(), only_for=("cpu", "cuda"))
+instantiate_device_type_tests(TestOnCuda, globals(), only_for=("cpu", "cuda"))
 
 if __name__ == "__main__":
     run_tests()

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import aten_overlay
-from batched_linalg_utils import DTYPES, policy
-from test_batched_gpu_functions import CALLS, matrices, takes
+from batched_linalg_utils import policy
+from test_batched_gpu_functions import CALLS, dtypes_of, matrices
 
 
 def obstacle(op, batch, rows, cols, sides=0, dtype=torch.float32):
@@ -32,7 +32,7 @@ def test_policies():
 @pytest.mark.parametrize("op", CALLS)
 def test_the_largest_matrices_of_a_function_fit_a_block(op):
     before = torch.ops.emulator.calls()["too large"]
-    for dtype in (dtype for dtype in DTYPES if takes(op, dtype)):
+    for dtype in dtypes_of(op):
         n = max(n for n in range(1, 65) if not obstacle(op, 10**6, n, n, 0, dtype))
         with policy("lanes"):
             CALLS[op](*matrices((), n, dtype))

@@ -18,9 +18,14 @@ struct Arena {
   BATCHED_INLINE Matrix<E> matrix(Index rows, Index cols) {
     // An odd distance between columns spreads a row over the cache's sets.
     const Index ld = rows | 1;
-    E* const data = memory ? reinterpret_cast<E*>(memory + used) : nullptr;
+    V* data = memory ? memory + used : nullptr;
     used += ld * cols * (is_complex_v<E> ? 2 : 1);
-    return {data, rows, cols, ld};
+    // A GPU aligns a complex number as a pair, which a real slab does not.
+    if constexpr (alignof(E) > alignof(V)) {
+      data += reinterpret_cast<uintptr_t>(data) % alignof(E) != 0;
+      ++used;
+    }
+    return {reinterpret_cast<E*>(data), rows, cols, ld};
   }
 
   template <typename E>
