@@ -276,6 +276,19 @@ class TestOnCuda(GpuTestCase):
         self.assertEqual(result, expected)
 
     @onlyCUDA
+    @dtypes(torch.float64, torch.complex128)
+    def test_gradients_from_the_librarys_factors(self, device, dtype):
+        def gradient(A):
+            loss = linalg.det(A.requires_grad_()).real + linalg.slogdet(A).logabsdet
+            return torch.autograd.grad(loss.sum(), A)[0]
+
+        # So large a batch is left to cuBLAS, but its gradients are not.
+        A = (torch.randn(4100, 20, 20, dtype=dtype) / 20 + torch.eye(20)).roll(3, 1)
+        for M in (A, A.mT):
+            self.assertEqual(routes_of(linalg.det, M.to(device))[1][0], "stock")
+            self.assertEqual(gradient(M.to(device)), reference(gradient, M.clone()))
+
+    @onlyCUDA
     def test_only_eigh_of_nan_raises(self, device):
         for n, bad in itertools.product((2, 3), (math.nan, math.inf)):
             A = self.matrices(device)[:, :n, :n]

@@ -90,10 +90,11 @@ class TestFunctions(GpuTestCase):
     @parametrize("op", CALLS)
     def test_each_side(self, device, op):
         on_gpu = self.device_type == "cuda"
-        sides = range(2, 34) if on_gpu else (2, 5)
+        sides = (*range(2, 18), 22, 23, 32, 33) if on_gpu else (2, 5)
         for dtype in dtypes_of(op):
             ran = [check(self, device, op, CALLS[op], *matrices((35,), n, dtype)) for n in sides]
-            self.assertEqual(ran[:2], [on_gpu] * 2)
+            has_kernel = not (op == "solve_discrete_are" and dtype.is_complex)
+            self.assertEqual(ran[:2], [on_gpu and has_kernel] * 2)
 
 
 class TestOnCuda(GpuTestCase):

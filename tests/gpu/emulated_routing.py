@@ -20,6 +20,11 @@ def test_limits():
     taken += [("ldl_solve", 1, 32, 32, 32), ("matrix_exp", 1, 8, 8), ("det_backward", 1, 32, 32)]
     left += [("matrix_exp_backward", 32, 9, 9), ("svd_backward", 32, 33, 33)]
     left += [("solve_backward", 32, 32, 32, 0, torch.complex128)]
+    taken += [("lu_factor", 2048, 32, 32), ("det", 10**6, 26, 26), ("solve", 10**6, 32, 32, 1)]
+    left += [("lu_factor", 2049, 27, 27), ("det", 4097, 20, 20, 0, torch.float64)]
+    taken += [("eig", 1, 2, 2), ("eig", 768, 3, 3), ("solve_tridiagonal", 1, 1920, 1)]
+    left += [("eig", 767, 3, 3), ("solve_tridiagonal", 1, 1000, 2)]
+    left += [("solve_discrete_are", 10**6, 2, 2, 0, torch.complex128)]
     left += [(op, 99, 3, 3, 1) for op in ("lstsq", "lstsq_backward")]
     assert [problem for problem in taken + left if not obstacle(*problem)] == taken
 
@@ -33,7 +38,7 @@ def test_policies():
 def test_the_largest_matrices_of_a_function_fit_a_block(op):
     before = torch.ops.emulator.calls()["too large"]
     for dtype in dtypes_of(op):
-        n = max(n for n in range(1, 65) if not obstacle(op, 10**6, n, n, 0, dtype))
+        n = max((n for n in range(1, 65) if not obstacle(op, 10**6, n, n, 0, dtype)), default=1)
         with policy("lanes"):
             CALLS[op](*matrices((), n, dtype))
     assert torch.ops.emulator.calls()["too large"] == before

@@ -18,11 +18,21 @@ constexpr bool kIsProven = false;
 constexpr bool kIsProven = true;
 #endif
 
-bool is_too_few(const Problem& problem, int64_t side) {
+const char* obstacle_in_batch(const Problem& problem, int64_t side) {
   const GpuReach& reach = problem.op->gpu;
   const int64_t quarters = toRealValueType(problem.dtype) == kDouble ? 3 : 4;
-  return 4 * side > quarters * reach.side_of_any_batch &&
-      problem.batch < side * reach.batch_for_each_row;
+  const auto exceeds = [&](int64_t limit) {
+    return 4 * side > quarters * limit;
+  };
+  if (exceeds(reach.side_of_any_batch) &&
+      problem.batch < side * reach.batch_for_each_row) {
+    return "so few matrices are left to the GPU's libraries";
+  }
+  if (exceeds(reach.side_of_large_batches) &&
+      problem.batch > reach.large_batch) {
+    return "the GPU's libraries are faster for so many matrices of this size";
+  }
+  return nullptr;
 }
 
 const char* find_gpu_obstacle(const Problem& problem) {
@@ -32,8 +42,9 @@ const char* find_gpu_obstacle(const Problem& problem) {
   if (globalContext().linalgPreferredBackend() != LinalgBackend::Default) {
     return "preferred_linalg_library is set";
   }
-  if (problem.op->gpu.side == 0) {
-    return "there is no GPU kernel for this op";
+  if (problem.op->gpu.side == 0 ||
+      (isComplexType(problem.dtype) && !problem.op->gpu.takes_complex)) {
+    return "there is no GPU kernel for this op and dtype";
   }
   const int64_t side = std::max(problem.rows, problem.cols);
   const int64_t entries =
@@ -45,10 +56,7 @@ const char* find_gpu_obstacle(const Problem& problem) {
   if (problem.right_hand_sides > kMaxRightHandSides) {
     return "GPU kernels take up to 32 right-hand sides";
   }
-  if (policy() == Policy::Auto && is_too_few(problem, side)) {
-    return "so few matrices are left to the GPU's libraries";
-  }
-  return nullptr;
+  return policy() == Policy::Auto ? obstacle_in_batch(problem, side) : nullptr;
 }
 
 bool may_wait() {

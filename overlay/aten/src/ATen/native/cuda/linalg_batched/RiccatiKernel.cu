@@ -5,6 +5,9 @@
 
 namespace at::native {
 
-REGISTER_GPU_LANE_KERNEL(lanes_discrete_riccati_stub, apply_discrete_riccati)
+REGISTER_GPU_KERNEL_FOR(
+    AT_DISPATCH_FLOATING_TYPES,
+    lanes_discrete_riccati_stub,
+    apply_discrete_riccati)
 
 } // namespace at::native

@@ -15,7 +15,7 @@ const Function kCholeskyUpdate(
     {"The downdated matrix is not positive definite."},
     [](Op& op) {
       op.lane_cost = {1.5, 1.5, /*fewest=*/3, /*growth=*/0};
-      op.gpu = {32};
+      op.gpu.side = 32;
     },
     [](const FunctionCall& call) {
       RUN_KERNEL(

@@ -51,7 +51,7 @@ const Function kGeneralizedEigh(
      "A is not finite, or an eigenvalue overflows."},
     [](Op& op) {
       op.lane_cost = {1.1, 1.3, /*fewest=*/2};
-      op.gpu = {32, 0, 0, 8192};
+      op.gpu = {32, 2, 32, 8192};
     },
     [](const FunctionCall& call) {
       if (call.suits_kernel()) {

@@ -39,7 +39,7 @@ const Function kNearestRotation(
     {"The matrix is not finite."},
     [](Op& op) {
       op.lane_cost = {1.1, 1.1, /*fewest=*/2};
-      op.gpu = {32};
+      op.gpu = {32, 2, 64};
     },
     [](const FunctionCall& call) {
       TORCH_CHECK(

@@ -35,7 +35,7 @@ const Function kPivotedQr(
     [](Op& op) {
       op.goes_by_area = true;
       op.lane_cost = {1.4, 1.4, /*fewest=*/2, /*growth=*/0};
-      op.gpu = {32};
+      op.gpu = {32, 8, 8};
     },
     pivoted_qr);
 

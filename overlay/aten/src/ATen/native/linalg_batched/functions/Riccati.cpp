@@ -22,7 +22,10 @@ const Function kDiscreteRiccati(
     [](Op& op) {
       op.passes = 60;
       op.lane_cost = {1.5, 1.4};
-      op.gpu = {16, 0, 0, 2048};
+      op.gpu = {12, 0, 256};
+      // The complex kernel finds no solution beyond 3 states, if nvcc 13 builds
+      // it.
+      op.gpu.takes_complex = false;
     },
     [](const FunctionCall& call) {
       // The equation squares the condition of a system that is barely

@@ -30,10 +30,12 @@ std::vector<const char*> schur_causes(
       negative_value};
 }
 
+// Beyond the longest side, a GPU is no faster than the CPU and the copies.
+template <int64_t LongestGpuSide>
 void describe_schur(Op& op) {
   op.passes = 20;
   op.lane_cost = {1.5, 1.4};
-  op.gpu = {16, 0, 0, 2048};
+  op.gpu = {LongestGpuSide, 2, 256, 2048};
 }
 
 void run_sylvester(const FunctionCall& call, const MatrixBatch* B) {
@@ -65,7 +67,7 @@ const Function kSchur(
     "schur(Tensor A) -> (Tensor T, Tensor Z)",
     "nn->nn,nn",
     schur_causes(),
-    describe_schur,
+    describe_schur<16>,
     [](const FunctionCall& call) {
       RUN_KERNEL(
           call,
@@ -84,7 +86,7 @@ const Function kSylvester(
     schur_causes(
         "The equation is singular, because A and -B share an eigenvalue to "
         "working precision."),
-    describe_schur,
+    describe_schur<6>,
     [](const FunctionCall& call) {
       const MatrixBatch B = call.in(1);
       run_sylvester(call, &B);
@@ -96,7 +98,7 @@ const Function kDiscreteLyapunov(
     schur_causes(
         "The equation is singular, because an eigenvalue of A times the "
         "conjugate of one is 1 to working precision."),
-    describe_schur,
+    describe_schur<12>,
     [](const FunctionCall& call) {
       RUN_KERNEL(
           call,
@@ -117,7 +119,7 @@ const Function kMatrixSqrt(
         "eigenvalue to working precision.",
         "The matrix has a negative eigenvalue to working precision, so its "
         "principal square root is not real. Pass a complex matrix for that."),
-    describe_schur,
+    describe_schur<12>,
     [](const FunctionCall& call) {
       RUN_KERNEL(
           call,
@@ -136,7 +138,7 @@ const Function kMatrixSqrtDerivative(
     schur_causes(
         "The square root has no derivative at a singular matrix or a half "
         "turn."),
-    describe_schur,
+    describe_schur<6>,
     [](const FunctionCall& call) { run_sylvester(call, /*B=*/nullptr); });
 
 const Function kMatrixLog(
@@ -146,7 +148,7 @@ const Function kMatrixLog(
         "The matrix is singular to working precision, so it has no logarithm.",
         "The matrix has a negative eigenvalue to working precision, so its "
         "principal logarithm is not real. Pass a complex matrix for that."),
-    describe_schur,
+    describe_schur<12>,
     [](const FunctionCall& call) {
       run_logarithm(call, /*direction=*/nullptr);
     });
@@ -157,7 +159,7 @@ const Function kMatrixLogDerivative(
     schur_causes(
         "The matrix is singular to working precision.",
         "The logarithm has no derivative at a half turn."),
-    describe_schur,
+    describe_schur<12>,
     [](const FunctionCall& call) {
       const MatrixBatch direction = call.in(1);
       run_logarithm(call, &direction);

@@ -17,7 +17,9 @@ const Function kSolveTridiagonal(
     [](Op& op) {
       op.goes_by_area = true;
       op.lane_cost = {1.5, 1.5, /*fewest=*/3, /*growth=*/0};
-      op.gpu = {2048, 0, 0, 7680, true};
+      op.gpu.side = 2048;
+      op.gpu.square_bytes = 7680;
+      op.gpu.is_thin = true;
     },
     [](const FunctionCall& call) {
       RUN_KERNEL(

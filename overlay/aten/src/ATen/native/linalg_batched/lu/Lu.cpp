@@ -43,6 +43,12 @@ void describe_lu_op(Op& op, LaneCost cost, Fallback fallback) {
   op.gpu.side = 32;
 }
 
+// For the ops that do little but factor, which cuBLAS does well at these sides.
+void yield_large_gpu_batches(Op& op, int64_t batch) {
+  op.gpu.side_of_large_batches = 26;
+  op.gpu.large_batch = batch;
+}
+
 // lu has the cost of lu_factor, so that the two agree bit for bit.
 constexpr LaneCost kFactorCost{2.7, 3.8, /*fewest=*/2};
 // The own kernels of the determinants have a large fixed cost, so lanes start
@@ -51,6 +57,7 @@ constexpr LaneCost kDeterminantCost{0.35, 1.1, /*fewest=*/1, /*growth=*/2};
 
 const Op& kLuFactor = declare("lu_factor", [](Op& op) {
   describe_lu_op(op, kFactorCost, Fallback::Lapack);
+  yield_large_gpu_batches(op, 2048);
   op.least_batch = fewest_systems;
 });
 
@@ -67,6 +74,7 @@ const Op& kLuSolve = declare("lu_solve", [](Op& op) {
 
 const Op& kLu = declare("lu", [](Op& op) {
   describe_lu_op(op, kFactorCost, Fallback::OwnKernel);
+  yield_large_gpu_batches(op, 2048);
   op.least_batch = fewest_systems;
 });
 
@@ -76,10 +84,12 @@ const Op& kInv = declare("inv", [](Op& op) {
 
 const Op& kDet = declare("det", [](Op& op) {
   describe_lu_op(op, kDeterminantCost, Fallback::OwnKernel);
+  yield_large_gpu_batches(op, 4096);
 });
 
 const Op& kSlogdet = declare("slogdet", [](Op& op) {
   describe_lu_op(op, kDeterminantCost, Fallback::OwnKernel);
+  yield_large_gpu_batches(op, 4096);
 });
 
 // Describes a call that factors its first input with pivoting.

@@ -52,7 +52,10 @@ struct LaneCost {
   double growth = 1;
 };
 
-// Which calls an op's GPU kernel takes. The figures come from an H100.
+// The smallest batch for a size at which lanes never win.
+constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
+
+// Which calls an op's GPU kernel takes. The figures come from Hopper GPUs.
 struct GpuReach {
   // The longest side, or 0 if the op has no such kernel.
   int64_t side = 0;
@@ -66,6 +69,10 @@ struct GpuReach {
   // Whether that limit is for the rows and columns as they are, and not for a
   // square. This is for an op that takes long, thin matrices.
   bool is_thin = false;
+  bool takes_complex = true;
+  // Beyond this side, or three quarters of it in double precision, the GPU's
+  // libraries are faster once a batch has more than so many matrices.
+  int64_t side_of_large_batches = 32, large_batch = kNever;
 };
 
 struct Op;
@@ -81,9 +88,6 @@ struct FoldRule {
   // With more columns than this, folding is faster even than lanes.
   int64_t most_lane_columns = std::numeric_limits<int64_t>::max();
 };
-
-// The smallest batch for a size at which lanes never win.
-constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
 
 struct Problem;
 

@@ -20,7 +20,7 @@ namespace {
 void describe_eig(Op& op) {
   op.passes = 20;
   op.lane_cost = {1.1, 1.5};
-  op.gpu = {32, 0, 0, 4096};
+  op.gpu = {16, 2, 256};
 }
 
 const Op& kEig = declare("eig", describe_eig);
@@ -144,7 +144,8 @@ bool try_eig(const Tensor& A, const Tensor& values, const Tensor& vectors) {
     if (choose_lanes(problem) && eig_on_gpu(A, values, vectors)) {
       return true;
     }
-    if (!problem.obstacle && is_faster_on_host(A)) {
+    if (A.numel() > 0 && values.device() == A.device() &&
+        last.device() == A.device() && is_faster_on_host(A)) {
       return eig_on_host(A, values, vectors);
     }
     problem.obstacle = "neither the GPU kernel nor the CPU takes this call";
