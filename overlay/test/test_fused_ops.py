@@ -104,7 +104,8 @@ CHEAP_MOVES = (
     lambda A, B, S: A @ B / 2,
     lambda A, B, S: S @ A.mT - B @ S / 2,
     lambda A, B, S: torch.einsum("...ij,...kj,kl->...il", A, B, S) / 4,
-    lambda A, B, S: A.tril() + B.triu(1) * S,
+    # Several entries of S count, since the error of a single one can be small by chance.
+    lambda A, B, S: A.tril(-1) + B.triu() * S,
     lambda A, B, S: torch.where(A > B, A.sin(), B.cos() * S[0]),
     lambda A, B, S: torch.cat([A[..., 1:], B[..., :1]], -1).flip(-2),
     lambda A, B, S: torch.stack(A.unbind(-1), -2).roll(1, -1) - B.mean(-1, keepdim=True),
